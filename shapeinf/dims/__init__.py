@@ -1,0 +1,1 @@
+"""Sizes: integer expressions in a normal form, their bounds, and the handles that carry them."""

@@ -1,0 +1,185 @@
+"""Integer expressions in a normal form: a sorted sum of products of atoms.
+
+Formulas are immutable and interned, so two with the same normal form are one object and `==`
+costs nothing. `a != b` therefore means "not known to be equal", never "known to differ".
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+_interned: WeakValueDictionary[tuple[Any, ...], Formula] = WeakValueDictionary()
+
+
+class _Interned(type):
+    def __call__(cls, *fields: Any) -> Any:
+        formula = _interned.get((cls, fields))
+        if formula is None:
+            formula = super().__call__(*fields)
+            formula._summarise(fields)
+            _interned[cls, fields] = formula
+        return formula
+
+
+class Formula(metaclass=_Interned):
+    """Anything computed from symbols: an integer, a float or a truth value."""
+
+    operands: tuple[Formula, ...]
+    symbols: frozenset[Symbol]
+    weight: int
+    """The number of nodes, were the formula written out as a tree."""
+    order: tuple[int, int, int]
+    """A sort key that depends on structure alone, so output is the same in every process."""
+
+    def _summarise(self, fields: tuple[Any, ...]) -> None:
+        leaves = list(_flatten(fields))
+        self.operands = tuple(leaf for leaf in leaves if isinstance(leaf, Formula))
+        self.symbols = frozenset().union(*(operand.symbols for operand in self.operands))
+        self.weight = 1 + sum(operand.weight for operand in self.operands)
+        spelling = [leaf.order if isinstance(leaf, Formula) else zlib.crc32(repr(leaf).encode()) for leaf in leaves]
+        fingerprint = hash((zlib.crc32(type(self).__name__.encode()), *spelling))
+        self.order = (min((operand.order[0] for operand in self.operands), default=0), self.weight, fingerprint)
+
+
+def _flatten(fields: tuple[Any, ...]) -> Iterator[Any]:
+    for field in fields:
+        if isinstance(field, tuple):
+            yield from _flatten(field)
+        else:
+            yield field
+
+
+def sort_key(formula: Formula) -> tuple[int, int, int]:
+    return formula.order
+
+
+class Atom(Formula):
+    """An integer that is not a sum or a product."""
+
+    @property
+    def expr(self) -> Expr:
+        return Expr((((self,), 1),), 0)
+
+
+class Source(enum.Enum):
+    """What decides a symbol's value."""
+
+    INPUT = enum.auto()
+    """A dim of a graph input."""
+    FED = enum.auto()
+    """An element of a small graph input."""
+    DATA = enum.auto()
+    """The numbers that flow through the model."""
+    ITERATION = enum.auto()
+    """The counter of a loop."""
+    UNKNOWN = enum.auto()
+    """Something that could not be followed."""
+
+
+@dataclass(eq=False)
+class Symbol(Atom):
+    name: str
+    index: int
+    source: Source = Source.INPUT
+    low: float = 1
+    high: float = math.inf
+
+    def _summarise(self, fields: tuple[Any, ...]) -> None:
+        super()._summarise(fields)
+        self.symbols = frozenset([self])
+        self.order = (self.index, *self.order[1:])
+
+
+Product: TypeAlias = tuple[Atom, ...]
+
+
+@dataclass(eq=False)
+class Expr(Formula):
+    """`constant + sum(coefficient * product)`. An expression with no terms is a plain int instead."""
+
+    terms: tuple[tuple[Product, int], ...]
+    constant: int
+
+    def __add__(self, other: Size) -> Size:
+        if isinstance(other, int):
+            return Expr(self.terms, self.constant + other) if other else self
+        terms = dict(self.terms)
+        for factors, coefficient in other.terms:
+            terms[factors] = terms.get(factors, 0) + coefficient
+        return polynomial(terms, self.constant + other.constant)
+
+    def __mul__(self, other: Size) -> Size:
+        if isinstance(other, int):
+            if other in (0, 1):
+                return self if other else 0
+            return Expr(tuple((factors, other * times) for factors, times in self.terms), other * self.constant)
+        terms: dict[Product, int] = {}
+        for left, left_times in all_terms(self):
+            for right, right_times in all_terms(other):
+                factors = tuple(sorted(left + right, key=sort_key))
+                terms[factors] = terms.get(factors, 0) + left_times * right_times
+        return polynomial(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return 0 if other is self else self + other * -1
+
+    def __rsub__(self, other: int) -> Size:
+        return self * -1 + other
+
+    @property
+    def lone_atom(self) -> tuple[Atom, int] | None:
+        """The atom and its coefficient, if this is `coefficient * atom + constant`."""
+        factors, coefficient = self.terms[0]
+        return (factors[0], coefficient) if len(self.terms) == len(factors) == 1 else None
+
+    def primitive(self) -> tuple[int, Expr]:
+        """Split the terms into `scale * base`, with one base for all multiples of the same terms."""
+        scale = math.gcd(*(times for _, times in self.terms)) * (1 if self.terms[0][1] > 0 else -1)
+        return scale, Expr(tuple((factors, times // scale) for factors, times in self.terms), 0)
+
+
+Size: TypeAlias = int | Expr
+
+
+def polynomial(terms: Mapping[Product, int], constant: int = 0) -> Size:
+    """The normal form of a sum. The empty product stands for 1."""
+    kept = [term for term in terms.items() if term[0] and term[1]]
+    if len(kept) > 1:
+        # Graded order: the first term of a product is the product of the first terms, which division needs.
+        kept.sort(key=lambda term: (-len(term[0]), [atom.order for atom in term[0]]))
+    constant += terms.get((), 0)
+    return Expr(tuple(kept), constant) if kept else constant
+
+
+def all_terms(size: Size) -> tuple[tuple[Product, int], ...]:
+    """The terms, with the constant last as an empty product."""
+    if isinstance(size, int):
+        return (((), size),) if size else ()
+    return (*size.terms, ((), size.constant)) if size.constant else size.terms
+
+
+def multiply(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def symbols_of(value: object) -> frozenset[Symbol]:
+    return value.symbols if isinstance(value, Formula) else frozenset()
+
+
+def sources_of(value: object) -> set[Source]:
+    return {symbol.source for symbol in symbols_of(value)}

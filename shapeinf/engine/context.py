@@ -1,0 +1,295 @@
+"""Context: how a rule reads values and states what its node needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NoReturn, TypeAlias
+
+from onnx import AttributeProto, GraphProto, TensorProto
+
+from shapeinf.dims import arithmetic
+from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.handle import Dim, DimensionHandle, Origin, derived, handle_of, size_of
+from shapeinf.dims.logic import all_of, implies
+from shapeinf.engine.state import Gap, Scope, Trail, Workspace
+from shapeinf.engine.values import INDEX_TYPES, Array, Shape, Tensor, UnknownInput, Value, object_array
+from shapeinf.limits import MAX_FOLDED_ELEMENTS, MAX_RANK
+from shapeinf.nodes import Node
+from shapeinf.pairs import DimensionHandlePair, Relation, Requirement, complexity
+
+# Unknown integer tensors up to this size get a symbol for each element, since they may be sizes.
+_MAX_SYMBOLIC_ELEMENTS = 16
+_FOLLOWS_INPUTS = frozenset({Source.INPUT, Source.ITERATION})
+
+RunGraph: TypeAlias = Callable[["Context", str, GraphProto, Sequence[Value], Trail], list[Value]]
+
+
+class CannotRun(Exception):
+    """The node fails whenever it is reached. The cause has been recorded."""
+
+
+class Unresolved(Exception):
+    """The rule cannot work out its outputs, for the reason given."""
+
+
+@dataclass(slots=True)
+class Context:
+    node: Node
+    opset: int
+    """The version at which the model imports the node's domain."""
+    inputs: Sequence[Value | None]
+    attributes: Mapping[str, AttributeProto]
+    scope: Scope
+    trail: Trail
+    workspace: Workspace
+    _run_graph: RunGraph
+
+    # Requirements. One that is refuted ends the rule; one that is undecided is assumed from here on.
+
+    def equal(
+        self, first: Dim, second: Dim, reason: str, *, axis: int | None = None, when: Truth = True
+    ) -> DimensionHandle:
+        """Require two dims to be equal. Returns the plainer one, or the first if they need not always be."""
+        first, second = handle_of(first), handle_of(second)
+        if not self.same(first, second):
+            self._pair(first, second, Relation.EQUAL, reason, axis, when)
+            if self.decide(when) is not True:
+                return first
+            if _may_assume(first.size - second.size):
+                self.trail.equal.union(first.size, second.size)
+        return min(first, second, key=lambda dim: complexity(dim.size))
+
+    def at_most(self, first: Dim, second: Dim, reason: str, *, axis: int | None = None, when: Truth = True) -> None:
+        self._pair(handle_of(first), handle_of(second), Relation.AT_MOST, reason, axis, when)
+
+    def divides(self, divisor: Dim, dividend: Dim, reason: str, *, axis: int | None = None, when: Truth = True) -> None:
+        self._pair(handle_of(divisor), handle_of(dividend), Relation.DIVIDES, reason, axis, when)
+
+    def same_shape(self, first: Sequence[Dim], second: Sequence[Dim], reason: str) -> Shape:
+        self.expect(len(first) == len(second), f"{reason}, but the ranks are {len(first)} and {len(second)}")
+        return Shape(self.equal(a, b, reason, axis=axis) for axis, (a, b) in enumerate(zip(first, second, strict=True)))
+
+    def broadcast(self, *shapes: Sequence[Dim], reason: str = "the inputs must broadcast") -> Shape:
+        rank = max(map(len, shapes))
+        dims: list[Dim] = [1] * rank
+        for shape in shapes:
+            for axis, dim in enumerate(shape, rank - len(shape)):
+                dims[axis] = self._broadcast_dims(dims[axis], dim, reason, axis)
+        return Shape(dims)
+
+    def broadcast_to(self, shape: Sequence[Dim], target: Sequence[Dim], reason: str) -> None:
+        """Require a shape to broadcast to another without enlarging it."""
+        self.expect(len(shape) <= len(target), f"{reason}, but its rank is {len(shape)}, above {len(target)}")
+        for axis, dim in enumerate(map(handle_of, shape), len(target) - len(shape)):
+            self.equal(dim, target[axis], reason, axis=axis, when=dim.differs(1))
+
+    def expect(self, holds: Truth, reason: str) -> None:
+        """Require something that is not a relation of two dims."""
+        if holds is not True:
+            self.record(Requirement(node=self.node, reason=reason), holds)
+
+    def fail(self, reason: str) -> NoReturn:
+        self.expect(False, reason)
+        raise CannotRun
+
+    def record(self, requirement: Requirement, claim: Truth) -> None:
+        trail = self.trail
+        requirement.guard, requirement.claim = trail.guard, trail.facts.simplified(claim)
+        trail.requirements.append(requirement)
+        if requirement.claim is False:
+            trail.failure = trail.failure or requirement
+            raise CannotRun
+        if _may_assume(requirement.claim):
+            trail.facts.assume(requirement.claim)
+
+    def leave_unchecked(self, reason: str) -> None:
+        """Say that something could not be judged, and go on."""
+        self.trail.gaps.append(Gap(self.node, reason))
+
+    # Reasoning with what earlier nodes have established.
+
+    def decide(self, truth: Truth) -> bool | None:
+        return self.trail.facts.decide(truth)
+
+    def same(self, first: Dim, second: Dim) -> bool:
+        """Whether two dims are known to be equal."""
+        a, b = size_of(first), size_of(second)
+        return a == b or self.trail.equal.find(a) == self.trail.equal.find(b)
+
+    def minimum(self, *dims: Dim) -> DimensionHandle:
+        return derived(arithmetic.minimum(map(size_of, dims), self.trail.facts), *dims)
+
+    def maximum(self, *dims: Dim) -> DimensionHandle:
+        return derived(arithmetic.maximum(map(size_of, dims), self.trail.facts), *dims)
+
+    def choose(self, test: Truth, then: Dim, otherwise: Dim) -> DimensionHandle:
+        facts = self.trail.facts
+        return derived(
+            arithmetic.choose(facts.simplified(test), size_of(then), size_of(otherwise), facts), then, otherwise
+        )
+
+    def truncated_quotient(self, dividend: Dim, divisor: Dim) -> DimensionHandle:
+        size = arithmetic.truncate_divide(size_of(dividend), size_of(divisor), self.trail.facts)
+        return derived(size, dividend, divisor)
+
+    def has_elements(self, shape: Iterable[Dim]) -> Truth:
+        return self.trail.facts.simplified(all_of(handle_of(dim) >= 1 for dim in shape))
+
+    # Dims that shapes do not decide.
+
+    def data_dim(self, *, at_least: int = 0, at_most: Dim | None = None) -> DimensionHandle:
+        """A length that depends on the data. The limits must hold whenever the node runs."""
+        high = math.inf if at_most is None else self.trail.facts.of(size_of(at_most)).high
+        if high <= at_least:
+            return handle_of(int(high))
+        dim = self.workspace.symbols.dim(str(self.node), Source.DATA, at_least, high)
+        if at_most is not None:
+            self.trail.facts.assume(dim <= at_most)
+        return dim
+
+    def unknown_dim(self) -> DimensionHandle:
+        return self.workspace.symbols.dim(str(self.node), Source.UNKNOWN)
+
+    def undecided_dim(self, *causes: Tensor) -> DimensionHandle:
+        """A length that the unknown values of `causes` decide."""
+        return self.data_dim() if any(cause.from_data for cause in causes) else self.unknown_dim()
+
+    # Reading inputs and attributes.
+
+    @property
+    def output_count(self) -> int:
+        return len(self.node.proto.output)
+
+    def shape(self, tensor: Tensor, rank: int, what: str = "the input") -> Shape:
+        """The shape of a tensor that must have this rank. It has it then, even if nothing else is known."""
+        if tensor.known_shape is None:
+            tensor.known_shape = Shape(self.unknown_dim() for _ in range(rank))
+        self.expect(tensor.rank == rank, f"{what} must have rank {rank}, not {tensor.rank}")
+        return tensor.shape
+
+    def axis(self, axis: int, rank: int) -> int:
+        self.expect(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def axes(self, axes: Iterable[int], rank: int) -> list[int]:
+        normalised = [self.axis(axis, rank) for axis in axes]
+        self.expect(len(set(normalised)) == len(normalised), f"the axes {normalised} must not repeat")
+        return normalised
+
+    def elements(self, tensor: Tensor) -> Array | None:
+        """A small tensor's values as an object array (see Tensor); None if they are not followed."""
+        shape = tensor.known_shape
+        if shape is None or not shape.holds_at_most(MAX_FOLDED_ELEMENTS):
+            return None
+        if tensor.values is None:
+            tensor.values = self._symbolic_elements(tensor)
+        values = tensor.values
+        if values is None or values.dtype == object:
+            return values
+        if tensor.dtype not in INDEX_TYPES:
+            return values.astype(object)
+        origin = tensor.origin and Origin(tensor.origin.node, tensor.origin.tensor)
+        return object_array((DimensionHandle(each, (), origin) for each in values.ravel().tolist()), values.shape)
+
+    def dims(self, tensor: Tensor) -> list[DimensionHandle]:
+        """The values of an integer tensor that holds sizes, pads or positions."""
+        count = tensor.shape.element_count.constant
+        if count is None or count > 2 * MAX_RANK:
+            raise Unresolved(f"the length of {_named(tensor)} is not a small constant")
+        elements = self.elements(tensor)
+        if elements is None:
+            return [self._unknown_element(tensor) for _ in range(count)]
+        if tensor.dtype in INDEX_TYPES:
+            return list(elements.flat)
+        return [
+            handle_of(int(each)) if isinstance(each, int | float) else self._unknown_element(tensor)
+            for each in elements.flat
+        ]
+
+    def scalar(self, tensor: Tensor) -> DimensionHandle:
+        if tensor.known_shape is None:
+            return self._unknown_element(tensor)
+        self.equal(tensor.shape.element_count, 1, f"{_named(tensor)} must hold one value")
+        return self.dims(tensor)[0] if tensor.shape.static is not None else self._unknown_element(tensor)
+
+    def truth(self, tensor: Tensor) -> Truth:
+        """The value of a bool tensor with one element."""
+        elements = self.elements(tensor)
+        if elements is None or elements.size != 1 or tensor.dtype != TensorProto.BOOL:
+            return self.scalar(tensor).differs(0)
+        truth: Truth = elements.item()
+        return self.trail.facts.simplified(truth)
+
+    def ints(self, tensor: Tensor) -> list[int]:
+        """The values of a tensor that must be constant for the rule to go on, such as axes."""
+        if tensor.known_shape is None:
+            raise UnknownInput
+        if tensor.numbers is None:
+            raise Unresolved(f"{_named(tensor)} is not a constant")
+        return [int(each) for each in tensor.numbers.flat]
+
+    def run_graph(self, name: str, graph: GraphProto, inputs: Sequence[Value], trail: Trail) -> list[Value]:
+        """Walk one of the node's subgraphs. What it needs is recorded on `trail`."""
+        return self._run_graph(self, name, graph, inputs, trail)
+
+    def _pair(
+        self,
+        first: DimensionHandle,
+        second: DimensionHandle,
+        relation: Relation,
+        reason: str,
+        axis: int | None,
+        when: Truth,
+    ) -> None:
+        pair = DimensionHandlePair(first, second, relation, axis, node=self.node, reason=reason)
+        self.record(pair, implies(when, relation.between(first.size, second.size)))
+
+    def _broadcast_dims(self, first: Dim, second: Dim, reason: str, axis: int) -> Dim:
+        if size_of(first) == 1:
+            return second
+        if size_of(second) == 1 or size_of(first) == size_of(second):
+            return first
+        a, b = handle_of(first), handle_of(second)
+        a_is_one, b_is_one = self.decide(a.equals(1)), self.decide(b.equals(1))
+        if self.same(a, b):
+            return self.equal(a, b, reason)
+        self._pair(a, b, Relation.BROADCASTABLE, reason, axis, True)
+        if a_is_one is False and b_is_one is False:
+            if _may_assume(a.size - b.size):
+                self.trail.equal.union(a.size, b.size)
+            return min(a, b, key=lambda dim: complexity(dim.size))
+        if a_is_one is False or b_is_one:
+            return a
+        if b_is_one is False or a_is_one:
+            return b
+        return self.maximum(a, b) if self.has_elements([a, b]) is True else self.choose(a.equals(1), b, a)
+
+    def _symbolic_elements(self, tensor: Tensor) -> Array | None:
+        shape = tensor.shape.static
+        if shape is None or math.prod(shape) > _MAX_SYMBOLIC_ELEMENTS:
+            return None
+        if tensor.dtype in INDEX_TYPES:
+            return object_array((self._unknown_element(tensor) for _ in range(math.prod(shape))), shape)
+        if tensor.dtype == TensorProto.BOOL:
+            return object_array((self._unknown_element(tensor, 0, 1) >= 1 for _ in range(math.prod(shape))), shape)
+        return None
+
+    def _unknown_element(self, tensor: Tensor, low: float = -math.inf, high: float = math.inf) -> DimensionHandle:
+        origin = tensor.origin or Origin(self.node, "")
+        source = Source.UNKNOWN if not tensor.from_data else Source.DATA if origin.node else Source.FED
+        dim = self.workspace.symbols.dim(str(origin.node or origin.tensor), source, low, high)
+        dim.origin = Origin(origin.node, origin.tensor)
+        return dim
+
+
+def _named(tensor: Tensor) -> str:
+    return f"'{tensor.origin.tensor}'" if tensor.origin else "an input"
+
+
+def _may_assume(formula: Size | Truth) -> bool:
+    """What ties input sizes to data is never reported as a condition, so it must not hide one that would be."""
+    sources = sources_of(formula)
+    return sources <= _FOLLOWS_INPUTS or sources.isdisjoint(_FOLLOWS_INPUTS)

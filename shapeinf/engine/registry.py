@@ -1,0 +1,91 @@
+"""Shape rules: how one is registered, found and called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from onnx import AttributeProto, helper
+
+from shapeinf.engine.context import Context
+from shapeinf.engine.values import Shape, Tensor, Value
+from shapeinf.nodes import canonical_domain
+
+Output: TypeAlias = Shape | Value
+RuleFunction: TypeAlias = Callable[..., Output | Sequence[Output]]
+_Function = TypeVar("_Function", bound=RuleFunction)
+_REQUIRED = inspect.Parameter.empty
+
+
+class Rule:
+    """A function of a Context, a node's inputs (by position) and its attributes (by keyword)."""
+
+    def __init__(self, function: RuleFunction, since: int = 1) -> None:
+        self.function, self.since = function, since
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        self._inputs = [(each.name, each.default) for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+        self._attributes = [(each.name, each.default) for each in parameters if each.kind is each.KEYWORD_ONLY]
+        self._is_variadic = any(each.kind is each.VAR_POSITIONAL for each in parameters)
+
+    def __call__(self, ctx: Context, defaults: Mapping[str, AttributeProto]) -> Sequence[Output]:
+        inputs: list[Any] = []
+        for position, (name, default) in enumerate(self._inputs):
+            value: Any = ctx.inputs[position] if position < len(ctx.inputs) else None
+            if value is None and name in ctx.attributes:
+                value = _as_input(ctx.attributes[name])
+            if value is None and default is _REQUIRED:
+                ctx.fail(f"it needs the input '{name}'")
+            inputs.append(default if value is None else value)
+        if self._is_variadic:
+            inputs += ctx.inputs[len(inputs) :]
+        attributes = {}
+        for name, default in self._attributes:
+            if (attribute := ctx.attributes.get(name) or defaults.get(name)) is not None:
+                attributes[name] = attribute_value(attribute)
+            elif default is _REQUIRED:
+                ctx.fail(f"it needs the attribute '{name}'")
+        result = self.function(ctx, *inputs, **attributes)
+        return [result] if isinstance(result, Shape | Value) else result
+
+
+_RULES: dict[tuple[str, str], list[Rule]] = {}
+
+
+def shape_rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[_Function], _Function]:
+    """Register a function as the shape rule of these operators, from opset `since` of their domain.
+
+    The function takes a Context, then the node's inputs, then its attributes as keyword-only arguments.
+    It returns a Shape or a Tensor for each output. An attribute that later opsets turned into an input
+    of the same name arrives as a constant Tensor, so one rule serves both.
+    """
+
+    def register(function: _Function) -> _Function:
+        rule = Rule(function, since)
+        for op_type in op_types:
+            versions = _RULES.setdefault((canonical_domain(domain), op_type), [])
+            versions[:] = sorted([rule, *versions], key=lambda each: -each.since)
+        return function
+
+    return register
+
+
+def find_rule(domain: str, op_type: str, opset: int) -> Rule | None:
+    for rule in _RULES.get((domain, op_type), ()):
+        if rule.since <= opset:
+            return rule
+    return None
+
+
+def attribute_value(attribute: AttributeProto) -> Any:
+    if attribute.type == AttributeProto.STRING:
+        return attribute.s.decode(errors="replace")
+    if attribute.type == AttributeProto.STRINGS:
+        return [each.decode(errors="replace") for each in attribute.strings]
+    return helper.get_attribute_value(attribute)
+
+
+def _as_input(attribute: AttributeProto) -> Tensor:
+    is_float = attribute.type in (AttributeProto.FLOAT, AttributeProto.FLOATS)
+    return Tensor.of(np.array(helper.get_attribute_value(attribute), np.float32 if is_float else np.int64))

@@ -1,0 +1,113 @@
+"""What a walk has learned so far."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onnx import AttributeProto
+
+from shapeinf.dims.expr import Source, Symbol
+from shapeinf.dims.facts import Facts
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.handle import DimensionHandle
+from shapeinf.dims.logic import all_of
+from shapeinf.engine.values import Value
+from shapeinf.nodes import Node
+from shapeinf.pairs import DisjointSets, Requirement
+
+
+class GapKind(enum.Enum):
+    NO_RULE = enum.auto()
+    UNRESOLVED = enum.auto()
+    RULE_FAILED = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Something that could not be judged."""
+
+    node: Node | None
+    reason: str
+    kind: GapKind = GapKind.UNRESOLVED
+
+
+@dataclass(slots=True)
+class Trail:
+    """One way through the model: when it is taken, what holds on it, and what it needs."""
+
+    guard: Truth = True
+    facts: Facts = field(default_factory=Facts)
+    equal: DisjointSets = field(default_factory=DisjointSets)
+    requirements: list[Requirement] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    failure: Requirement | None = None
+    """The first requirement that nothing on this trail can meet."""
+
+    def branch(self, condition: Truth, given: Truth = True) -> Trail:
+        """The trail that is taken under `condition`. `given` holds there by construction."""
+        facts = self.facts.copy()
+        facts.assume(condition)
+        facts.assume(given)
+        return Trail(all_of([self.guard, condition]), facts, self.equal.copy())
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    """The values of one graph, or of one call of a function."""
+
+    opsets: Mapping[str, int]
+    parent: Scope | None = None
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+    """The attributes that the enclosing function was called with."""
+    declared_types: Mapping[str, int] = field(default_factory=dict)
+    values: dict[str, Value] = field(default_factory=dict)
+    omitted: frozenset[str] = frozenset()
+    """The function's optional inputs that this call leaves out."""
+    children: dict[tuple[int, str], Scope] = field(default_factory=dict)
+    """The scopes inside nodes, by the node's index and `Node.body`."""
+
+    def find(self, name: str) -> Value | None:
+        scope: Scope | None = self
+        while scope is not None:
+            if (value := scope.values.get(name)) is not None:
+                return value
+            scope = scope.parent
+        return None
+
+    def knows(self, name: str) -> bool:
+        return name in self.values or name in self.omitted or (self.parent is not None and self.parent.knows(name))
+
+    def attributes_of(self, node: Node) -> dict[str, AttributeProto]:
+        """A node's attributes, with references to the enclosing function's resolved."""
+        return {
+            attribute.name: self.arguments[attribute.ref_attr_name] if attribute.ref_attr_name else attribute
+            for attribute in node.proto.attribute
+            if not attribute.ref_attr_name or attribute.ref_attr_name in self.arguments
+        }
+
+
+class Symbols:
+    """Makes symbols, numbered in the order in which they are met."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def new(self, name: str, source: Source, low: float = 0, high: float = math.inf) -> Symbol:
+        self.count += 1
+        return Symbol(name, self.count, source, low, high)
+
+    def dim(self, name: str, source: Source, low: float = 0, high: float = math.inf) -> DimensionHandle:
+        return DimensionHandle(self.new(name, source, low, high).expr)
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """What stays the same throughout one inference."""
+
+    symbols: Symbols
+    folder: Path | None
+    """Where external data lies."""

@@ -1,0 +1,166 @@
+"""What is known about the values in a graph: tensors, sequences and optionals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
+
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.handle import Dim, DimensionHandle, Origin, handle_of, product
+
+Array: TypeAlias = NDArray[Any]
+
+INDEX_TYPES = frozenset({TensorProto.INT32, TensorProto.INT64})
+FLOAT_BITS: dict[int, int] = {TensorProto.FLOAT: 32, TensorProto.DOUBLE: 64}
+SYMBOLIC_TYPES = frozenset({*INDEX_TYPES, *FLOAT_BITS, TensorProto.BOOL})
+"""The types whose elements can be expressions."""
+
+
+class UnknownInput(Exception):
+    """A rule needs what an earlier node could not give. That node has been reported already."""
+
+
+class Shape(tuple[DimensionHandle, ...]):
+    __slots__ = ()
+
+    def __new__(cls, dims: Iterable[Dim] = ()) -> Shape:
+        return super().__new__(cls, map(handle_of, dims))
+
+    def replace(self, axis: int, *dims: Dim) -> Shape:
+        """The shape with any number of dims in place of one axis."""
+        axis = range(len(self))[axis]
+        return Shape([*self[:axis], *dims, *self[axis + 1 :]])
+
+    @property
+    def element_count(self) -> DimensionHandle:
+        return product(self)
+
+    @property
+    def static(self) -> tuple[int, ...] | None:
+        sizes = tuple(dim.size for dim in self if isinstance(dim.size, int))
+        return sizes if len(sizes) == len(self) else None
+
+    def holds_at_most(self, count: int) -> bool:
+        sizes = self.static
+        return sizes is not None and math.prod(max(size, 1) for size in sizes) <= count
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+class Span(NamedTuple):
+    """The first and last elements of an integer tensor, which are also its least and greatest."""
+
+    first: DimensionHandle
+    last: DimensionHandle
+
+
+class Tensor:
+    """A tensor's type, its shape and, if it is small, its values.
+
+    `values` is a plain array when all are numbers. Otherwise it is an object array of DimensionHandles
+    (for integers), conditions (for bools), or reals (for floats, with None for an unknown one).
+    `spans` bounds an index tensor of any size: with one Span for all of it, or one for each
+    position of its last axis.
+    """
+
+    __slots__ = ("_values", "dtype", "from_data", "known_shape", "origin", "spans")
+
+    def __init__(
+        self,
+        shape: Shape | None,
+        dtype: int = TensorProto.UNDEFINED,
+        values: Array | Callable[[], Array | None] | None = None,
+        spans: tuple[Span, ...] = (),
+    ) -> None:
+        self.known_shape = shape
+        self.dtype = dtype
+        self._values = values
+        self.spans = spans
+        self.origin: Origin | None = None
+        self.from_data: bool | None = None
+        """Whether the numbers fed to the model matter to it. Left None, it follows the node's inputs."""
+
+    @classmethod
+    def of(cls, array: Array) -> Tensor:
+        return cls(Shape(array.shape), helper.np_dtype_to_tensor_dtype(array.dtype), array)
+
+    @property
+    def shape(self) -> Shape:
+        if self.known_shape is None:
+            raise UnknownInput
+        return self.known_shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def values(self) -> Array | None:
+        if callable(self._values):
+            self._values = self._values()
+        return self._values
+
+    @values.setter
+    def values(self, values: Array | None) -> None:
+        self._values = values
+
+    @property
+    def symbolic_elements(self) -> Iterable[object]:
+        """The elements of an object array, without reading a stored tensor to find out."""
+        values = self._values
+        return values.flat if isinstance(values, np.ndarray) and values.dtype == object else ()
+
+    @property
+    def numbers(self) -> Array | None:
+        """The values as a plain array, if all are constants."""
+        values = self.values
+        if values is None or values.dtype != object or self.dtype not in SYMBOLIC_TYPES:
+            return values
+        plain: list[Any] = [each.size if isinstance(each, DimensionHandle) else each for each in values.flat]
+        if not all(isinstance(each, int | float) for each in plain):
+            return None
+        if self.dtype in INDEX_TYPES:
+            plain = [(each + 2**63) % 2**64 - 2**63 for each in plain]
+        return np.array(plain).astype(helper.tensor_dtype_to_np_dtype(self.dtype)).reshape(values.shape)
+
+    def __repr__(self) -> str:
+        return f"Tensor({dtype_name(self.dtype)}, {self.known_shape})"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TensorSequence:
+    length: DimensionHandle
+    element: Tensor
+    """What all elements have in common. The axes in `ragged` differ from one to the next."""
+    ragged: frozenset[int] = frozenset()
+    items: tuple[Tensor, ...] | None = None
+    """Each element, where the length is a constant and they are known."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OptionalValue:
+    content: Tensor | TensorSequence
+    present: Truth
+
+
+Value: TypeAlias = Tensor | TensorSequence | OptionalValue
+"""A value of any other kind, or of unknown kind, is a Tensor with no shape."""
+
+
+def object_array(elements: Iterable[object], shape: tuple[int, ...] | None = None) -> Array:
+    array = np.fromiter(elements, dtype=object)
+    return array if shape is None else array.reshape(shape)
+
+
+def dtype_name(dtype: int) -> str | None:
+    """numpy's name for an ONNX element type; None if it is not known."""
+    if dtype == TensorProto.STRING:
+        return "string"
+    return helper.tensor_dtype_to_np_dtype(dtype).name if dtype in helper.get_all_tensor_dtypes() else None

@@ -1,0 +1,178 @@
+"""The walk: each node's rule is applied in turn, through subgraphs and function calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto
+
+from shapeinf.dims.handle import DimensionHandle, Origin
+from shapeinf.engine.constants import stored_tensor
+from shapeinf.engine.context import CannotRun, Context, Unresolved
+from shapeinf.engine.order import execution_order
+from shapeinf.engine.registry import Output, Rule, find_rule
+from shapeinf.engine.schemas import Schema, find_schema
+from shapeinf.engine.state import Gap, GapKind, Scope, Trail, Workspace
+from shapeinf.engine.values import Shape, Tensor, UnknownInput, Value
+from shapeinf.errors import MalformedModelError
+from shapeinf.limits import MAX_EXPRESSION_WEIGHT, MAX_NESTING
+from shapeinf.nodes import Node, canonical_domain, initializers, subgraphs
+
+ExtraRules: TypeAlias = Callable[[NodeProto], Rule | None]
+
+
+class Walker:
+    def __init__(self, model: ModelProto, workspace: Workspace, extra_rules: ExtraRules | None = None) -> None:
+        self._workspace = workspace
+        self._extra_rules = extra_rules
+        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._calls: list[FunctionProto] = []
+        self._depth = 0
+
+    def graph(
+        self, graph: GraphProto, scope: Scope, trail: Trail, owner: Node | None = None, body: str = ""
+    ) -> list[Value]:
+        """Walk a graph whose inputs are in `scope` already, and return its outputs."""
+        for name, proto in initializers(graph).items():
+            if name not in scope.values:
+                scope.values[name] = stamped(stored_tensor(proto, self._workspace.folder), None, name)
+        scope.declared_types = {
+            each.name: each.type.tensor_type.elem_type for each in (*graph.value_info, *graph.output)
+        }
+        return self._nodes(graph.node, [each.name for each in graph.output], scope, trail, owner, body)
+
+    def _nodes(
+        self,
+        protos: Iterable[NodeProto],
+        outputs: Sequence[str],
+        scope: Scope,
+        trail: Trail,
+        owner: Node | None,
+        body: str,
+    ) -> list[Value]:
+        if self._depth >= MAX_NESTING:
+            raise MalformedModelError(f"subgraphs and functions are nested more than {MAX_NESTING} deep")
+        self._depth += 1
+        try:
+            nodes = [Node(proto, index, owner, body) for index, proto in enumerate(protos)]
+            for node in execution_order(nodes, scope.knows):
+                self._node(node, scope, trail)
+        finally:
+            self._depth -= 1
+        values = []
+        for name in outputs:
+            if (value := scope.find(name)) is None:
+                raise MalformedModelError(f"nothing produces the output '{name}'" + (f" of {owner}" if owner else ""))
+            values.append(value)
+        return values
+
+    def _node(self, node: Node, scope: Scope, trail: Trail) -> None:
+        proto = node.proto
+        domain = canonical_domain(proto.domain)
+        inputs = [scope.find(name) if name else None for name in proto.input]
+        opset = scope.opsets.get(domain, 1)
+        ctx = Context(node, opset, inputs, scope.attributes_of(node), scope, trail, self._workspace, self._subgraph)
+        schema = find_schema(domain, proto.op_type, opset)
+        types: Mapping[str, int] = {}
+        outputs: Sequence[Output] = ()
+        try:
+            types = schema.validate(ctx) if schema else {}
+            outputs = self._apply(ctx, domain, schema)
+        except (CannotRun, UnknownInput):
+            pass
+        except Unresolved as error:
+            ctx.leave_unchecked(str(error))
+        except MalformedModelError:
+            raise
+        except Exception as error:  # A node too odd for its rule must not cost the rest of the report.
+            trail.gaps.append(Gap(node, f"its rule failed ({type(error).__name__}: {error})", GapKind.RULE_FAILED))
+        from_data = any(not isinstance(value, Tensor) or value.from_data for value in inputs if value is not None)
+        for position, name in enumerate(proto.output):
+            if not name:
+                continue
+            if name in scope.values:
+                raise MalformedModelError(f"'{name}' is an output of {node}, but also an input or initializer")
+            output = outputs[position] if position < len(outputs) else Tensor(None)
+            value = Tensor(output) if isinstance(output, Shape) else output
+            if isinstance(value, Tensor) and value.origin is None:
+                value.dtype = value.dtype or (schema.output_dtype(position, types) if schema else 0)
+                value.dtype = value.dtype or scope.declared_types.get(name, TensorProto.UNDEFINED)
+                value.from_data = from_data if value.from_data is None else value.from_data
+                stamped(_within_limits(ctx, value), node, name)
+            scope.values[name] = value
+
+    def _apply(self, ctx: Context, domain: str, schema: Schema | None) -> Sequence[Output]:
+        proto = ctx.node.proto
+        function = self._functions.get((proto.domain, proto.op_type, proto.overload)) if self._functions else None
+        if function is not None and schema is None:
+            return self._call(ctx, function)
+        rule = (self._extra_rules and self._extra_rules(proto)) or find_rule(domain, proto.op_type, ctx.opset)
+        if rule:
+            return rule(ctx, schema.defaults if schema else {})
+        ctx.trail.gaps.append(Gap(ctx.node, f"there is no shape rule for {ctx.node.operator}", GapKind.NO_RULE))
+        for name, graph in subgraphs(proto):
+            self._subgraph(ctx, name, graph, [Tensor(None) for _ in graph.input], ctx.trail.branch(False))
+        return ()
+
+    def _subgraph(
+        self, ctx: Context, name: str, graph: GraphProto, inputs: Sequence[Value], trail: Trail
+    ) -> list[Value]:
+        stored = initializers(graph)
+        fed = [each for position, each in enumerate(graph.input) if position < len(inputs) or each.name not in stored]
+        ctx.expect(len(fed) == len(inputs), f"its {name} must take {len(inputs)} inputs, not {len(fed)}")
+        scope = ctx.scope.children[ctx.node.index, name] = Scope(ctx.scope.opsets, ctx.scope, ctx.scope.arguments)
+        for declared, value in zip(fed, inputs, strict=True):
+            if isinstance(value, Tensor) and value.origin is None:
+                value.dtype = value.dtype or declared.type.tensor_type.elem_type
+                stamped(value, ctx.node, declared.name)
+            scope.values[declared.name] = value
+        return self.graph(graph, scope, trail, ctx.node, name)
+
+    def _call(self, ctx: Context, function: FunctionProto) -> list[Value]:
+        if any(function is caller for caller in self._calls):
+            raise MalformedModelError(f"the function '{function.name}' calls itself")
+        arguments = {each.name: each for each in function.attribute_proto} | dict(ctx.attributes)
+        scope = Scope({**ctx.scope.opsets, **opset_versions(function.opset_import)}, arguments=arguments)
+        scope.values = {
+            name: value for name, value in zip(function.input, ctx.inputs, strict=False) if value is not None
+        }
+        scope.omitted = frozenset(function.input) - scope.values.keys()
+        ctx.scope.children[ctx.node.index, function.name] = scope
+        self._calls.append(function)
+        try:
+            return self._nodes(function.node, function.output, scope, ctx.trail, ctx.node, function.name)
+        finally:
+            self._calls.pop()
+
+
+def opset_versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {canonical_domain(each.domain): each.version for each in imports}
+
+
+def stamped(tensor: Tensor, node: Node | None, name: str) -> Tensor:
+    """Note where a new tensor, and each dim that is new with it, came from."""
+    tensor.origin = Origin(node, name)
+    for axis, dim in enumerate(tensor.known_shape or ()):
+        if dim.origin is None:
+            dim.origin = Origin(node, name, axis)
+    for element in tensor.symbolic_elements:
+        if isinstance(element, DimensionHandle) and element.origin is None:
+            element.origin = tensor.origin
+    return tensor
+
+
+def _within_limits(ctx: Context, tensor: Tensor) -> Tensor:
+    if any(map(_is_too_large, tensor.known_shape or ())):
+        ctx.leave_unchecked("a dim's expression is too large to follow")
+        tensor.known_shape = Shape(ctx.unknown_dim() if _is_too_large(dim) else dim for dim in tensor.shape)
+    if any(map(_is_too_large, (*tensor.symbolic_elements, *(end for span in tensor.spans for end in span)))):
+        tensor.values, tensor.spans = None, ()
+    return tensor
+
+
+def _is_too_large(element: object) -> bool:
+    formula = element.size if isinstance(element, DimensionHandle) else element
+    if isinstance(formula, int):
+        return formula.bit_length() > 128
+    return getattr(formula, "weight", 0) > MAX_EXPRESSION_WEIGHT

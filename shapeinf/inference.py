@@ -1,0 +1,78 @@
+"""`infer`: the shapes of a model's tensors, and what its nodes need of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+import shapeinf.rules  # noqa: F401  (registers the built-in rules)
+from shapeinf.engine.inputs import Inputs, Shapes, read_inputs
+from shapeinf.engine.state import Gap, Scope, Symbols, Trail, Workspace
+from shapeinf.engine.values import Shape, Tensor
+from shapeinf.engine.walk import ExtraRules, Walker, opset_versions
+from shapeinf.errors import MalformedModelError
+from shapeinf.pairs import DimensionHandlePair
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The result of `infer`. `shapes` and `pairs` are public; the fields serve the rest of onnxfit."""
+
+    inputs: Inputs
+    scope: Scope
+    trail: Trail
+
+    @property
+    def shapes(self) -> dict[str, Shape | None]:
+        """The shape of each value of the main graph; None if its rank is unknown or it is not a tensor."""
+        return {
+            name: value.known_shape if isinstance(value, Tensor) else None for name, value in self.scope.values.items()
+        }
+
+    @property
+    def pairs(self) -> list[DimensionHandlePair]:
+        """What the nodes need of their dims, in the order in which they run."""
+        return [each for each in self.trail.requirements if isinstance(each, DimensionHandlePair)]
+
+
+def infer(
+    model: ModelProto,
+    *,
+    shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    values: Mapping[str, Any] | None = None,
+    folder: str | PathLike[str] | None = None,
+) -> Inference:
+    """Work out every tensor's shape from the model's inputs and constants. The model is not changed.
+
+    `shapes`, `dims` and `values` pin inputs' shapes, named dims and small inputs' values.
+    `folder` is where small constants kept in external data are looked for.
+    """
+    return infer_with(model, None, shapes or {}, dims or {}, values or {}, None if folder is None else Path(folder))
+
+
+def infer_with(
+    model: ModelProto,
+    extra_rules: ExtraRules | None,
+    shapes: Shapes,
+    dims: Mapping[str, int],
+    values: Mapping[str, Any],
+    folder: Path | None,
+) -> Inference:
+    """`infer`, with rules that apply to this one call and come before the registered ones."""
+    opsets = opset_versions(model.opset_import)
+    if "" not in opsets and any(not node.domain for node in model.graph.node):
+        raise MalformedModelError("the model does not say which opset it uses")
+    workspace = Workspace(Symbols(), folder)
+    inputs = read_inputs(model.graph, workspace.symbols, shapes, dims, values)
+    scope, trail = Scope(opsets, values=dict(inputs.values)), Trail()
+    for name, value in inputs.values.items():
+        if isinstance(value, Tensor) and value.dtype and value.known_shape is None:
+            trail.gaps.append(Gap(None, f"input '{name}' does not declare its rank"))
+    Walker(model, workspace, extra_rules).graph(model.graph, scope, trail)
+    return Inference(inputs, scope, trail)

@@ -1,0 +1,68 @@
+"""A node's place in a model, and walks over nested graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    proto: NodeProto
+    index: int
+    """The position in its graph or function, as stored."""
+    parent: Node | None = None
+    """The node whose subgraph or function holds this one."""
+    body: str = ""
+    """The parent's attribute, or the function, that holds this one."""
+
+    @property
+    def name(self) -> str:
+        return self.proto.name or f"{self.proto.op_type}#{self.index}"
+
+    @property
+    def path(self) -> str:
+        """The name, after those of the nodes that enclose it."""
+        return f"{self.parent.path} > {self.body} > {self.name}" if self.parent else self.name
+
+    @property
+    def operator(self) -> str:
+        domain = canonical_domain(self.proto.domain)
+        return f"{domain}::{self.proto.op_type}" if domain else self.proto.op_type
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.operator})"
+
+
+def canonical_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+    return {each.name: each for each in graph.initializer} | {
+        each.values.name: each for each in graph.sparse_initializer
+    }
+
+
+def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
+    for attribute in node.attribute:
+        if attribute.type == AttributeProto.GRAPH and not attribute.ref_attr_name:
+            yield attribute.name, attribute.g
+        for position, graph in enumerate(attribute.graphs):
+            yield f"{attribute.name}[{position}]", graph
+
+
+def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes and those in their subgraphs, at any depth."""
+    for node in nodes:
+        yield node
+        for _, graph in subgraphs(node):
+            yield from nested_nodes(graph.node)
+
+
+def nested_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in nested_nodes(graph.node):
+        yield from (inner for _, inner in subgraphs(node))

@@ -1,0 +1,99 @@
+"""What nodes demand of dims, and the sets of dims that those demands make equal."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from shapeinf.dims import logic
+from shapeinf.dims.arithmetic import divides
+from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.handle import DimensionHandle
+from shapeinf.nodes import Node
+
+
+class Relation(enum.Enum):
+    EQUAL = "equal"
+    BROADCASTABLE = "broadcastable"
+    AT_MOST = "at most"
+    DIVIDES = "divides"
+
+    def between(self, first: Size, second: Size) -> Truth:
+        match self:
+            case Relation.EQUAL:
+                return logic.equal(first, second)
+            case Relation.BROADCASTABLE:
+                return logic.any_of([logic.equal(first, second), logic.equal(first, 1), logic.equal(second, 1)])
+            case Relation.AT_MOST:
+                return logic.at_most(first, second)
+            case Relation.DIVIDES:
+                return divides(first, second)
+
+
+class Status(enum.Enum):
+    PROVED = "proved"
+    REFUTED = "refuted"
+    UNDECIDED = "undecided"
+
+
+@dataclass(kw_only=True, slots=True, eq=False)
+class Requirement:
+    """Something a node needs in order to run. Those that are not pairs concern a rank or an attribute."""
+
+    node: Node
+    reason: str
+    guard: Truth = True
+    """When the requirement applies: inside a branch, for one, only while that branch is taken."""
+    claim: Truth = False
+    """What must then hold, simplified by the requirements of earlier nodes."""
+
+    @property
+    def condition(self) -> Truth:
+        return logic.implies(self.guard, self.claim)
+
+    @property
+    def status(self) -> Status:
+        condition = self.condition
+        return Status.PROVED if condition is True else Status.REFUTED if condition is False else Status.UNDECIDED
+
+
+@dataclass(slots=True, eq=False)
+class DimensionHandlePair(Requirement):
+    """Two dims, and the relation that a node needs between them."""
+
+    first: DimensionHandle
+    second: DimensionHandle
+    relation: Relation = Relation.EQUAL
+    axis: int | None = None
+
+
+class DisjointSets:
+    """Sizes that pairs have made equal. Each set is represented by its plainest member."""
+
+    def __init__(self) -> None:
+        self._parents: dict[Size, Size] = {}
+
+    def copy(self) -> DisjointSets:
+        twin = DisjointSets()
+        twin._parents = dict(self._parents)
+        return twin
+
+    def find(self, size: Size) -> Size:
+        root = size
+        while root in self._parents:
+            root = self._parents[root]
+        while size != root:
+            self._parents[size], size = root, self._parents[size]
+        return root
+
+    def union(self, first: Size, second: Size) -> None:
+        root, other = sorted((self.find(first), self.find(second)), key=complexity)
+        if root != other and not isinstance(other, int):
+            self._parents[other] = root
+
+
+def complexity(size: Size) -> tuple[bool, bool, int]:
+    """Sorts constants first, then what follows from the inputs, then what depends on data, then the unknown."""
+    sources = sources_of(size)
+    return Source.UNKNOWN in sources, bool(sources - {Source.INPUT}), 0 if isinstance(size, int) else size.weight

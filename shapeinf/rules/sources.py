@@ -1,0 +1,103 @@
+"""Operators that make a tensor from attributes or from sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, TensorProto, numpy_helper
+
+from shapeinf.dims import reals
+from shapeinf.dims.handle import Dim, DimensionHandle
+from shapeinf.engine.constants import stored_tensor
+from shapeinf.engine.context import Context
+from shapeinf.engine.registry import attribute_value, shape_rule
+from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Shape, Span, Tensor, Value, object_array
+from shapeinf.limits import MAX_FOLDED_ELEMENTS
+
+_LITERAL_TYPES: dict[int, Any] = {
+    **dict.fromkeys([AttributeProto.INT, AttributeProto.INTS], np.int64),
+    **dict.fromkeys([AttributeProto.FLOAT, AttributeProto.FLOATS], np.float32),
+    **dict.fromkeys([AttributeProto.STRING, AttributeProto.STRINGS], object),
+}
+
+
+@shape_rule("Identity")
+def identity(ctx: Context, x: Value) -> Value:
+    return x
+
+
+@shape_rule("Constant")
+def constant(ctx: Context) -> Tensor:
+    ctx.expect(len(ctx.attributes) == 1, "it needs exactly one value attribute")
+    (attribute,) = ctx.attributes.values()
+    if attribute.type in _LITERAL_TYPES:
+        return Tensor.of(np.array(attribute_value(attribute), _LITERAL_TYPES[attribute.type]))
+    return stored_tensor(attribute_value(attribute), ctx.workspace.folder)
+
+
+def _sizes(dims: list[Dim] | Shape, shape: tuple[int, ...]) -> Tensor:
+    tensor = Tensor(Shape(shape), TensorProto.INT64, object_array(dims, shape))
+    tensor.from_data = False
+    return tensor
+
+
+@shape_rule("Shape")
+def shape_of(ctx: Context, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    dims = Shape(x.shape[start:end])
+    return _sizes(dims, (len(dims),))
+
+
+@shape_rule("Size")
+def size(ctx: Context, x: Tensor) -> Tensor:
+    return _sizes([ctx.unknown_dim() if x.known_shape is None else x.shape.element_count], ())
+
+
+def requested_shape(ctx: Context, sizes: Tensor) -> Shape:
+    """The shape that a tensor of sizes asks for."""
+    dims = ctx.dims(sizes)
+    for axis, dim in enumerate(dims):
+        ctx.at_most(0, dim, "a size must not be negative", axis=axis)
+    return Shape(dims)
+
+
+@shape_rule("ConstantOfShape")
+def constant_of_shape(ctx: Context, sizes: Tensor, *, value: TensorProto | None = None) -> Tensor:
+    shape = requested_shape(ctx, sizes)
+    fill = np.zeros((), np.float32) if value is None else numpy_helper.to_array(value).reshape(())
+    result = Tensor(shape, TensorProto.FLOAT if value is None else value.data_type)
+    if shape.holds_at_most(MAX_FOLDED_ELEMENTS):
+        result.values = np.full(shape.static or (), fill)
+    if result.dtype in INDEX_TYPES:
+        result.spans = (Span(*[DimensionHandle(int(fill))] * 2),)
+    return result
+
+
+@shape_rule("Range")
+def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    if start.dtype in FLOAT_BITS:
+        return _float_range(ctx, start, limit, delta)
+    if start.dtype not in (*INDEX_TYPES, TensorProto.INT16):
+        return Tensor(Shape([ctx.undecided_dim(start, limit, delta)]))
+    first, end, step = map(ctx.scalar, (start, limit, delta))
+    ctx.expect(step.differs(0), "the step must not be 0")
+    count = ctx.maximum((end - first).ceil_div(step), 0)
+    result = Tensor(Shape([count]), start.dtype)
+    if start.dtype in INDEX_TYPES:
+        if count.constant is not None and count.constant <= MAX_FOLDED_ELEMENTS:
+            result.values = object_array(first + step * index for index in range(count.constant))
+        if ctx.decide(step > 0):
+            result.spans = (Span(first, first + (count - 1) * step),)
+    return result
+
+
+def _float_range(ctx: Context, *inputs: Tensor) -> Tensor:
+    arrays = [ctx.elements(each) for each in inputs]
+    numbers = [array.item() for array in arrays if array is not None and array.item() is not None]
+    if len(numbers) < len(inputs) or not all(map(reals.is_finite, numbers)):
+        return Tensor(Shape([ctx.undecided_dim(*inputs)]))
+    start, limit, delta = numbers
+    ctx.expect(delta != 0, "the step must not be 0")
+    # onnxruntime works out the count in float64, whatever the type.
+    steps = reals.compute("/", 64, reals.compute("-", 64, limit, start), delta)
+    return Tensor(Shape([ctx.maximum(DimensionHandle(reals.to_integer("ceil", steps)), 0)]))

@@ -1,0 +1,161 @@
+"""Convolutions and pools: operators that slide a window over the spatial axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from onnx import TensorProto
+
+from shapeinf.dims.handle import Dim, DimensionHandle, handle_of
+from shapeinf.engine.context import Context
+from shapeinf.engine.registry import attribute_value, shape_rule
+from shapeinf.engine.values import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a kernel moves along one axis."""
+
+    axis: int
+    extent: DimensionHandle
+    """The kernel's length, dilation included."""
+    kernel: DimensionHandle
+    stride: int
+    before: int
+    after: int
+    pads_to_fit: bool
+    """auto_pad is SAME_UPPER or SAME_LOWER."""
+
+
+def windows(ctx: Context, kernel: Sequence[Dim]) -> Iterator[Window]:
+    """One Window for each spatial axis, from the attributes that convolutions and pools share."""
+    count = len(kernel)
+
+    def listed(name: str, default: int, length: int) -> list[int]:
+        values = (attribute_value(ctx.attributes[name]) if name in ctx.attributes else None) or [default] * length
+        ctx.expect(len(values) == length, f"{name} must have {length} entries, not {len(values)}")
+        ctx.expect(min(values, default=default) >= default, f"{name} must be at least {default}")
+        return values
+
+    auto_pad = attribute_value(ctx.attributes["auto_pad"]) if "auto_pad" in ctx.attributes else ""
+    ctx.expect(
+        auto_pad in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"'{auto_pad}' is not an auto_pad setting"
+    )
+    strides, dilations = listed("strides", 1, count), listed("dilations", 1, count)
+    pads = listed("pads", 0, 2 * count) if auto_pad in ("", "NOTSET") else [0] * 2 * count
+    for place, length in enumerate(map(handle_of, kernel)):
+        extent = (length - 1) * dilations[place] + 1
+        yield Window(
+            place + 2, extent, length, strides[place], pads[place], pads[place + count], auto_pad.startswith("SAME")
+        )
+
+
+def _operands(ctx: Context, x: Tensor, weights: Tensor) -> tuple[Shape, Shape]:
+    rank = (x if weights.known_shape is None else weights).rank
+    ctx.expect(rank >= 3, f"a convolution needs rank 3 or more, not {rank}")
+    kernel = ctx.shape(weights, rank, "the weights")
+    if "kernel_shape" in ctx.attributes:
+        stated = ctx.attributes["kernel_shape"].ints
+        kernel = Shape([*kernel[:2], *ctx.same_shape(kernel[2:], stated, "kernel_shape must match the weights")])
+    return ctx.shape(x, rank), kernel
+
+
+def _with_bias(ctx: Context, channels: DimensionHandle, bias: Tensor | None) -> DimensionHandle:
+    if bias is None:
+        return channels
+    return ctx.equal(channels, ctx.shape(bias, 1, "the bias")[0], "the bias needs one value for each output channel")
+
+
+@shape_rule("Conv")
+def convolution(ctx: Context, x: Tensor, weights: Tensor, bias: Tensor | None = None, *, group: int = 1) -> Shape:
+    (batch, channels, *lengths), (filters, depth, *kernel) = _operands(ctx, x, weights)
+    ctx.expect(group > 0, "group must be positive")
+    ctx.equal(channels, depth * group, "the input's channels must match the weights", axis=1)
+    ctx.divides(group, filters, "group must divide the number of filters")
+    dims = [batch, _with_bias(ctx, filters, bias)]
+    for length, window in zip(lengths, windows(ctx, kernel), strict=True):
+        if window.pads_to_fit:
+            ctx.at_most(1, length, "the axis must not be empty", axis=window.axis)
+            dims.append(length.ceil_div(window.stride))
+        else:
+            needed = window.extent - window.before - window.after
+            ctx.at_most(needed, length, "the axis must be long enough for the kernel", axis=window.axis)
+            dims.append((length - needed) // window.stride + 1)
+    return Shape(dims)
+
+
+@shape_rule("ConvTranspose")
+def transposed_convolution(
+    ctx: Context,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    group: int = 1,
+    output_padding: list[int] | None = None,
+    output_shape: list[int] | None = None,
+) -> Shape:
+    (batch, channels, *lengths), (expected, depth, *kernel) = _operands(ctx, x, weights)
+    ctx.expect(group > 0, "group must be positive")
+    ctx.equal(channels, expected, "the input's channels must match the weights", axis=1)
+    ctx.divides(group, channels, "group must divide the channels", axis=1)
+    extras = output_padding or [0] * len(kernel)
+    ctx.expect(len(extras) == len(kernel), f"output_padding must have {len(kernel)} entries")
+    dims: list[Dim] = [batch, _with_bias(ctx, depth * group, bias)]
+    for place, (length, window, extra) in enumerate(zip(lengths, windows(ctx, kernel), extras, strict=True)):
+        ctx.at_most(1, length, "the axis must not be empty", axis=window.axis)
+        full = (length - 1) * window.stride + window.extent + extra
+        if output_shape:
+            size = handle_of(output_shape[place - len(kernel)])
+            ctx.at_most(
+                size, full + window.stride - 1, "the input must be long enough for output_shape", axis=window.axis
+            )
+        elif window.pads_to_fit:
+            size = ctx.minimum(full, length * window.stride)
+        else:
+            size = full - window.before - window.after
+        ctx.at_most(1, size, "the padding must leave some output", axis=window.axis)
+        dims.append(size)
+    return Shape(dims)
+
+
+@shape_rule("AveragePool", "LpPool")
+def pool(ctx: Context, x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0) -> Shape:
+    batch, channels, *lengths = _pooled_shape(ctx, ctx.shape(x, len(kernel_shape) + 2))
+    ctx.expect(min(kernel_shape, default=0) > 0, "kernel_shape must be positive")
+    dims = [batch, channels]
+    for length, window in zip(lengths, windows(ctx, kernel_shape), strict=True):
+        ctx.at_most(max(window.before, window.after) + 1, window.kernel, "a pad must be shorter than the kernel")
+        dims.append(_pooled_length(ctx, length, window, ceil_mode))
+        ctx.at_most(0, dims[-1], "the axis must be long enough for the kernel", axis=window.axis)
+    return Shape(dims)
+
+
+def _pooled_length(ctx: Context, length: DimensionHandle, window: Window, ceil_mode: int) -> DimensionHandle:
+    if window.pads_to_fit:
+        return length.ceil_div(window.stride)
+    room = length + window.before + window.after - window.extent
+    if not ceil_mode:
+        # onnxruntime rounds toward zero, so a window a little longer than the axis still gives one output.
+        return ctx.truncated_quotient(room, window.stride) + 1
+    # A last window that would start in the padding is dropped.
+    return ctx.minimum(room.ceil_div(window.stride) + 1, (length + window.before).ceil_div(window.stride))
+
+
+def _pooled_shape(ctx: Context, shape: Shape) -> Shape:
+    for axis, dim in enumerate(shape[1:], 1):
+        ctx.at_most(1, dim, "only the batch may be empty", axis=axis, when=shape[0] >= 1)
+    return shape
+
+
+@shape_rule("MaxPool")
+def max_pool(ctx: Context, x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0) -> tuple[Shape, Tensor]:
+    shape = pool(ctx, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
+    return shape, Tensor(shape, TensorProto.INT64)
+
+
+@shape_rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def global_pool(ctx: Context, x: Tensor) -> Shape:
+    ctx.expect(x.rank >= 3, f"the input needs rank 3 or more, not {x.rank}")
+    return Shape([*_pooled_shape(ctx, x.shape)[:2], *[1] * (x.rank - 2)])

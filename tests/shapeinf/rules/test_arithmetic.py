@@ -1,0 +1,93 @@
+"""Shape arithmetic is tested through the shape that it gives ConstantOfShape."""
+
+import pytest
+
+from tests.support.differential import agrees_with_onnxruntime
+from tests.support.graphs import model
+
+CONSTANTS = """int64[1] two = {2}, int64[1] five = {5}, int64[1] twenty = {20}, int64[1] first = {0},
+               float[1] point7 = {0.7}, float[1] half = {0.5}, float[1] seven = {7}, int64[1,1] at = {1}"""
+
+
+def sized_by(body):
+    """A model whose output's length is `n + 20`, where `body` computes n from the lengths a and b."""
+    start = "a = Shape(p) b = Shape(q) signed = Sub(a, five) x = Cast <to=1> (a) z = Cast <to=1> (b) "
+    return model(
+        "float[A] p, float[B] q", f"{start} {body} m = Add(n, twenty) y = ConstantOfShape(m)", constants=CONSTANTS
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "n = Mul(signed, b)",
+        "n = Div(signed, b)",
+        "n = Div(b, signed)",
+        "n = Div(signed, two)",
+        "n = Mod(signed, b)",
+        "n = Mod(b, signed)",
+        "n = Mod <fmod=1> (signed, two)",
+        "n = Pow(signed, two)",
+        "n = Max(signed, b, two)",
+        "n = Min(signed, b)",
+        "n = Abs(signed)",
+        "n = Neg(signed)",
+        "n = Sign(signed)",
+        "low = Squeeze(two) high = Squeeze(five) n = Clip(a, low, high)",
+        "c = Less(a, b) n = Where(c, two, b)",
+        "c = Equal(a, b) d = GreaterOrEqual(a, five) e = Xor(c, d) f = Not(e) n = Cast <to=7> (f)",
+        "c = Greater(a, b) d = LessOrEqual(a, five) e = And(c, d) f = Or(e, c) n = Cast <to=7> (f)",
+        "both = Concat <axis=0> (a, b) n = ReduceProd(both)",
+        "both = Concat <axis=0> (a, b) n = ReduceMax(both)",
+        "both = Concat <axis=0> (a, b) new = ScatterND(both, at, two) n = ReduceSum(new)",
+        "both = Concat <axis=0> (a, b) rest, n = Split <num_outputs=2> (both)",
+        "narrow = Cast <to=6> (a) n = CastLike(narrow, two)",
+    ],
+)
+def test_integers(body):
+    agrees_with_onnxruntime(sized_by(body), range(9))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "f = Mul(x, point7)",
+        "f = Mul(x, half)",
+        "g = Div(x, seven) f = Ceil(g)",
+        "g = Div(x, z) f = Floor(g)",
+        "g = Mul(x, half) f = Round(g)",
+        "g = Mul(x, point7) f = Round(g)",
+        "g = Mul(x, z) f = Sqrt(g)",
+        "f = Pow(x, half)",
+        "g = Sub(x, seven) f = Mul(g, point7)",
+        "g = Reciprocal(z) f = Mul(x, g)",
+        "g = Mul(x, point7) f = Min(g, z)",
+        "g = Mul(x, point7) c = Less(g, z) f = Cast <to=1> (c)",
+        "d = Cast <to=11> (a) s = Cast <to=11> (point7) f = Mul(d, s)",
+    ],
+)
+def test_floats_round_as_the_runtime_does(body):
+    agrees_with_onnxruntime(sized_by(f"{body} n = Cast <to=7> (f)"), range(1, 51), B=[1, 3, 7, 49])
+
+
+@pytest.mark.parametrize("step", [1, 3, -2])
+def test_range(step):
+    proto = model(
+        "float[A] p, float[B] q", "a = Size(p) b = Size(q) y = Range(a, b, step)", constants=f"int64 step = {{{step}}}"
+    )
+    agrees_with_onnxruntime(proto)
+
+
+@pytest.mark.parametrize("step", [1.0, 0.5, 0.3])
+def test_float_range(step):
+    body = "a = Size(p) end = Cast <to=1> (a) y = Range(start, end, step)"
+    agrees_with_onnxruntime(
+        model("float[A] p", body, constants=f"float start = {{0.1}}, float step = {{{step}}}"), range(40)
+    )
+
+
+@pytest.mark.parametrize(
+    "body", ["y = Add(p, q)", "y = Max(p, q, p)", "c = Less(p, p) y = Where(c, q, p)", "y = Mean(p, q)"]
+)
+def test_broadcasting(body):
+    agrees_with_onnxruntime(model("float[A,1,B] p, float[C,D] q", body), range(4))

@@ -1,0 +1,54 @@
+import pytest
+
+from tests.support.differential import agrees_with_onnxruntime
+from tests.support.graphs import model
+
+PADDINGS = [
+    "pads=[0,0]",
+    "pads=[1,0]",
+    "pads=[1,2]",
+    'auto_pad="SAME_UPPER"',
+    'auto_pad="SAME_LOWER"',
+    'auto_pad="VALID"',
+]
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("stride, dilation", [(1, 1), (2, 1), (3, 1), (2, 2)])
+def test_conv(padding, stride, dilation):
+    if "SAME" in padding:
+        dilation = 1
+    body = f"y = Conv <strides=[{stride}], dilations=[{dilation}], {padding}> (x, w)"
+    agrees_with_onnxruntime(model("float[N,2,L] x, float[4,2,3] w", body), range(10), N=[0, 1])
+
+
+def test_conv_channels_groups_and_bias():
+    proto = model("float[1,C,5,5] x, float[M,2,K,1] w, float[B] b", "y = Conv <group=2> (x, w, b)")
+    agrees_with_onnxruntime(proto, range(2, 5), K=[1, 5, 6])
+
+
+@pytest.mark.parametrize("padding", [*PADDINGS, "pads=[2,3]", "output_shape=[9]"])
+@pytest.mark.parametrize("stride, kernel, extra", [(1, 3, 0), (2, 3, 0), (2, 3, 1), (3, 2, 0), (4, 1, 2)])
+def test_conv_transpose(padding, stride, kernel, extra):
+    body = f"y = ConvTranspose <strides=[{stride}], output_padding=[{extra}], {padding}> (x, w)"
+    agrees_with_onnxruntime(model(f"float[1,C,L] x, float[2,3,{kernel}] w", body), range(10), C=[1, 2])
+
+
+@pytest.mark.parametrize("operator, opset", [("MaxPool", 12), ("AveragePool", 11), ("AveragePool", 19), ("LpPool", 18)])
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+@pytest.mark.parametrize("stride, kernel", [(1, 3), (2, 3), (3, 3), (2, 5), (4, 3)])
+def test_pool(operator, opset, padding, ceil_mode, stride, kernel):
+    body = f"y = {operator} <kernel_shape=[{kernel}], strides=[{stride}], ceil_mode={ceil_mode}, {padding}> (x)"
+    agrees_with_onnxruntime(model("float[1,2,L] x", body, opset), range(12))
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+def test_dilated_max_pool_with_indices(padding):
+    body = f"y, i = MaxPool <kernel_shape=[3], strides=[2], dilations=[2], {padding}> (x)"
+    agrees_with_onnxruntime(model("float[1,2,L] x", body), range(12))
+
+
+@pytest.mark.parametrize("operator", ["GlobalAveragePool", "GlobalMaxPool"])
+def test_global_pool(operator):
+    agrees_with_onnxruntime(model("float[N,C,H,W] x", f"y = {operator}(x)"), range(3))
