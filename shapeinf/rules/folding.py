@@ -45,6 +45,23 @@ def reshaped(ctx: Context, tensor: Tensor, shape: Shape) -> Tensor:
     return result
 
 
+def small_numbers(tensor: Tensor) -> Array | None:
+    """The values of a small tensor of numbers or bools, if all are constants."""
+    is_small = tensor.known_shape is not None and tensor.shape.holds_at_most(MAX_FOLDED_ELEMENTS)
+    numbers = tensor.numbers if is_small else None
+    return numbers if numbers is not None and numbers.dtype.kind in "biuf" else None
+
+
+def from_numbers(shape: Shape, dtype: int, compute: Callable[..., Any], *inputs: Tensor) -> Tensor:
+    """A tensor of `shape`, whose values `compute` gives if the inputs are small, constant and not empty."""
+    arrays = [small_numbers(each) for each in inputs] if shape.holds_at_most(MAX_FOLDED_ELEMENTS) else [None]
+    if not dtype or any(array is None or not array.size for array in arrays):
+        return Tensor(shape, dtype)
+    with np.errstate(all="ignore"):
+        values = np.asarray(compute(*arrays)).astype(helper.tensor_dtype_to_np_dtype(dtype))
+    return Tensor(shape, dtype, values.reshape(shape.static or ()))
+
+
 def whole_span(tensor: Tensor) -> tuple[Span, ...]:
     """The span, if it covers the whole tensor. Only such a span survives a change of axes."""
     return tensor.spans if len(tensor.spans) == 1 else ()

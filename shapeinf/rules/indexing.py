@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapeinf.dims.expr import Source, sources_of
-from shapeinf.dims.handle import DimensionHandle, handle_of
+from shapeinf.dims.handle import handle_of, product
 from shapeinf.engine.context import Context, Unresolved
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import Array, Shape, Span, Tensor
@@ -100,10 +100,12 @@ def _index_depth(ctx: Context, data: Tensor, indices: Tensor, batch_dims: int) -
 @shape_rule("GatherND")
 def gather_nd(ctx: Context, data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     depth = _index_depth(ctx, data, indices, batch_dims)
-    batch: list[DimensionHandle] = list(
-        ctx.same_shape(data.shape[:batch_dims], indices.shape[:batch_dims], "the batch axes must agree")
-    )
-    shape = Shape([*batch, *indices.shape[batch_dims:-1], *data.shape[batch_dims + depth :]])
+    if batch_dims:
+        # onnxruntime deals the lookups out evenly to the data's batches, and does not compare the batch axes.
+        batches, used = product(data.shape[:batch_dims]), ctx.has_elements(indices.shape[:-1])
+        ctx.at_most(1, batches, "an empty batch cannot be indexed", when=used)
+        ctx.divides(batches, product(indices.shape[:-1]), "each batch needs as many indices", when=used)
+    shape = Shape([*indices.shape[:-1], *data.shape[batch_dims + depth :]])
     if batch_dims or not depth or (positions := indices.numbers) is None:
         return Tensor(shape)
     return rearranged(ctx, shape, lambda array: array[tuple(np.moveaxis(positions, -1, 0))], data)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from shapeinf.dims.handle import DimensionHandle, handle_of
-from shapeinf.dims.logic import all_of, any_of
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import INDEX_TYPES, Shape, Tensor
@@ -45,11 +44,13 @@ def pad(
 def _require_something_to_copy(
     ctx: Context, before: Shape, after: Shape, sides: Mapping[int, Sequence[DimensionHandle]], mode: str
 ) -> None:
-    has_output = ctx.has_elements(after)
+    filled = ctx.has_elements(before)
+    reason = f"{mode} padding needs an element to copy"
+    for axis, length in enumerate(before):
+        ctx.at_most(1, length, reason, axis=axis, when=mode == "wrap" or after[axis] >= 1)
     for axis, amounts in sides.items():
         kept = before[axis] + sum(ctx.minimum(amount, 0) for amount in amounts)
-        grows = all_of([has_output, any_of(amount > 0 for amount in amounts)])
-        ctx.at_most(1, kept, f"{mode} padding needs an element to copy", axis=axis, when=grows)
+        ctx.at_most(1, kept, reason, axis=axis, when=filled)
         if mode == "reflect":
-            reason = "reflect padding must be shorter than the axis"
-            ctx.at_most(ctx.maximum(*amounts) + 1, kept, reason, axis=axis, when=grows)
+            longest = ctx.maximum(*amounts)
+            ctx.at_most(longest + 1, kept, "reflect padding must be shorter than the axis", axis=axis, when=filled)

@@ -1,16 +1,25 @@
-"""Operators that reduce axes."""
+"""Operators that reduce axes, or accumulate along one."""
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
+from shapeinf.dims import reals
+from shapeinf.dims.forms import RealOperation
 from shapeinf.dims.handle import handle_of, product
+from shapeinf.dims.logic import all_of, any_of
 from shapeinf.engine.context import Context, Unresolved
 from shapeinf.engine.registry import shape_rule
-from shapeinf.engine.values import INDEX_TYPES, Shape, Tensor, object_array
+from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Array, Shape, Tensor, object_array
+from shapeinf.rules.folding import rearranged
+
+_ON_REALS: dict[str, RealOperation] = {"ReduceMax": "max", "ReduceMin": "min", "ReduceProd": "*", "ReduceSum": "+"}
+_HAS_IDENTITY = ("ReduceProd", "ReduceSum")
 
 
 @shape_rule("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare")
@@ -23,17 +32,41 @@ def reduction(
     listed = [] if axes is None or axes.numbers is None else ctx.ints(axes)
     reduced = sorted({ctx.axis(axis, x.rank) for axis in listed or ([] if noop_with_empty_axes else range(x.rank))})
     shape = Shape(1 if axis in reduced else dim for axis, dim in enumerate(x.shape) if keepdims or axis not in reduced)
-    combine = {
+    name = ctx.node.proto.op_type
+    combine = _combiner(ctx, name, x.dtype)
+    elements = ctx.elements(x) if combine else None
+    if combine is None or elements is None or not (elements.size or name in _HAS_IDENTITY):
+        return Tensor(shape)
+    rows: Any = np.moveaxis(elements, reduced, range(-len(reduced), 0))
+    results = (combine(rows[(*index, ...)].ravel()) for index in np.ndindex(rows.shape[: x.rank - len(reduced)]))
+    return Tensor(shape, x.dtype, object_array(results, shape.static))
+
+
+def _combiner(ctx: Context, name: str, dtype: int) -> Callable[[Any], Any] | None:
+    """How a reduction joins elements that may be expressions."""
+    if dtype == TensorProto.BOOL:
+        return {"ReduceMax": any_of, "ReduceMin": all_of}.get(name)
+    if dtype in FLOAT_BITS and name in _ON_REALS:
+
+        def on_floats(row: Any) -> Any:
+            # The order in which a longer sum or product is rounded is the runtime's choice.
+            if any(each is None for each in row) or (len(row) > 2 and name in _HAS_IDENTITY and not _whole(row)):
+                return None
+            start = [] if len(row) else [float(name == "ReduceProd")]
+            return reduce(partial(reals.compute, _ON_REALS[name], FLOAT_BITS[dtype]), [*start, *row])
+
+        return on_floats
+    on_ints: dict[str, Callable[[Any], Any]] = {
         "ReduceMax": lambda dims: ctx.maximum(*dims),
         "ReduceMin": lambda dims: ctx.minimum(*dims),
         "ReduceProd": product,
-        "ReduceSum": lambda dims: reduce(lambda a, b: a + b, dims, handle_of(0)),
-    }.get(ctx.node.proto.op_type)
-    elements = ctx.elements(x) if combine and x.dtype in INDEX_TYPES else None
-    if combine is None or elements is None or not elements.size:
-        return Tensor(shape)
-    rows: Any = np.moveaxis(elements, reduced, range(-len(reduced), 0)).reshape(shape.element_count.constant or 0, -1)
-    return Tensor(shape, x.dtype, object_array(map(combine, rows), shape.static))
+        "ReduceSum": lambda dims: handle_of(sum(dims)),
+    }
+    return on_ints.get(name) if dtype in INDEX_TYPES else None
+
+
+def _whole(row: Any) -> bool:
+    return all((ratio := reals.as_ratio(each, any_whole=True)) and ratio[1] == 1 for each in row)
 
 
 def _with_unknown_axes(ctx: Context, x: Tensor, axes: Tensor, keepdims: int) -> Shape:
@@ -43,3 +76,21 @@ def _with_unknown_axes(ctx: Context, x: Tensor, axes: Tensor, keepdims: int) -> 
     if count is None:
         raise Unresolved("the number of axes is not a constant")
     return Shape(ctx.undecided_dim(axes) for _ in range(x.rank - count))
+
+
+@shape_rule("CumSum", "CumProd")
+def cumulative(ctx: Context, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    ctx.expect(x.rank >= 1, "the input must not be a scalar")
+    given = ctx.scalar(axis).constant
+    if given is None:
+        return Tensor(x.shape)
+    place, is_sum = ctx.axis(given, x.rank), ctx.node.proto.op_type == "CumSum"
+
+    def running(array: Array) -> Array:
+        rows = np.moveaxis(array, place, -1)[..., :: -1 if reverse else 1]
+        start = np.full((*rows.shape[:-1], 1), handle_of(0 if is_sum else 1))
+        totals = (np.add if is_sum else np.multiply).accumulate(np.concatenate([start, rows], -1), -1)
+        totals = totals[..., :-1] if exclusive else totals[..., 1:]
+        return np.moveaxis(totals[..., :: -1 if reverse else 1], -1, place)
+
+    return rearranged(ctx, x.shape, running, x) if x.dtype in INDEX_TYPES else Tensor(x.shape)

@@ -126,10 +126,9 @@ def sampled_shape(ctx: Context, x: Tensor, grid: Tensor) -> Shape:
     grid_batch, *positions, coordinates = ctx.shape(grid, rank, "the grid")
     ctx.equal(coordinates, rank - 2, "the grid needs one coordinate for each spatial axis", axis=rank - 1)
     batch = ctx.equal(batch, grid_batch, "the input and the grid must have one batch size", axis=0)
-    shape = Shape([batch, channels, *positions])
     for axis, length in enumerate(lengths, 2):
-        ctx.at_most(1, length, "an empty axis cannot be sampled", axis=axis, when=ctx.has_elements(shape))
-    return shape
+        ctx.at_most(1, length, "an empty axis cannot be sampled", axis=axis)
+    return Shape([batch, channels, *positions])
 
 
 @shape_rule("AffineGrid")

@@ -7,7 +7,6 @@ from itertools import accumulate
 import numpy as np
 
 from shapeinf.dims.handle import Dim, DimensionHandle, handle_of
-from shapeinf.dims.logic import any_of, negate
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import Shape, Tensor
@@ -24,7 +23,6 @@ def concat(ctx: Context, *inputs: Tensor, axis: int) -> Tensor:
     shapes = [ctx.shape(each, rank, "each input") for each in inputs]
     filled = [ctx.has_elements(shape) for shape in shapes]
     # onnxruntime takes the other axes from the first input with elements, and does not compare the empty ones.
-    checked = [any_of([is_filled, negate(any_of(filled))]) for is_filled in filled]
     dims: list[Dim] = []
     for place, lengths in enumerate(zip(*shapes, strict=True)):
         if place == axis:
@@ -36,8 +34,8 @@ def concat(ctx: Context, *inputs: Tensor, axis: int) -> Tensor:
             length = lengths[0]
             for is_filled, other in reversed(list(zip(filled, lengths, strict=True))):
                 length = ctx.choose(is_filled, other, length)
-        for is_checked, other in zip(checked, lengths, strict=True):
-            length = ctx.equal(length, other, "the inputs must agree on every other axis", axis=place, when=is_checked)
+        for is_filled, other in zip(filled, lengths, strict=True):
+            length = ctx.equal(length, other, "the inputs must agree on every other axis", axis=place, when=is_filled)
         dims.append(length)
     full = [each for each, is_filled in zip(inputs, filled, strict=True) if is_filled is not False] or inputs
     result = rearranged(ctx, Shape(dims), lambda *arrays: np.concatenate(arrays, axis), *full)
@@ -64,7 +62,7 @@ def split(
     else:
         ctx.expect(num_outputs == count, f"it has {count} outputs, but num_outputs is {num_outputs}")
         part = length.ceil_div(count)
-        ctx.at_most(part * (count - 1) + 1, length, "the last part must not be empty", axis=axis)
+        ctx.at_most(part * (count - 1), length, "the axis must be long enough for all parts but the last", axis=axis)
         parts = [part] * (count - 1) + [length - part * (count - 1)]
     starts = accumulate(parts, initial=handle_of(0))
     return [_taken(ctx, x, {axis: (start, part, 1)}) for start, part in zip(starts, parts, strict=False)]

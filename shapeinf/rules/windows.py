@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from onnx import TensorProto
+from onnx import AttributeProto, TensorProto
 
 from shapeinf.dims.handle import Dim, DimensionHandle, handle_of
 from shapeinf.engine.context import Context
@@ -104,13 +104,12 @@ def transposed_convolution(
     ctx.expect(len(extras) == len(kernel), f"output_padding must have {len(kernel)} entries")
     dims: list[Dim] = [batch, _with_bias(ctx, depth * group, bias)]
     for place, (length, window, extra) in enumerate(zip(lengths, windows(ctx, kernel), extras, strict=True)):
-        ctx.at_most(1, length, "the axis must not be empty", axis=window.axis)
         full = (length - 1) * window.stride + window.extent + extra
         if output_shape:
             size = handle_of(output_shape[place - len(kernel)])
-            ctx.at_most(
-                size, full + window.stride - 1, "the input must be long enough for output_shape", axis=window.axis
-            )
+            ctx.at_most(1, length, "the axis must not be empty", axis=window.axis)
+            reach = length * window.stride + window.extent - 1
+            ctx.at_most(size, reach, "the input must be long enough for output_shape", axis=window.axis)
         elif window.pads_to_fit:
             size = ctx.minimum(full, length * window.stride)
         else:
@@ -125,17 +124,36 @@ def pool(ctx: Context, x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0
     batch, channels, *lengths = _pooled_shape(ctx, ctx.shape(x, len(kernel_shape) + 2))
     ctx.expect(min(kernel_shape, default=0) > 0, "kernel_shape must be positive")
     dims = [batch, channels]
-    for length, window in zip(lengths, windows(ctx, kernel_shape), strict=True):
+    slides = list(windows(ctx, kernel_shape))
+    for length, window in zip(lengths, slides, strict=True):
+        if window.pads_to_fit and kernel_shape[window.axis - 2] < window.stride and _refuses_to_crop(ctx, x, slides):
+            reason = "with SAME padding the last window must reach the end of the axis"
+            ctx.at_most(length, _fitted_length(length, window), reason, axis=window.axis)
         ctx.at_most(max(window.before, window.after) + 1, window.kernel, "a pad must be shorter than the kernel")
         dims.append(_pooled_length(ctx, length, window, ceil_mode))
         ctx.at_most(0, dims[-1], "the axis must be long enough for the kernel", axis=window.axis)
     return Shape(dims)
 
 
+def _fitted_length(length: DimensionHandle, window: Window) -> DimensionHandle:
+    """The axis with a pool's SAME padding, which onnxruntime works out as if there were no dilation."""
+    return (length.ceil_div(window.stride) - 1) * window.stride + window.kernel
+
+
+def _refuses_to_crop(ctx: Context, x: Tensor, slides: Sequence[Window]) -> bool:
+    """Whether onnxruntime uses its fast float32 kernel, which fails where SAME padding comes out negative."""
+    if x.dtype != TensorProto.FLOAT or not all(ctx.same(each.extent, each.kernel) for each in slides):
+        return False
+    if ctx.node.proto.op_type == "MaxPool":
+        return not any(ctx.node.proto.output[1:]) and not ctx.attributes.get("storage_order", AttributeProto()).i
+    return ctx.node.proto.op_type == "AveragePool" and ctx.opset < 19
+
+
 def _pooled_length(ctx: Context, length: DimensionHandle, window: Window, ceil_mode: int) -> DimensionHandle:
-    if window.pads_to_fit:
+    if window.pads_to_fit and ctx.same(window.extent, window.kernel):
         return length.ceil_div(window.stride)
-    room = length + window.before + window.after - window.extent
+    padded = _fitted_length(length, window) if window.pads_to_fit else length + window.before + window.after
+    room = padded - window.extent
     if not ceil_mode:
         # onnxruntime rounds toward zero, so a window a little longer than the axis still gives one output.
         return ctx.truncated_quotient(room, window.stride) + 1

@@ -1,0 +1,43 @@
+"""Operators that draw random numbers."""
+
+from __future__ import annotations
+
+from onnx import TensorProto
+
+from shapeinf.engine.context import Context
+from shapeinf.engine.registry import shape_rule
+from shapeinf.engine.values import Shape, Tensor
+
+
+def _drawn(shape: Shape | None, dtype: int) -> Tensor:
+    """Random values count as data, whatever the node's inputs are."""
+    tensor = Tensor(shape, dtype)
+    tensor.from_data = True
+    return tensor
+
+
+@shape_rule("RandomNormal", "RandomUniform")
+def draw(ctx: Context, *, shape: list[int], dtype: int) -> Tensor:
+    ctx.expect(min(shape, default=0) >= 0, "a size must not be negative")
+    return _drawn(Shape(shape), dtype)
+
+
+@shape_rule("RandomNormalLike", "RandomUniformLike", "Bernoulli")
+def draw_like(ctx: Context, x: Tensor, *, dtype: int = 0) -> Tensor:
+    return _drawn(x.known_shape, dtype or x.dtype)
+
+
+@shape_rule("Multinomial")
+def multinomial(ctx: Context, x: Tensor, *, dtype: int, sample_size: int) -> Tensor:
+    ctx.expect(sample_size > 0, "sample_size must be positive")
+    for axis, dim in enumerate(ctx.shape(x, 2)):
+        ctx.at_most(1, dim, "the axis must not be empty", axis=axis)
+    return _drawn(Shape([x.shape[0], sample_size]), dtype)
+
+
+@shape_rule("Dropout")
+def dropout(ctx: Context, x: Tensor, *settings: Tensor | None) -> tuple[Shape, Tensor]:
+    for each in settings:
+        if each is not None and each.known_shape is not None:
+            ctx.equal(each.shape.element_count, 1, "the ratio and the training mode must each be one value")
+    return x.shape, Tensor(x.shape, TensorProto.BOOL if ctx.opset >= 10 else x.dtype)
