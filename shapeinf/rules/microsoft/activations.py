@@ -1,0 +1,34 @@
+"""The Gelus, and other elementwise operators with a fused bias."""
+
+from __future__ import annotations
+
+from shapeinf.engine.context import Context
+from shapeinf.engine.values import Tensor
+from shapeinf.rules.microsoft.common import (
+    microsoft_rule,
+    require_vectors,
+)
+
+
+@microsoft_rule("Gelu", "QuickGelu")
+def gelu(ctx: Context, x: Tensor) -> Tensor:
+    return Tensor(x.known_shape, x.dtype)
+
+
+@microsoft_rule("BiasGelu", "FastGelu")
+def biased(ctx: Context, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    ctx.expect(x.rank >= 1, "the input must not be a scalar")
+    return Tensor(x.shape.replace(-1, require_vectors(ctx, x.shape[-1], bias=bias)), x.dtype)
+
+
+@microsoft_rule("BiasSplitGelu")
+def bias_split_gelu(ctx: Context, x: Tensor, bias: Tensor) -> Tensor:
+    channels = require_vectors(ctx, ctx.shape(x, 3)[2], bias=bias)
+    ctx.divides(2, channels, "the channels must split into two halves", axis=2)
+    return Tensor(x.shape.replace(2, channels // 2), x.dtype)
+
+
+@microsoft_rule("BiasAdd")
+def bias_add(ctx: Context, x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    shape = ctx.same_shape(ctx.shape(x, 3), ctx.shape(skip, 3, "skip"), "skip must be shaped like the input")
+    return biased(ctx, Tensor(shape, x.dtype), bias)
