@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from shapeinf.engine.context import Context
 from shapeinf.engine.values import Tensor
-from shapeinf.rules.microsoft.common import (
-    microsoft_rule,
-    require_vectors,
-)
+from shapeinf.rules.microsoft.common import microsoft_rule, require_vectors
 
 
 @microsoft_rule("Gelu", "QuickGelu")

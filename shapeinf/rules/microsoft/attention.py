@@ -6,10 +6,7 @@ from shapeinf.dims.handle import Dim, DimensionHandle, handle_of
 from shapeinf.dims.logic import all_of, any_of, negate
 from shapeinf.engine.context import Context
 from shapeinf.engine.values import Shape, Tensor
-from shapeinf.rules.microsoft.common import (
-    microsoft_rule,
-    require_together,
-)
+from shapeinf.rules.microsoft.common import microsoft_rule, require_together
 from shapeinf.rules.operands import require_shape
 from shapeinf.rules.quantisation import require_per_channel, require_single
 
@@ -69,6 +66,7 @@ def attention(
     ctx.at_most(1, ctx.minimum(size, value_size), "the projections must not be empty")
     total = kept = length
     if past is not None:
+        ctx.expect(any(ctx.node.proto.output[1:]), "a past needs the output 'present'")
         ctx.expect(attention_bias is None, "past and attention_bias cannot both be given")
         ctx.equal(size, value_size, "a past needs keys and values of one hidden size")
         cached = ctx.shape(past, 5, "past")[3]
@@ -82,7 +80,7 @@ def attention(
     require_attention_bias(ctx, attention_bias, Shape([batch, num_heads, length, total]))
     return [
         Tensor(Shape([batch, length, widths[2]]), x.dtype),
-        Tensor(Shape([2, batch, num_heads, kept, size]), x.dtype),
+        Tensor(Shape([2, batch, num_heads, kept, value_size]), x.dtype),
     ]
 
 
@@ -149,6 +147,7 @@ def multi_head_attention(
     past_key: Tensor | None = None,
     past_value: Tensor | None = None,
     past_sequence_length: Tensor | None = None,
+    cache_indirection: Tensor | None = None,
     *,
     num_heads: int,
 ) -> list[Tensor]:
@@ -158,6 +157,10 @@ def multi_head_attention(
     total = kept = cached + added
     if past_key is not None and past_sequence_length is not None:
         total, kept = _filled_length(ctx, past_sequence_length, added, cached), cached
+    if cache_indirection is not None:
+        prompts, beams, positions = ctx.shape(cache_indirection, 3, "cache_indirection")
+        ctx.equal(prompts * beams, batch, "cache_indirection needs one row for each beam in the batch")
+        ctx.equal(positions, cached, "cache_indirection must be as long as the cache", axis=2)
     if mask is not None:
         _require_padding_mask(ctx, mask, batch, length, total)
     scores = Shape([batch, num_heads, length, total])

@@ -9,10 +9,7 @@ from shapeinf.engine.values import Shape, Tensor
 from shapeinf.rules import quantisation
 from shapeinf.rules.linear import determinant, gemm, matmul, triangle
 from shapeinf.rules.microsoft.activations import biased
-from shapeinf.rules.microsoft.common import (
-    microsoft_rule,
-    require_block_size,
-)
+from shapeinf.rules.microsoft.common import microsoft_rule, require_block_size
 from shapeinf.rules.operands import require_shape
 from shapeinf.rules.quantisation import require_per_channel, require_single
 
@@ -136,7 +133,9 @@ def _require_rows(ctx: Context, tensor: Tensor, rows: int, columns: int, what: s
 def bnb4_matmul(
     ctx: Context, a: Tensor, b: Tensor, absmax: Tensor, *, K: int, N: int, block_size: int, transB: int = 1
 ) -> Tensor:
-    require_block_size(ctx, block_size)
+    ctx.expect(
+        block_size in (16, 32, 64, 128, 256), f"block_size must be a power of 2 from 16 to 256, not {block_size}"
+    )
     ctx.at_most(-(-K * N // 2), b.shape.element_count, "B needs half a byte for each weight")
     ctx.at_most(-(-K * N // block_size), absmax.shape.element_count, "absmax needs one value for each block")
     return Tensor(matmul(ctx, a, Tensor(Shape([K, N] if transB else [N, K]))), a.dtype)

@@ -8,10 +8,7 @@ from shapeinf.dims.logic import any_of
 from shapeinf.engine.context import Context
 from shapeinf.engine.values import Shape, Tensor
 from shapeinf.rules.indexing import require_in_range
-from shapeinf.rules.microsoft.common import (
-    microsoft_rule,
-    require_vectors,
-)
+from shapeinf.rules.microsoft.common import microsoft_rule, require_vectors
 from shapeinf.rules.operands import require_shape
 from shapeinf.rules.quantisation import require_single
 
@@ -27,6 +24,7 @@ def skip_layer_norm(
         ctx.at_most(1, skip.shape[0], "skip must not be empty", axis=0, when=ctx.has_elements(x.shape))
     reason = "skip must match the input on the last two axes"
     length, channels = (ctx.equal(x.shape[i], skip.shape[i], reason, axis=x.rank + i) for i in (-2, -1))
+    ctx.at_most(1, channels, "the normalised axis must not be empty", axis=x.rank - 1)
     shape = Shape([*x.shape[:-2], length, require_vectors(ctx, channels, gamma=gamma, beta=beta, bias=bias)])
     mean, deviation = (Tensor(shape.replace(-1, 1), TensorProto.FLOAT) for _ in range(2))
     return [Tensor(shape, x.dtype), mean, deviation, Tensor(shape, x.dtype)]

@@ -9,10 +9,7 @@ from shapeinf.engine.context import Context
 from shapeinf.engine.values import Tensor
 from shapeinf.rules import quantisation
 from shapeinf.rules.activations import along_axis
-from shapeinf.rules.microsoft.common import (
-    microsoft_rule,
-    require_block_size,
-)
+from shapeinf.rules.microsoft.common import microsoft_rule, require_block_size
 from shapeinf.rules.operands import require_shape
 from shapeinf.rules.quantisation import require_single
 from shapeinf.rules.reductions import reduction

@@ -40,5 +40,6 @@ def quantised_lstm(
         ctx.same_shape(each.shape, dims, "a scale or zero point needs one value for each direction, or for each column")
     if lengths is not None and lengths.numbers is not None and lengths.numbers.size:
         ctx.at_most(int(lengths.numbers.max()), steps, "sequence_lens must not exceed the sequence")
+    # onnxruntime aborts the whole process on this.
     ctx.at_most(1, batch, "the batch must not be empty", axis=1, when=lengths is None)
     return [Tensor(each, x.dtype) for each in (Shape([steps, *state]), state, state)]

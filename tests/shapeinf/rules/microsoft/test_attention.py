@@ -9,7 +9,9 @@ MASKS = [("A", {"A": [2, *range(1, 10)]}), ("A,T", {"A": 2, "T": [5, 1, 3, 6]}),
 
 @pytest.mark.parametrize("sizes, width", [("", 12), (", qkv_hidden_sizes=[4,4,6]", 14)])
 def test_attention(sizes, width):
-    proto = contrib("float[N,L,C] x, float[5,W] w, float[W] b", f"y = ms.Attention <num_heads=2{sizes}> (x, w, b)")
+    proto = contrib(
+        "float[N,L,C] x, float[5,W] w, float[W] b", f"y, present = ms.Attention <num_heads=2{sizes}> (x, w, b)"
+    )
     agrees_around(proto, N=1, L=1, C=5, W=[width, 0, 6, 9, 13])
 
 
@@ -28,6 +30,14 @@ def test_attention_drops_a_mask_of_one_column():
         "y, present = ms.Attention <num_heads=2> (x, w, b, mask)",
     )
     agrees_with_onnxruntime(proto, range(1, 4))
+
+
+def test_a_past_needs_a_present():
+    proto = contrib(
+        "float[1,L,5] x, float[5,12] w, float[12] b, float[2,1,2,3,2] past",
+        "y = ms.Attention <num_heads=2> (x, w, b, , past)",
+    )
+    agrees_with_onnxruntime(proto, [1], runs=False)
 
 
 def test_attention_bias():
@@ -79,10 +89,15 @@ def test_multi_head_attention_with_mask_and_past(mask, sizes):
 
 def test_multi_head_attention_with_a_shared_cache():
     proto = contrib(
-        "float[1,L,4] q, float[1,2,P,2] past, int32[1,1,P] beams",
+        "float[2,L,4] q, float[2,2,P,2] past, int32[1,B,C] beams",
         "y, k, v = ms.MultiHeadAttention <num_heads=2> (q, q, q, , , , past, past, used, beams)",
         "int32[1] used = {2}",
     )
     agrees_with_onnxruntime(
-        proto, L=[1, 2], P=range(1, 6), feeds=lambda shapes: {"beams": np.zeros(shapes["beams"], np.int32)}
+        proto,
+        L=[1, 2],
+        P=range(2, 5),
+        B=[1, 2],
+        C=range(2, 5),
+        feeds=lambda shapes: {"beams": np.zeros(shapes["beams"], np.int32)},
     )

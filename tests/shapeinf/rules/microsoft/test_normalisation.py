@@ -44,3 +44,7 @@ def test_quantised_embed_layer_norm():
         "y, index = ms.QEmbedLayerNormalization(ids, , words, places, , g, g, , s, s, , scale, s, z, z, , z, z)",
     )
     agrees_around(proto, N=1, L=[3, 0, 4], S=1)
+
+
+def test_skip_layer_norm_on_empty_inputs():
+    agrees_with_onnxruntime(contrib("float[N,L,C] x, float[C] g", "y = ms.SkipLayerNormalization(x, x, g)"), range(2))

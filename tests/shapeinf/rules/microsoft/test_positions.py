@@ -32,3 +32,9 @@ def test_rotary_caches_cap_the_sequence(positions):
         y = ms.RotaryEmbedding(x, at, cache, cache)"""
     signature = "float[1,L,4] x, float[L] new, float[P] before, float[4,2] cache"
     agrees_with_onnxruntime(contrib(signature, body, "int64 one = {1}, int64[1] axes = {0}"), range(6))
+
+
+@pytest.mark.parametrize("packed", [0, 1])
+def test_a_packed_batch_may_be_longer_than_the_caches(packed):
+    body = f"y = ms.RotaryEmbedding <is_packed_batching={packed}> (x, at, cache, cache)"
+    agrees_with_onnxruntime(contrib("float[1,L,4] x, int64[1,L] at, float[2,2] cache", body), range(5))
