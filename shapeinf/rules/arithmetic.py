@@ -158,7 +158,10 @@ def negative(ctx: Context, x: Tensor) -> Tensor:
 
 @shape_rule("Abs")
 def absolute(ctx: Context, x: Tensor) -> Tensor:
-    return _unary(ctx, x, np.abs, lambda dim: ctx.maximum(dim, -dim, 0))
+    def on_floats(value: Float, bits: int) -> Float:
+        return reals.compute("max", bits, value, reals.compute("*", bits, value, -1.0))
+
+    return _unary(ctx, x, np.abs, lambda dim: ctx.maximum(dim, -dim, 0), on_floats)
 
 
 @shape_rule("Relu")

@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from shapeinf.dims.expr import Source, sources_of
-from shapeinf.dims.handle import handle_of, product
+from shapeinf.dims.handle import DimensionHandle, handle_of, product
 from shapeinf.engine.context import Context, Unresolved
 from shapeinf.engine.registry import shape_rule
-from shapeinf.engine.values import Array, Shape, Span, Tensor
+from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Array, Shape, Span, Tensor, object_array
 from shapeinf.limits import MAX_FOLDED_ELEMENTS
+from shapeinf.rules.arithmetic import cast
 from shapeinf.rules.folding import rearranged
+from shapeinf.rules.operands import require_shape
+
+_MAX_CHOICES = 16
 
 
 def require_in_range(ctx: Context, indices: Tensor, shape: Shape, axes: Sequence[int]) -> None:
@@ -46,9 +51,34 @@ def gather(ctx: Context, data: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     axis = ctx.axis(axis, data.rank)
     require_in_range(ctx, indices, data.shape, [axis])
     shape = data.shape.replace(axis, *indices.shape)
-    if not shape.holds_at_most(MAX_FOLDED_ELEMENTS) or (positions := indices.numbers) is None:
+    if not shape.holds_at_most(MAX_FOLDED_ELEMENTS):
         return Tensor(shape)
+    if (positions := indices.numbers) is None:
+        return _looked_up(ctx, data, indices, axis, shape)
     return rearranged(ctx, shape, lambda array: np.take(array, positions, axis), data)
+
+
+def _looked_up(ctx: Context, table: Tensor, indices: Tensor, axis: int, shape: Shape) -> Tensor:
+    """A short table of integers at positions that are expressions: each element is a chain of choices."""
+    length = table.shape[axis].constant
+    is_followed = table.dtype in INDEX_TYPES and table.values is not None and indices.values is not None
+    positions = ctx.elements(indices) if is_followed and length and length <= _MAX_CHOICES else None
+    if positions is None or ctx.elements(table) is None:
+        return Tensor(shape)
+
+    def pick(position: DimensionHandle, row: Array) -> DimensionHandle:
+        position = ctx.choose(position < 0, position + len(row), position)
+        chosen: DimensionHandle = row[-1]
+        for place in reversed(range(len(row) - 1)):
+            chosen = ctx.choose(position <= place, row[place], chosen)
+        return chosen
+
+    def take(array: Array) -> Array:
+        rows = np.moveaxis(array, axis, -1)
+        outer, inner = np.ndindex(array.shape[:axis]), list(np.ndindex(array.shape[axis + 1 :]))
+        return object_array(pick(each, rows[a + b]) for a in outer for each in positions.flat for b in inner)
+
+    return rearranged(ctx, shape, take, table)
 
 
 def _require_elementwise_indices(ctx: Context, data: Tensor, indices: Tensor, axis: int) -> int:
@@ -129,3 +159,33 @@ def _written(ctx: Context, data: Tensor, places: tuple[Any, ...], updates: Tenso
         return copy
 
     return rearranged(ctx, data.shape, write, data, updates)
+
+
+@shape_rule("OneHot")
+def one_hot(ctx: Context, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Shape:
+    ctx.expect(indices.rank >= 1, "the indices must not be a scalar")
+    require_shape(ctx, values, [2], "the values", "2")
+    axis = ctx.axis(axis, indices.rank + 1)
+    if depth.dtype in FLOAT_BITS and depth.values is not None:
+        whole = cast(ctx, depth, to=TensorProto.INT64)
+        depth = depth if whole.values is None else whole
+    classes = ctx.scalar(depth)
+    ctx.at_most(1, classes, "the depth must be positive")
+    return Shape([*indices.shape[:axis], classes, *indices.shape[axis:]])
+
+
+@shape_rule("ReverseSequence")
+def reverse_sequences(ctx: Context, x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Shape:
+    ctx.expect(x.rank >= 2, f"the input needs rank 2 or more, not {x.rank}")
+    ctx.expect({batch_axis, time_axis} == {0, 1}, "the batch and time axes must be the first two")
+    require_shape(ctx, lengths, [x.shape[batch_axis]], "sequence_lens", "batch")
+    require_lengths_within(ctx, lengths, x.shape[time_axis])
+    return x.shape
+
+
+def require_lengths_within(ctx: Context, lengths: Tensor, steps: DimensionHandle) -> None:
+    """Require the lengths of a batch's sequences, where sizes decide them, to fit the time axis."""
+    for _, longest in _extremes(ctx, lengths, 0, 1):
+        if sources_of(longest.size) <= {Source.INPUT, Source.ITERATION}:
+            reason = "sequence_lens must not exceed the time axis"
+            ctx.at_most(longest, steps, reason, when=ctx.has_elements(lengths.shape))

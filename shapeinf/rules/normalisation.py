@@ -5,6 +5,7 @@ from __future__ import annotations
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import Shape, Tensor
+from shapeinf.rules.operands import require_filled
 
 
 @shape_rule("BatchNormalization")
@@ -28,8 +29,7 @@ def group_normalisation(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor, *,
     ctx.expect(x.rank >= 2, f"the input needs rank 2 or more, not {x.rank}")
     ctx.expect(num_groups > 0, "num_groups must be positive")
     # onnxruntime runs the operator's function body, whose Reshapes refuse empty axes and whose Mul broadcasts.
-    for axis, dim in enumerate(x.shape):
-        ctx.at_most(1, dim, "the axis must not be empty", axis=axis)
+    require_filled(ctx, x.shape)
     ctx.divides(num_groups, x.shape[1], "num_groups must divide the channels", axis=1)
     count, unit = (x.shape[1], "channel") if ctx.opset >= 21 else (num_groups, "group")
     for each in (scale, bias):
@@ -60,3 +60,8 @@ def layer_normalisation(
 @shape_rule("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalisation(ctx: Context, x: Tensor, scale: Tensor, *, axis: int = -1, stash_type: int = 1) -> list[Tensor]:
     return layer_normalisation(ctx, x, scale, axis=axis, stash_type=stash_type)[:2]
+
+
+@shape_rule("LRN")
+def local_response_normalisation(ctx: Context, x: Tensor) -> Shape:
+    return ctx.shape(x, 4)

@@ -1,4 +1,4 @@
-"""Pad."""
+"""Operators that pad and crop."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import INDEX_TYPES, Shape, Tensor
 from shapeinf.rules.folding import rearranged
+from shapeinf.rules.sources import requested_shape
 
 
 @shape_rule("Pad")
@@ -54,3 +55,13 @@ def _require_something_to_copy(
         if mode == "reflect":
             longest = ctx.maximum(*amounts)
             ctx.at_most(longest + 1, kept, "reflect padding must be shorter than the axis", axis=axis, when=filled)
+
+
+@shape_rule("CenterCropPad")
+def centre_crop_or_pad(ctx: Context, x: Tensor, shape: Tensor, *, axes: list[int] | None = None) -> Shape:
+    sizes = requested_shape(ctx, shape)
+    rank = x.rank if axes else len(ctx.shape(x, len(sizes)))
+    places = ctx.axes(axes or range(rank), rank)
+    ctx.expect(len(places) == len(sizes), f"it resizes {len(places)} axes, but has {len(sizes)} sizes")
+    resized = dict(zip(places, sizes, strict=True))
+    return Shape(resized.get(axis, dim) for axis, dim in enumerate(x.shape))

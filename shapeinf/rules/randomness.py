@@ -7,6 +7,7 @@ from onnx import TensorProto
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import Shape, Tensor
+from shapeinf.rules.operands import require_filled
 
 
 def _drawn(shape: Shape | None, dtype: int) -> Tensor:
@@ -30,8 +31,7 @@ def draw_like(ctx: Context, x: Tensor, *, dtype: int = 0) -> Tensor:
 @shape_rule("Multinomial")
 def multinomial(ctx: Context, x: Tensor, *, dtype: int, sample_size: int) -> Tensor:
     ctx.expect(sample_size > 0, "sample_size must be positive")
-    for axis, dim in enumerate(ctx.shape(x, 2)):
-        ctx.at_most(1, dim, "the axis must not be empty", axis=axis)
+    require_filled(ctx, ctx.shape(x, 2))
     return _drawn(Shape([x.shape[0], sample_size]), dtype)
 
 

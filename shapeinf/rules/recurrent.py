@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from shapeinf.dims.handle import Dim
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import Shape, Tensor
+from shapeinf.rules.indexing import require_lengths_within
+from shapeinf.rules.operands import require_shape
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-
-
-def require_shape(ctx: Context, tensor: Tensor | None, shape: Sequence[Dim], name: str, layout: str) -> None:
-    """Require an optional input to have this shape, which `layout` puts into words."""
-    if tensor is not None:
-        ctx.same_shape(ctx.shape(tensor, len(shape), name), shape, f"{name} must have the shape [{layout}]")
 
 
 @shape_rule(*_GATES)
@@ -49,11 +42,11 @@ def recurrent(
     for tensor in (initial_h, initial_c):
         words = "batch, directions, hidden" if layout else "directions, batch, hidden"
         require_shape(ctx, tensor, state, "the initial state", words)
-    if lengths is not None and lengths.numbers is not None and lengths.numbers.size:
-        ctx.at_most(int(lengths.numbers.max()), steps, "sequence_lens must not exceed the sequence")
+    if lengths is not None:
+        require_lengths_within(ctx, lengths, steps)
     # onnxruntime aborts the whole process on these.
-    if kind != "RNN":
-        ctx.at_most(1, batch, "the batch must not be empty", axis=1 - layout, when=lengths is None)
+    if kind == "GRU" or (kind == "LSTM" and lengths is None):
+        ctx.at_most(1, batch, "the batch must not be empty", axis=1 - layout)
     if kind == "GRU":
         ctx.at_most(1, steps, "the sequence must not be empty", axis=layout, when=lengths is None)
     return [Shape([batch, steps, directions, hidden] if layout else [steps, directions, batch, hidden]), state, state]

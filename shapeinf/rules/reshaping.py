@@ -95,6 +95,9 @@ def flatten(ctx: Context, x: Tensor, *, axis: int) -> Tensor:
 
 @shape_rule("Squeeze")
 def squeeze(ctx: Context, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    if axes is not None and axes.numbers is None and (count := axes.shape.element_count.constant):
+        ctx.expect(count <= x.rank, f"{count} axes are too many for rank {x.rank}")
+        return Tensor(Shape(ctx.undecided_dim(axes) for _ in range(x.rank - count)))
     removed = {ctx.axis(axis, x.rank) for axis in ctx.ints(axes)} if axes is not None else set()
     for axis in sorted(removed):
         ctx.equal(x.shape[axis], 1, "only an axis of length 1 can be removed", axis=axis)
@@ -108,6 +111,8 @@ def squeeze(ctx: Context, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 @shape_rule("Unsqueeze")
 def unsqueeze(ctx: Context, x: Tensor, axes: Tensor) -> Tensor:
+    if axes.numbers is None:
+        return Tensor(Shape(ctx.undecided_dim(axes) for _ in range(x.rank + len(ctx.dims(axes)))))
     dims: list[Dim] = list(x.shape)
     added = ctx.ints(axes)
     for axis in sorted(ctx.axes(added, x.rank + len(added))):

@@ -8,7 +8,7 @@ from onnx import TensorProto
 from shapeinf.dims.handle import DimensionHandle, handle_of
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
-from shapeinf.engine.values import INDEX_TYPES, Array, Shape, Tensor
+from shapeinf.engine.values import INDEX_TYPES, Array, Shape, Span, Tensor
 from shapeinf.rules.folding import from_numbers, rearranged, small_numbers
 
 
@@ -65,7 +65,10 @@ def nonzero(ctx: Context, x: Tensor) -> Tensor:
     if x.known_shape is None:
         return Tensor(Shape([ctx.unknown_dim(), ctx.undecided_dim(x)]))
     shape = Shape([max(x.rank, 1), _count_of_true(ctx, x, x.shape.element_count)])
-    return from_numbers(shape, TensorProto.INT64, lambda array: np.array(np.nonzero(np.atleast_1d(array))), x)
+    result = from_numbers(shape, TensorProto.INT64, lambda array: np.array(np.nonzero(np.atleast_1d(array))), x)
+    if x.rank == 1 and ctx.same(shape[1], x.shape[0]):
+        result.spans = (Span(handle_of(0), shape[1] - 1),)
+    return result
 
 
 @shape_rule("Compress")
@@ -84,6 +87,8 @@ def unique(ctx: Context, x: Tensor, *, axis: int | None = None) -> list[Shape]:
     source = Shape([x.shape.element_count]) if axis is None else x.shape
     place = ctx.axis(axis or 0, len(source))
     length = source[place]
+    for other, dim in enumerate(source):
+        ctx.at_most(1, dim, "empty slices cannot be compared", axis=other, when=other != place and length >= 1)
     if (numbers := small_numbers(x)) is not None and numbers.size and not np.isnan(numbers).any():
         count = handle_of(np.unique(numbers, axis=axis).shape[place])
     else:

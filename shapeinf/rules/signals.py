@@ -54,17 +54,23 @@ def transform(
     ctx.expect(x.rank >= 2, f"the input needs rank 2 or more, not {x.rank}")
     _require_components(ctx, x.shape[-1])
     to_real = inverse and onesided
-    if onesided:
-        ctx.equal(x.shape[-1], 2 if inverse else 1, "a one-sided transform goes from real to complex, or back")
+    if to_real:
+        ctx.equal(x.shape[-1], 2, "a one-sided inverse transform needs complex values")
     shape = x.shape.replace(-1, 1 if to_real else 2)
     if axis is not None and axis.numbers is None:
         keeps_lengths = dft_length is None and not onesided
         return shape if keeps_lengths else Shape([*(ctx.undecided_dim(axis) for _ in shape[1:]), shape[-1]])
     place = ctx.axis(ctx.ints(axis)[0] if axis is not None else -2 if ctx.opset >= 20 else 1, x.rank)
     ctx.expect(place < x.rank - 1, "the last axis cannot be transformed")
-    length = ctx.scalar(dft_length) if dft_length is not None else (shape[place] - 1) * 2 if to_real else shape[place]
-    ctx.at_most(1, length, "the transform must not be empty", axis=place)
-    return shape.replace(place, length // 2 + 1 if onesided and not inverse else length)
+    if dft_length is None:
+        length = (shape[place] - 1) * 2 if to_real else shape[place]
+    else:
+        length = ctx.scalar(dft_length)
+        ctx.at_most(1, length, "the length of the transform must be positive")
+    shape = shape.replace(place, length // 2 + 1 if onesided and not inverse else length)
+    needs_signal = bool(to_real and dft_length is None) or ctx.has_elements(shape)
+    ctx.at_most(1, x.shape[place], "the signal must not be empty", axis=place, when=needs_signal)
+    return shape
 
 
 @shape_rule("BlackmanWindow", "HammingWindow", "HannWindow")

@@ -75,7 +75,7 @@ def constant_of_shape(ctx: Context, sizes: Tensor, *, value: TensorProto | None 
 
 @shape_rule("Range")
 def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
-    if start.dtype in FLOAT_BITS:
+    if start.dtype in (*FLOAT_BITS, TensorProto.FLOAT16, TensorProto.BFLOAT16):
         return _float_range(ctx, start, limit, delta)
     if start.dtype not in (*INDEX_TYPES, TensorProto.INT16):
         return Tensor(Shape([ctx.undecided_dim(start, limit, delta)]))
@@ -101,3 +101,8 @@ def _float_range(ctx: Context, *inputs: Tensor) -> Tensor:
     # onnxruntime works out the count in float64, whatever the type.
     steps = reals.compute("/", 64, reals.compute("-", 64, limit, start), delta)
     return Tensor(Shape([ctx.maximum(DimensionHandle(reals.to_integer("ceil", steps)), 0)]))
+
+
+@shape_rule("EyeLike")
+def eye_like(ctx: Context, x: Tensor, *, dtype: int = 0) -> Tensor:
+    return Tensor(ctx.shape(x, 2), dtype or x.dtype)

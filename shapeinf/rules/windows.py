@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from onnx import AttributeProto, TensorProto
 
-from shapeinf.dims.handle import Dim, DimensionHandle, handle_of
+from shapeinf.dims.handle import Dim, DimensionHandle, handle_of, product
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import attribute_value, shape_rule
 from shapeinf.engine.values import Shape, Tensor
+from shapeinf.rules.operands import require_filled, require_shape
+from shapeinf.rules.sources import requested_shape
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,11 @@ def transposed_convolution(
     ctx.expect(len(extras) == len(kernel), f"output_padding must have {len(kernel)} entries")
     dims: list[Dim] = [batch, _with_bias(ctx, depth * group, bias)]
     for place, (length, window, extra) in enumerate(zip(lengths, windows(ctx, kernel), extras, strict=True)):
+        ctx.expect(0 <= extra < window.stride, "output_padding must be less than the stride")
+        ctx.at_most(1, length, "the axis must not be empty", axis=window.axis, when=bool(extra or output_shape))
         full = (length - 1) * window.stride + window.extent + extra
         if output_shape:
             size = handle_of(output_shape[place - len(kernel)])
-            ctx.at_most(1, length, "the axis must not be empty", axis=window.axis)
             reach = length * window.stride + window.extent - 1
             ctx.at_most(size, reach, "the input must be long enough for output_shape", axis=window.axis)
         elif window.pads_to_fit:
@@ -117,6 +120,70 @@ def transposed_convolution(
         ctx.at_most(1, size, "the padding must leave some output", axis=window.axis)
         dims.append(size)
     return Shape(dims)
+
+
+@shape_rule("DeformConv")
+def deformable_convolution(
+    ctx: Context,
+    x: Tensor,
+    weights: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+) -> Shape:
+    (batch, channels, *lengths), (filters, depth, *kernel) = _operands(ctx, x, weights)
+    ctx.expect(min(group, offset_group) > 0, "group and offset_group must be positive")
+    ctx.equal(channels, depth * group, "the input's channels must match the weights", axis=1)
+    ctx.divides(group, filters, "group must divide the number of filters")
+    ctx.divides(offset_group, channels, "offset_group must divide the channels", axis=1)
+    dims = []
+    for length, window in zip(lengths, windows(ctx, kernel), strict=True):
+        dims.append(_pooled_length(ctx, length, window, 0))
+        ctx.at_most(0, dims[-1], "the axis must be long enough for the kernel", axis=window.axis)
+    taps = product(kernel) * offset_group
+    require_shape(ctx, offsets, [batch, taps * len(kernel), *dims], "the offsets", "batch, taps * axes, output lengths")
+    require_shape(ctx, mask, [batch, taps, *dims], "the mask", "batch, taps, output lengths")
+    return Shape([batch, _with_bias(ctx, filters, bias), *dims])
+
+
+@shape_rule("CausalConvWithState")
+def causal_convolution(
+    ctx: Context,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    past_state: Tensor | None = None,
+    *,
+    dilation: int = 1,
+) -> tuple[Shape, Shape]:
+    (batch, channels, _), kernel = ctx.shape(x, 3), ctx.shape(weights, 3, "the weights")[2]
+    ctx.expect(dilation > 0, "dilation must be positive")
+    ctx.at_most(1, kernel, "the kernel must not be empty")
+    require_shape(ctx, weights, [channels, 1, kernel], "the weights", "channels, 1, kernel")
+    state = Shape([batch, _with_bias(ctx, channels, bias), (kernel - 1) * dilation])
+    require_shape(ctx, past_state, state, "past_state", "batch, channels, (kernel - 1) * dilation")
+    return x.shape, state
+
+
+@shape_rule("Col2Im")
+def columns_to_image(ctx: Context, x: Tensor, image_shape: Tensor, block_shape: Tensor) -> Shape:
+    batch, rows, columns = ctx.shape(x, 3)
+    lengths, block = ctx.dims(image_shape), ctx.dims(block_shape)
+    ctx.expect(len(lengths) == len(block), "image_shape and block_shape must have one length")
+    require_filled(ctx, lengths, "the image")
+    require_filled(ctx, block, "a block")
+    counts = []
+    for length, window in zip(lengths, windows(ctx, block), strict=True):
+        needed = window.extent - window.before - window.after
+        ctx.at_most(needed, length, "the image must be large enough for a block", axis=window.axis)
+        counts.append((length - needed) // window.stride + 1)
+    ctx.at_most(1, rows, "the columns must not be empty", axis=1)
+    ctx.divides(product(block), rows, "each column must hold whole blocks", axis=1)
+    ctx.equal(columns, product(counts), "the input needs one column for each position of the block", axis=2)
+    return Shape([batch, rows // product(block), *lengths])
 
 
 @shape_rule("AveragePool", "LpPool")
@@ -171,6 +238,25 @@ def _pooled_shape(ctx: Context, shape: Shape) -> Shape:
 def max_pool(ctx: Context, x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0) -> tuple[Shape, Tensor]:
     shape = pool(ctx, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
     return shape, Tensor(shape, TensorProto.INT64)
+
+
+@shape_rule("MaxUnpool")
+def max_unpool(
+    ctx: Context, x: Tensor, indices: Tensor, output_shape: Tensor | None = None, *, kernel_shape: list[int]
+) -> Shape:
+    batch, channels, *lengths = ctx.shape(x, len(kernel_shape) + 2)
+    ctx.same_shape(ctx.shape(indices, x.rank, "the indices"), x.shape, "the indices must be shaped like the input")
+    dims = [batch, channels]
+    for length, window in zip(lengths, windows(ctx, kernel_shape), strict=True):
+        dims.append((length - 1) * window.stride + window.kernel - window.before - window.after)
+        ctx.at_most(1, dims[-1], "the padding must leave some output", axis=window.axis)
+    if output_shape is None:
+        return Shape(dims)
+    shape = requested_shape(ctx, output_shape)
+    ctx.expect(len(shape) == x.rank, f"output_shape must have {x.rank} entries, not {len(shape)}")
+    leading = ctx.same_shape(dims[:2], shape[:2], "output_shape must keep the batch and the channels")
+    ctx.at_most(product(dims), shape.element_count, "output_shape must have room for the unpooled input")
+    return Shape([*leading, *shape[2:]])
 
 
 @shape_rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")

@@ -6,6 +6,7 @@ import random
 import numpy as np
 
 import shapeinf
+from shapeinf.dims.bounds import bounds
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Source, sources_of
 from shapeinf.engine.state import GapKind
@@ -55,8 +56,18 @@ def _compare(proto, inference, bound, outputs, resolved, where):
             size = substitute(dim.size, bound)
             if resolved or sources_of(size) <= {Source.INPUT}:
                 assert size == length, f"{where}; {declared.name} is {shape}, but ran as {actual.shape}"
+            else:
+                low, high = bounds(size)
+                assert low <= length <= high, f"{where}; {declared.name} ran as {actual.shape}, outside {low}..{high}"
         assert inference.scope.values[declared.name].dtype == _onnx_type(actual), where
 
 
 def _onnx_type(array):
     return shapeinf.Tensor.of(array).dtype
+
+
+def refusals(proto, **pins):
+    """Why the engine says that a model cannot run. For what onnxruntime has no kernel for, or crashes on."""
+    trail = shapeinf.infer(proto, dims=pins).trail
+    assert not trail.gaps
+    return [each.reason for each in trail.requirements if each.condition is False]

@@ -6,15 +6,15 @@ from tests.support.differential import agrees_with_onnxruntime
 from tests.support.graphs import model
 
 CONSTANTS = """int64[1] two = {2}, int64[1] five = {5}, int64[1] twenty = {20}, int64[1] first = {0},
-               float[1] point7 = {0.7}, float[1] half = {0.5}, float[1] seven = {7}, int64[1,1] at = {1}"""
+               float[1] point7 = {0.7}, float[1] half = {0.5}, float[1] seven = {7}, int64[1,1] at = {1},
+               int64[1] one = {1}"""
 
 
 def sized_by(body):
     """A model whose output's length is `n + 20`, where `body` computes n from the lengths a and b."""
     start = "a = Shape(p) b = Shape(q) signed = Sub(a, five) x = Cast <to=1> (a) z = Cast <to=1> (b) "
-    return model(
-        "float[A] p, float[B] q", f"{start} {body} m = Add(n, twenty) y = ConstantOfShape(m)", constants=CONSTANTS
-    )
+    end = "m = Add(n, twenty) y = ConstantOfShape(m)"
+    return model("float[A] p, float[B] q", f"{start} {body} {end}", 20, constants=CONSTANTS)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,20 @@ def sized_by(body):
         "both = Concat <axis=0> (a, b) n = ReduceMax(both)",
         "both = Concat <axis=0> (a, b) new = ScatterND(both, at, two) n = ReduceSum(new)",
         "both = Concat <axis=0> (a, b) rest, n = Split <num_outputs=2> (both)",
+        "both = Concat <axis=0> (a, b, two) sums = CumSum(both, first) n = ReduceProd(sums)",
+        "both = Concat <axis=0> (a, b, two) sums = CumSum <exclusive=1, reverse=1> (both, first) n = ReduceSum(sums)",
+        "both = Concat <axis=0> (a, b) c = Less(both, five) d = ReduceMax(c) n = Cast <to=7> (d)",
+        "both = Concat <axis=0> (a, b) c = Less(both, five) d = ReduceMin(c) n = Cast <to=7> (d)",
+        "none = Shape <start=1> (p) n = ReduceProd(none)",
+        "table = Concat <axis=0> (two, b, five, twenty) n = Gather(table, signed)",
+        "both = Concat <axis=0> (a, b) c = Less(both, five) kept = NonZero(c) n = Shape <start=1> (kept)",
+        "both = Concat <axis=0> (a, two, b) mask = Constant <value=bool[3] {1,0,1}> () kept = Compress(both, mask)"
+        " n = ReduceProd(kept)",
+        "known = Concat <axis=0> (five, first, five) i = NonZero(known) j = ReduceSum(i) n = Reshape(j, one)",
+        "known = Concat <axis=0> (five, two, five) n = ArgMax <select_last_index=1> (known)",
+        "known = Concat <axis=0> (five, two, twenty) top, i = TopK(known, one) n = Add(top, i)",
+        "i = BitwiseOr(five, two) j = BitwiseXor(i, twenty) k = BitwiseNot(two) n = BitwiseAnd(j, k)",
+        'i = Cast <to=13> (two) j = BitShift <direction="LEFT"> (i, i) n = Cast <to=7> (j)',
         "narrow = Cast <to=6> (a) n = CastLike(narrow, two)",
     ],
 )
@@ -63,6 +77,10 @@ def test_integers(body):
         "g = Reciprocal(z) f = Mul(x, g)",
         "g = Mul(x, point7) f = Min(g, z)",
         "g = Mul(x, point7) c = Less(g, z) f = Cast <to=1> (c)",
+        "g = Sub(x, seven) h = Abs(g) f = Mul(h, point7)",
+        "g = Concat <axis=0> (x, z, seven) f = ReduceMax(g)",
+        "g = Concat <axis=0> (x, z, seven) h = ReduceProd(g) f = Sqrt(h)",
+        "g = Log(seven) h = Exp(half) i = Mul(g, h) f = Mul(x, i)",
         "d = Cast <to=11> (a) s = Cast <to=11> (point7) f = Mul(d, s)",
     ],
 )
@@ -91,3 +109,8 @@ def test_float_range(step):
 )
 def test_broadcasting(body):
     agrees_with_onnxruntime(model("float[A,1,B] p, float[C,D] q", body), range(4))
+
+
+@pytest.mark.parametrize("body", ["y = BitwiseAnd(p, q)", 'y = BitShift <direction="RIGHT"> (p, q)'])
+def test_bitwise_broadcasting(body):
+    agrees_with_onnxruntime(model("uint8[A,B] p, uint8[C] q", body), range(3))

@@ -44,3 +44,21 @@ def test_gather_nd_by_columns_of_ranges():
 )
 def test_indices_from_data(signature, body):
     agrees_with_onnxruntime(model(signature, body), range(1, 4))
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("depth", ["d = Size(p)", "n = Size(p) d = Cast <to=1> (n)"])
+def test_one_hot(axis, depth):
+    proto = model("int64[A] i, float[D] p, float[V] v", f"{depth} y = OneHot <axis={axis}> (i, d, v)")
+    agrees_with_onnxruntime(proto, range(4))
+
+
+def test_reverse_sequence():
+    proto = model("float[T,N] x, float[L] p", "lengths = Shape(p) y = ReverseSequence(x, lengths)")
+    agrees_with_onnxruntime(proto, range(4))
+
+
+def test_a_position_table_caps_a_range_written_with_nonzero():
+    body = """n = Shape(p) ones = ConstantOfShape <value=int64[1] {1}> (n) i = NonZero(ones) j = Transpose(i)
+              y = Gather(table, j)"""
+    agrees_with_onnxruntime(model("float[S] p, float[200,2] table", body), [0, 1, 200, 201])

@@ -60,3 +60,9 @@ def test_pad_on_listed_axes_and_by_attribute():
     constants = "int64[2] pads = {1, 2}, int64[1] axes = {-1}"
     agrees_with_onnxruntime(model("float[A,B] x", "y = Pad(x, pads, , axes)", constants=constants))
     agrees_with_onnxruntime(model("float[A,B] x", "y = Pad <pads=[1,0,2,3]> (x)", 10))
+
+
+def test_centre_crop_or_pad():
+    agrees_with_onnxruntime(
+        model("float[A,B] x, float[L] p", "n = Shape(p) y = CenterCropPad <axes=[-1]> (x, n)"), range(4)
+    )
