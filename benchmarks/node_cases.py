@@ -1,6 +1,6 @@
 """Runs the shape engine on onnx's own node cases, and prints the share of output dims that it resolves.
 
-python benchmarks/node_cases.py [--verbose]
+python -m benchmarks.node_cases [--verbose]
 """
 
 from __future__ import annotations

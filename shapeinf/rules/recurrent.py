@@ -45,7 +45,7 @@ def recurrent(
     if lengths is not None:
         require_lengths_within(ctx, lengths, steps)
     # onnxruntime aborts the whole process on these.
-    if kind == "GRU" or (kind == "LSTM" and lengths is None):
+    if kind != "RNN":
         ctx.at_most(1, batch, "the batch must not be empty", axis=1 - layout)
     if kind == "GRU":
         ctx.at_most(1, steps, "the sequence must not be empty", axis=layout, when=lengths is None)

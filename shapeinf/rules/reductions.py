@@ -33,6 +33,10 @@ def reduction(
     reduced = sorted({ctx.axis(axis, x.rank) for axis in listed or ([] if noop_with_empty_axes else range(x.rank))})
     shape = Shape(1 if axis in reduced else dim for axis, dim in enumerate(x.shape) if keepdims or axis not in reduced)
     name = ctx.node.proto.op_type
+    if x.dtype == TensorProto.BOOL:
+        has_output = ctx.has_elements(shape)
+        for axis in reduced:
+            ctx.at_most(1, x.shape[axis], "an empty axis of bools cannot be reduced", axis=axis, when=has_output)
     combine = _combiner(ctx, name, x.dtype)
     elements = ctx.elements(x) if combine else None
     if combine is None or elements is None or not (elements.size or name in _HAS_IDENTITY):

@@ -28,7 +28,7 @@ def arg_extreme(ctx: Context, x: Tensor, *, axis: int, keepdims: int, select_las
 
 
 @shape_rule("TopK")
-def top_k(ctx: Context, x: Tensor, k: Tensor, *, axis: int, largest: int = 1) -> tuple[Tensor, Tensor]:
+def top_k(ctx: Context, x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Tensor, Tensor]:
     axis = ctx.axis(axis, x.rank)
     if ctx.opset >= 10:
         ctx.shape(k, 1, "k")
@@ -36,6 +36,8 @@ def top_k(ctx: Context, x: Tensor, k: Tensor, *, axis: int, largest: int = 1) ->
     ctx.at_most(0, count, "k must not be negative")
     ctx.at_most(count, x.shape[axis], "k cannot exceed the length of the axis", axis=axis)
     shape = x.shape.replace(axis, count)
+    if not sorted:
+        return Tensor(shape), Tensor(shape)
 
     def order(array: Array) -> Array:
         keys = -array.astype(np.float64) if largest else array
@@ -91,8 +93,10 @@ def unique(ctx: Context, x: Tensor, *, axis: int | None = None) -> list[Shape]:
         ctx.at_most(1, dim, "empty slices cannot be compared", axis=other, when=other != place and length >= 1)
     if (numbers := small_numbers(x)) is not None and numbers.size and not np.isnan(numbers).any():
         count = handle_of(np.unique(numbers, axis=axis).shape[place])
-    else:
+    elif x.from_data:
         count = ctx.data_dim(at_least=int(ctx.has_elements(source) is True), at_most=length)
+    else:
+        count = ctx.unknown_dim()
     return [source.replace(place, count), Shape([count]), Shape([length]), Shape([count])]
 
 

@@ -1,7 +1,8 @@
 import pytest
 
+import shapeinf
 from tests.support.differential import agrees_with_onnxruntime
-from tests.support.graphs import model
+from tests.support.graphs import model, run
 
 KERNEL = "kernel_params=[1.0,1.0,1.0]"
 TREE = """nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2], nodes_featureids=[1,7,0], nodes_values=[0.5,0.0,0.0],
@@ -73,6 +74,22 @@ def test_feature_extraction(shape):
 def test_joined_features():
     proto = classical("float[N,F] x, float[M,2] z", "FeatureVectorizer <inputdimensions=[2,3]> (x, z)")
     agrees_with_onnxruntime(proto, range(1, 4))
+
+
+def test_tree_ensemble():
+    node = """TreeEnsemble <n_targets=2, tree_roots=[0], nodes_featureids=[2], nodes_modes=uint8[1] {0},
+        nodes_splits=float[1] {0.5}, nodes_truenodeids=[0], nodes_trueleafs=[1], nodes_falsenodeids=[1],
+        nodes_falseleafs=[1], leaf_targetids=[0,1], leaf_weights=float[2] {1, 2}> (x)"""
+    agrees_with_onnxruntime(classical("float[N,F] x", node, version=5), range(5))
+
+
+@pytest.mark.parametrize(
+    "node", ["DictVectorizer <int64_vocabulary=[1,2,3]> (x)", 'CastMap <map_form="SPARSE", max_map=3> (x)']
+)
+def test_maps_become_one_row(node):
+    proto = model("map(int64, float) x => float[] y", f"y = ai.onnx.ml.{node}", ai_onnx_ml=3)
+    (row,) = run(proto, x={1: 0.5})
+    assert shapeinf.infer(proto).shapes["y"].static == row.shape
 
 
 def test_category_mapper():

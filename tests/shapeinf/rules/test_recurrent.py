@@ -23,7 +23,7 @@ def test_features_and_initial_state(operator):
 @pytest.mark.parametrize("operator", GATES)
 def test_bias_and_sequence_lengths(operator):
     proto = layer(operator, "float[S,N,3] x, float[1,B] b, int32[M] lengths", ", b, lengths")
-    agrees_with_onnxruntime(proto, [1, 2], B=[4, 12, 16], N=[1, 2] if operator == "GRU" else [0, 2], M=[0, 2])
+    agrees_with_onnxruntime(proto, [1, 2], B=[4, 12, 16], M=[0, 1, 2])
 
 
 def test_sizes_that_abort_onnxruntime_are_refused():

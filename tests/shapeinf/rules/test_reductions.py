@@ -16,3 +16,9 @@ def test_reductions(operator, settings):
 def test_running_totals(operator, dtype):
     proto = model(f"{dtype}[A,B] x", f"y = {operator}(x, axis)", 26, constants="int64 axis = {-1}")
     agrees_with_onnxruntime(proto, range(3))
+
+
+@pytest.mark.parametrize("operator", ["ReduceMax", "ReduceMin"])
+def test_reductions_of_bools(operator):
+    proto = model("bool[A,B] x", f"y = {operator}(x, axes)", 20, constants="int64[1] axes = {1}")
+    agrees_with_onnxruntime(proto, range(3))

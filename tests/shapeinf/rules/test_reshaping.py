@@ -1,5 +1,6 @@
 import pytest
 
+import shapeinf
 from tests.support.differential import agrees_with_onnxruntime
 from tests.support.graphs import model
 
@@ -40,3 +41,10 @@ def test_changes_of_axes(body):
 
 def test_squeeze_with_no_axes_has_no_rank_until_sizes_are_known():
     agrees_with_onnxruntime(model("float[A,1,B] x", "y = Squeeze(x)"), range(3), resolved=False)
+
+
+@pytest.mark.parametrize("operator", ["Squeeze", "Unsqueeze"])
+def test_axes_from_data_still_give_the_rank(operator):
+    proto = model("float[A,1,B] x, int64[1] axes", f"y = {operator}(x, axes)")
+    agrees_with_onnxruntime(proto, range(3), resolved=False)
+    assert shapeinf.infer(proto).shapes["y"] is not None
