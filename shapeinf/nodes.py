@@ -28,6 +28,11 @@ class Node:
         return f"{self.parent.path} > {self.body} > {self.name}" if self.parent else self.name
 
     @property
+    def address(self) -> tuple[int | str, ...]:
+        """Identifies the node within its model, which a name need not."""
+        return (*self.parent.address, self.body, self.index) if self.parent else (self.index,)
+
+    @property
     def operator(self) -> str:
         domain = canonical_domain(self.proto.domain)
         return f"{domain}::{self.proto.op_type}" if domain else self.proto.op_type

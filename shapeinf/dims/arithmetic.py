@@ -69,6 +69,19 @@ def divides(divisor: Size, dividend: Size) -> Truth:
     return equal(remainder(top, bottom), 0)
 
 
+def tidied(size: Size) -> Size:
+    """A sum in fewer terms, where `x - x // 2 == (x + 1) // 2` allows. Padding to an even length needs this."""
+    if isinstance(size, Expr) and len(size.terms) > 1:
+        for factors, times in size.terms:
+            match factors:
+                case (Quotient(dividend, int(divisor)) as quotient,) if divisor % 2 == 0:
+                    other_half = floor_divide(dividend, divisor // 2) - floor_divide(dividend + divisor // 2, divisor)
+                    shorter = size + (other_half - quotient.expr) * times
+                    if isinstance(shorter, int) or len(shorter.terms) < len(size.terms):
+                        return tidied(shorter)
+    return size
+
+
 def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     """The polynomial q with `q * divisor == dividend`, if there is one."""
     if divisor == 0:

@@ -177,6 +177,21 @@ def multiply(sizes: Iterable[Size]) -> Size:
     return result
 
 
+def subformulas(value: object) -> list[Formula]:
+    """A formula's distinct parts, each after its own parts, and last the formula itself."""
+    found: dict[Formula, None] = {}
+
+    def visit(formula: Formula) -> None:
+        if formula not in found:
+            for operand in formula.operands:
+                visit(operand)
+            found[formula] = None
+
+    if isinstance(value, Formula):
+        visit(value)
+    return list(found)
+
+
 def symbols_of(value: object) -> frozenset[Symbol]:
     return value.symbols if isinstance(value, Formula) else frozenset()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from shapeinf.dims import logic
-from shapeinf.dims.arithmetic import floor_divide, remainder
+from shapeinf.dims.arithmetic import floor_divide, remainder, tidied
 from shapeinf.dims.expr import Size, Source, multiply, sources_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.printing import show
@@ -59,7 +59,7 @@ class DimensionHandle:
         return show(self.size) if self.is_known else "?"
 
     def __add__(self, other: Dim) -> DimensionHandle:
-        return derived(self.size + size_of(other), self, other)
+        return derived(tidied(self.size + size_of(other)), self, other)
 
     def __mul__(self, other: Dim) -> DimensionHandle:
         return derived(self.size * size_of(other), self, other)
@@ -68,7 +68,7 @@ class DimensionHandle:
     __rmul__ = __mul__
 
     def __sub__(self, other: Dim) -> DimensionHandle:
-        return derived(self.size - size_of(other), self, other)
+        return derived(tidied(self.size - size_of(other)), self, other)
 
     def __rsub__(self, other: int) -> DimensionHandle:
         return derived(other - self.size, self)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapeinf.dims.arithmetic import exact_quotient
+from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Expr, Formula, Size, Source, Symbol, all_terms, sort_key
 from shapeinf.dims.forms import Choice, Comparison, Extremum, Junction, Quotient, Real, Remainder, Rounded
 
@@ -141,7 +142,7 @@ class Printer:
     def _comparison(self, comparison: Comparison) -> _Text:
         expr, operator = comparison.expr, str(comparison.operator)
         if operator == ">=" and (edge := _only_value(comparison)) is not None:
-            return _Text(f"{self(expr.terms[0][0][0])} == {edge}", _COMPARISON)
+            return _Text(f"{self._part(expr.terms[0][0][0]).within(_SUM)} == {edge}", _COMPARISON)
         terms = self._terms(expr)
         if all(times < 0 for factors, times in terms if factors):
             terms, operator = [(factors, -times) for factors, times in terms], operator.replace(">", "<")
@@ -173,7 +174,7 @@ class Printer:
 def _only_value(comparison: Comparison) -> int | None:
     """`x <= 1` reads better as `x == 1` when x starts at 1."""
     match comparison.expr.lone_atom:
-        case Symbol(low=low), -1 if low == comparison.expr.constant:
+        case atom, -1 if bounds(atom).low == comparison.expr.constant:
             return comparison.expr.constant
     return None
 

@@ -13,7 +13,7 @@ from shapeinf.dims import arithmetic
 from shapeinf.dims.expr import Size, Source, sources_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.handle import Dim, DimensionHandle, Origin, derived, handle_of, size_of
-from shapeinf.dims.logic import all_of, implies
+from shapeinf.dims.logic import all_of, implies, negate
 from shapeinf.engine.state import Gap, Scope, Trail, Workspace
 from shapeinf.engine.values import INDEX_TYPES, Array, Shape, Tensor, UnknownInput, Value, object_array
 from shapeinf.limits import MAX_FOLDED_ELEMENTS, MAX_RANK
@@ -98,6 +98,8 @@ class Context:
     def record(self, requirement: Requirement, claim: Truth) -> None:
         trail = self.trail
         requirement.guard, requirement.claim = trail.guard, trail.facts.simplified(claim)
+        if requirement.claim is False and trail.failure and _follows_from_failure(requirement):
+            raise UnknownInput
         trail.requirements.append(requirement)
         if requirement.claim is False:
             trail.failure = trail.failure or requirement
@@ -235,6 +237,16 @@ class Context:
         """Walk one of the node's subgraphs. What it needs is recorded on `trail`."""
         return self._run_graph(self, name, graph, inputs, trail)
 
+    def absorb(self, trail: Trail, taken: Truth) -> None:
+        """Take over what a subgraph needs. If it cannot run at all, `taken` must be false."""
+        self.trail.requirements += trail.requirements
+        self.trail.gaps += trail.gaps
+        if trail.failure and self.decide(taken):
+            self.trail.failure = self.trail.failure or trail.failure
+            raise CannotRun
+        if trail.failure and sources_of(taken) <= _FOLLOWS_INPUTS:
+            self.trail.facts.assume(negate(taken))
+
     def _pair(
         self,
         first: DimensionHandle,
@@ -287,6 +299,13 @@ class Context:
 
 def _named(tensor: Tensor) -> str:
     return f"'{tensor.origin.tensor}'" if tensor.origin else "an input"
+
+
+def _follows_from_failure(requirement: Requirement) -> bool:
+    """A failed node's outputs are unknown. What they cannot meet is the same fault again."""
+    return isinstance(requirement, DimensionHandlePair) and not (
+        requirement.first.is_known and requirement.second.is_known
+    )
 
 
 def _may_assume(formula: Size | Truth) -> bool:

@@ -49,6 +49,9 @@ class DimNames:
         """The identifier for each name that the file uses."""
         shapes = {each.name: each.type.tensor_type.shape for each in inputs if each.type.tensor_type.HasField("shape")}
         names = [dim.dim_param for shape in shapes.values() for dim in shape.dim if not is_placeholder(dim.dim_param)]
+        self.has_placeholders = any(
+            dim.dim_param and is_placeholder(dim.dim_param) for shape in shapes.values() for dim in shape.dim
+        )
         self._taken = set(FUNCTION_NAMES)
         for name in sorted(dict.fromkeys(names), key=lambda name: not name.isidentifier()):
             self.identifiers[name] = self.new(name)

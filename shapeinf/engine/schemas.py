@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import cast
 
 from onnx import AttributeProto, TensorProto, defs
 
@@ -64,7 +65,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
         output_types=tuple(map(_type_variable, schema.outputs)),
         fixed_types={**_DTYPES, **only},
         input_counts=range(schema.min_input, schema.max_input + 1),
-        attribute_types={name: attribute.type.value for name, attribute in schema.attributes.items()},
+        attribute_types={name: int(cast(int, each.type)) for name, each in schema.attributes.items()},
         defaults={name: each.default_value for name, each in schema.attributes.items() if each.default_value.type},
     )
 

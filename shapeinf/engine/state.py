@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onnx import AttributeProto
+from onnx import AttributeProto, ValueInfoProto
 
 from shapeinf.dims.expr import Source, Symbol
 from shapeinf.dims.facts import Facts
@@ -63,7 +63,8 @@ class Scope:
     parent: Scope | None = None
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
     """The attributes that the enclosing function was called with."""
-    declared_types: Mapping[str, int] = field(default_factory=dict)
+    declared: Mapping[str, ValueInfoProto] = field(default_factory=dict)
+    """What the file claims. A runtime enforces the element types, so those may be used; dims may not."""
     values: dict[str, Value] = field(default_factory=dict)
     omitted: frozenset[str] = frozenset()
     """The function's optional inputs that this call leaves out."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from shapeinf.dims.handle import DimensionHandle, Origin
 from shapeinf.engine.constants import stored_tensor
@@ -37,9 +37,7 @@ class Walker:
         for name, proto in initializers(graph).items():
             if name not in scope.values:
                 scope.values[name] = stamped(stored_tensor(proto, self._workspace.folder), None, name)
-        scope.declared_types = {
-            each.name: each.type.tensor_type.elem_type for each in (*graph.value_info, *graph.output)
-        }
+        scope.declared = {each.name: each for each in (*graph.value_info, *graph.output)}
         return self._nodes(graph.node, [each.name for each in graph.output], scope, trail, owner, body)
 
     def _nodes(
@@ -87,6 +85,8 @@ class Walker:
             raise
         except Exception as error:  # A node too odd for its rule must not cost the rest of the report.
             trail.gaps.append(Gap(node, f"its rule failed ({type(error).__name__}: {error})", GapKind.RULE_FAILED))
+        if ctx.attributes:
+            self._walk_skipped_subgraphs(ctx)
         from_data = any(not isinstance(value, Tensor) or value.from_data for value in inputs if value is not None)
         for position, name in enumerate(proto.output):
             if not name:
@@ -97,7 +97,8 @@ class Walker:
             value = Tensor(output) if isinstance(output, Shape) else output
             if isinstance(value, Tensor) and value.origin is None:
                 value.dtype = value.dtype or (schema.output_dtype(position, types) if schema else 0)
-                value.dtype = value.dtype or scope.declared_types.get(name, TensorProto.UNDEFINED)
+                if not value.dtype and name in scope.declared:
+                    value.dtype = scope.declared[name].type.tensor_type.elem_type
                 value.from_data = from_data if value.from_data is None else value.from_data
                 stamped(_within_limits(ctx, value), node, name)
             scope.values[name] = value
@@ -111,9 +112,13 @@ class Walker:
         if rule:
             return rule(ctx, schema.defaults if schema else {})
         ctx.trail.gaps.append(Gap(ctx.node, f"there is no shape rule for {ctx.node.operator}", GapKind.NO_RULE))
-        for name, graph in subgraphs(proto):
-            self._subgraph(ctx, name, graph, [Tensor(None) for _ in graph.input], ctx.trail.branch(False))
         return ()
+
+    def _walk_skipped_subgraphs(self, ctx: Context) -> None:
+        """Give every subgraph a scope, also one that cannot run. What it needs is dropped."""
+        for name, graph in subgraphs(ctx.node.proto):
+            if (ctx.node.index, name) not in ctx.scope.children:
+                self._subgraph(ctx, name, graph, [Tensor(None) for _ in graph.input], ctx.trail.branch(False))
 
     def _subgraph(
         self, ctx: Context, name: str, graph: GraphProto, inputs: Sequence[Value], trail: Trail
