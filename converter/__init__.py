@@ -1,0 +1,17 @@
+"""What does a PyTorch sampling call mean on an ONNX runtime?"""
+
+from converter.conversion import Change
+from converter.errors import ConversionError, InvalidCallError
+from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
+from converter.tensorrt import SampleMode
+
+__all__ = [
+    "Change",
+    "ConversionError",
+    "GridSampleMode",
+    "GridSamplePaddingMode",
+    "InterpolateMode",
+    "InvalidCallError",
+    "PadMode",
+    "SampleMode",
+]

@@ -1,0 +1,18 @@
+"""What the converter raises."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+
+class InvalidCallError(ValueError):
+    """PyTorch would refuse the call, or a mode, type, opset or target is not one that exists."""
+
+
+class ConversionError(ValueError):
+    """Some of a model's nodes cannot be converted. `problems` holds each node's name and the reason."""
+
+    def __init__(self, problems: Sequence[tuple[str, str]]) -> None:
+        self.problems = tuple(problems)
+        self.lines = [f"cannot convert {node}: {reason}" for node, reason in problems]
+        super().__init__("\n".join(self.lines))

@@ -1,0 +1,73 @@
+"""A call becomes ONNX nodes: one native node where that is exact, and otherwise an exact expansion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from onnx import NodeProto, defs
+
+from converter.calls import AffineGrid, Call, GridSample, Interpolate, Pad
+from converter.lowering.affine_grid import lower_affine_grid
+from converter.lowering.area import lower_area
+from converter.lowering.builder import Array, Builder
+from converter.lowering.grid_sample import lower_grid_sample
+from converter.lowering.nearest import lower_nearest
+from converter.lowering.pad import lower_pad
+from converter.lowering.smooth import lower_smooth
+from converter.modes import InterpolateMode
+from converter.names import Names
+from converter.targets import Target
+
+NATIVE_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid", "AveragePool", "GlobalAveragePool")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    nodes: list[NodeProto]
+    why_expanded: str
+    """Why one native node would not do; empty if it does."""
+    notes: tuple[str, ...]
+    """How the result can differ from PyTorch's."""
+
+    @property
+    def native_node(self) -> NodeProto | None:
+        """The node that does the sampling, if one does it all."""
+        found = [node for node in self.nodes if node.op_type in NATIVE_OPERATORS]
+        return found[0] if len(found) == 1 and not self.why_expanded else None
+
+    @property
+    def summary(self) -> str:
+        operators = [node.op_type for node in self.nodes if node.op_type != "Constant"]
+        if self.native_node or len(operators) == 1:
+            return (self.native_node or self.nodes[-1]).op_type
+        return f"{len(operators)} standard nodes" + (f", as {self.why_expanded}" if self.why_expanded else "")
+
+
+def lower(call: Call, output: str, opset: int, target: Target, native: bool, new_name: Callable[[str], str]) -> Lowered:
+    builder = Builder(opset, target, new_name)
+    nodes = builder.finish(_build(builder, call, native), output)
+    return Lowered(nodes, builder.why_expanded, tuple(builder.notes))
+
+
+def native_opset(call: Call, target: Target, native: bool) -> int:
+    """The lowest opset that has every native node that the call can use."""
+    builder = Builder(defs.onnx_opset_version(), target, Names().under(""))
+    _build(builder, call, native)
+    return builder.needed_opset
+
+
+def _build(builder: Builder, call: Call, native: bool) -> Array:
+    match call:
+        case Interpolate(mode=InterpolateMode.NEAREST | InterpolateMode.NEAREST_EXACT):
+            return lower_nearest(builder, call, native)
+        case Interpolate(mode=InterpolateMode.AREA):
+            return lower_area(builder, call, native)
+        case Interpolate():
+            return lower_smooth(builder, call, native)
+        case GridSample():
+            return lower_grid_sample(builder, call, native)
+        case Pad():
+            return lower_pad(builder, call, native)
+        case AffineGrid():
+            return lower_affine_grid(builder, call, native)

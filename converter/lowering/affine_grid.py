@@ -1,0 +1,43 @@
+"""affine_grid."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from converter.calls import AffineGrid
+from converter.lowering.builder import Array, Builder
+from converter.lowering.taps import working_type
+from converter.operands import size_of
+from converter.targets import Feature
+from shapeinf.dims.bounds import bounds
+
+
+def lower_affine_grid(builder: Builder, call: AffineGrid, native: bool) -> Array:
+    theta, sizes = builder.operand(call.input), [builder.integer(each) for each in call.size]
+    obstacle = None
+    if call.align_corners and any(bounds(size_of(length)).low <= 1 for length in call.size[2:]):
+        obstacle = "with align_corners, AffineGrid and PyTorch place an axis of length 1 differently"
+    elif theta.dtype == np.float64:
+        obstacle = "onnxruntime's AffineGrid computes in float32 only"
+    if obstacle and not native:
+        builder.why_expanded = obstacle
+    elif builder.offers(Feature.AFFINE_GRID):
+        builder.notes += [obstacle] if obstacle else []
+        narrow = theta.to(np.float32) if theta.dtype == np.float64 else theta
+        return builder.op("AffineGrid", narrow, builder.vector(sizes), align_corners=int(call.align_corners)).to(
+            theta.dtype
+        )
+    return _summed(theta.to(working_type(theta.dtype)), sizes[2:], call.align_corners).to(theta.dtype)
+
+
+def _summed(theta: Array, lengths: list[Array], align_corners: bool) -> Array:
+    """The translation, plus each column of theta times the coordinates of its axis."""
+    count = len(lengths)
+    columns = theta.unsqueeze(*range(1, count + 1))
+    grid = columns.take(count, count + 2)
+    for column, length in enumerate(reversed(lengths)):
+        size = length.to(theta.dtype)
+        offsets = theta.builder.positions(length, theta.dtype) * 2 + 1 - size
+        coordinates = offsets / ((size - 1).maximum(1) if align_corners else size)
+        grid = grid + columns.take(column, count + 2) * coordinates.unsqueeze(*range(1, column + 2))
+    return grid

@@ -1,0 +1,137 @@
+"""The spatial axes of an interpolate call, and the Resize node that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from converter.calls import Interpolate
+from converter.lowering.builder import Array, Builder
+from converter.modes import InterpolateMode
+from shapeinf.dims.arithmetic import exact_quotient
+from shapeinf.dims.expr import Size
+
+LONGEST_AXIS = 2**20
+"""Claims about a dynamic axis are tested at every length up to this one."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    builder: Builder
+    call: Interpolate
+    index: int
+
+    @property
+    def input_size(self) -> Size:
+        return self.call.input.shape[self.index]
+
+    @property
+    def output_size(self) -> Size:
+        return self.call.output_shape[self.index]
+
+    @property
+    def scale(self) -> float | None:
+        """The scale that places the samples; None where the ratio of the lengths does."""
+        scales = self.call.coordinate_scales
+        return scales[self.index - 2] if scales else None
+
+    @cached_property
+    def n(self) -> Array:
+        """The input length."""
+        return self.builder.length(self.call.input, self.index)
+
+    @cached_property
+    def m(self) -> Array:
+        """The output length."""
+        if isinstance(self.output_size, int):
+            return self.builder.array(self.output_size, np.int64)
+        if self.call.scale_factor is None:
+            assert self.call.size is not None
+            return self.builder.integer(self.call.size[self.index - 2])
+        scale = self.call.scale_factor[self.index - 2]
+        if fraction := _as_fraction(scale):
+            return self.n * fraction.numerator / fraction.denominator
+        return (self.n.to(np.float64) * scale).floor().to(np.int64)
+
+    @property
+    def whole_factor(self) -> int | None:
+        """k, if the samples are placed as for an enlargement by the whole number k."""
+        factor = exact_quotient(self.output_size, self.input_size)
+        return factor if isinstance(factor, int) and factor > 0 and self.scale in (None, factor) else None
+
+    def step(self, dtype: DTypeLike) -> Array:
+        """The distance in the input between two outputs, rounded as PyTorch rounds it."""
+        if self.call.align_corners:
+            return (self.m > 1).choose((self.n - 1).to(dtype) / (self.m - 1).to(dtype).maximum(1), 0)
+        return self.n.to(dtype) / self.m.to(dtype) if self.scale is None else self.builder.array(1 / self.scale, dtype)
+
+
+def spatial_axes(builder: Builder, call: Interpolate) -> list[Axis]:
+    return [Axis(builder, call, index) for index in range(2, call.input.rank)]
+
+
+def every_length() -> Any:
+    return np.arange(1, LONGEST_AXIS + 1)
+
+
+@lru_cache(maxsize=256)
+def _as_fraction(scale: float) -> Fraction | None:
+    """A fraction that gives PyTorch's floor(n * scale) in integers. 0.7 has none: 720 * 0.7 is just under 504."""
+    fraction, n = Fraction(scale).limit_denominator(1024), every_length()
+    is_same = 0 < fraction < 1024 and np.array_equal(
+        n * fraction.numerator // fraction.denominator, np.floor(n * scale)
+    )
+    return fraction if is_same else None
+
+
+@lru_cache(maxsize=256)
+def resize_gives_length(scale: float, stored: float, length: int | None) -> bool:
+    """Whether a Resize by `stored` gives PyTorch's length for `scale`, at one input length or (None) at all.
+
+    onnxruntime multiplies in float32, and onnx's inference in float64. Both must agree.
+    """
+    n = every_length() if length is None else np.array([length])
+    wanted, factor = np.floor(n * scale), np.float32(stored)
+    return np.array_equal(np.floor(n.astype(np.float32) * factor), wanted) and np.array_equal(
+        np.floor(n * float(factor)), wanted
+    )
+
+
+def resize_attributes(call: Interpolate) -> dict[str, Any]:
+    """The Resize settings that mean what the call's mode means."""
+    if call.mode is InterpolateMode.NEAREST:
+        return {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    if call.mode is InterpolateMode.NEAREST_EXACT:
+        return {"mode": "nearest", "coordinate_transformation_mode": "half_pixel", "nearest_mode": "round_prefer_ceil"}
+    # Not pytorch_half_pixel: despite its name it differs from PyTorch at output length 1.
+    attributes: dict[str, Any] = {
+        "mode": "cubic" if call.mode is InterpolateMode.BICUBIC else "linear",
+        "coordinate_transformation_mode": "align_corners" if call.align_corners else "half_pixel",
+    }
+    if call.mode is InterpolateMode.BICUBIC:
+        attributes["cubic_coeff_a"] = cubic_coefficient(call.antialias)
+    return attributes | ({"antialias": 1, "exclude_outside": 1} if call.antialias else {})
+
+
+def cubic_coefficient(antialias: bool) -> float:
+    return -0.5 if antialias else -0.75
+
+
+def resize(x: Array, axes: Sequence[Axis], scales: Sequence[Array | float] | None = None) -> Array:
+    """One Resize: by `scales`, or else to the call's output lengths."""
+    builder, call = x.builder, axes[0].call
+    factors = [axis.whole_factor for axis in axes]
+    if scales is None and call.scale_factor and all(factors):
+        scales = [factor or 1 for factor in factors]
+    # Before opset 13, roi and scales cannot be left out.
+    nothing = builder.array([], np.float32) if builder.opset < 13 else None
+    if scales is not None:
+        return builder.op("Resize", x, nothing, builder.vector([1, 1, *scales], np.float32), **resize_attributes(call))
+    sizes = builder.vector([builder.length(call.input, 0), builder.length(call.input, 1), *(axis.m for axis in axes)])
+    return builder.op("Resize", x, nothing, nothing, sizes, **resize_attributes(call))

@@ -1,0 +1,271 @@
+"""Writing a small graph as array arithmetic. What is constant is computed on the spot.
+
+One piece of code thus serves static shapes, where it leaves a table, and dynamic ones, where it leaves nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from onnx import NodeProto, helper
+
+from converter.operands import Integer, Operand
+from converter.targets import OLDEST_OPSET, Feature, Target
+from shapeinf.engine.order import names_read
+
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Cast": lambda x, to: x.astype(helper.tensor_dtype_to_np_dtype(to)),
+    "Ceil": np.ceil,
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Div": lambda a, b: a // b if a.dtype.kind == "i" else a / b,
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Gather": lambda x, index, axis=0: np.take(x, index, axis),
+    "Less": np.less,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Mod": np.mod,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Range": np.arange,
+    "ReduceMax": lambda x, axes, keepdims: np.max(x, tuple(axes), keepdims=bool(keepdims)),
+    "ReduceSum": lambda x, axes, keepdims: np.sum(x, tuple(axes), keepdims=bool(keepdims)),
+    "Reshape": np.reshape,
+    "Sub": np.subtract,
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
+    "Where": np.where,
+}
+_AXES_ARE_INPUT_FROM = {"Unsqueeze": 13, "Squeeze": 13, "ReduceSum": 13, "ReduceMax": 18}
+
+Like: TypeAlias = "Array | float | Sequence[float] | NDArray[Any]"
+
+
+class Array:
+    """A tensor of the graph being built. Python numbers take its type. Integer `/` is for positive numbers."""
+
+    def __init__(
+        self, builder: Builder, dtype: DTypeLike, variable: Any = None, value: NDArray[Any] | None = None
+    ) -> None:
+        self.builder, self.dtype, self.variable, self.value = builder, np.dtype(dtype), variable, value
+
+    def _with(self, op_type: str, other: Like, dtype: DTypeLike | None = None) -> Array:
+        return self.builder.op(op_type, self, self._like(other), dtype=dtype)
+
+    def _like(self, other: Like) -> Array:
+        return self.builder.array(other, self.dtype)
+
+    def __add__(self, other: Like) -> Array:
+        return self if isinstance(other, int | float) and other == 0 else self._with("Add", other)
+
+    def __sub__(self, other: Like) -> Array:
+        return self if isinstance(other, int | float) and other == 0 else self._with("Sub", other)
+
+    def __mul__(self, other: Like) -> Array:
+        return self if isinstance(other, int | float) and other == 1 else self._with("Mul", other)
+
+    def __truediv__(self, other: Like) -> Array:
+        return self if isinstance(other, int | float) and other == 1 else self._with("Div", other)
+
+    def __mod__(self, other: Like) -> Array:
+        return self._with("Mod", other)
+
+    def __rsub__(self, other: float) -> Array:
+        return self._like(other) - self
+
+    def __rtruediv__(self, other: float) -> Array:
+        return self._like(other) / self
+
+    def __neg__(self) -> Array:
+        return self.builder.op("Neg", self)
+
+    def __abs__(self) -> Array:
+        return self.builder.op("Abs", self)
+
+    def __lt__(self, other: Like) -> Array:
+        return self._with("Less", other, bool)
+
+    def __gt__(self, other: Like) -> Array:
+        return self._like(other) < self
+
+    def __and__(self, other: Array) -> Array:
+        return self._with("And", other)
+
+    def __or__(self, other: Array) -> Array:
+        return self._with("Or", other)
+
+    def equals(self, other: Like) -> Array:
+        return self._with("Equal", other, bool)
+
+    def minimum(self, other: Like) -> Array:
+        return self._with("Min", other) if self._has_extremes else (self < other).choose(self, other)
+
+    def maximum(self, other: Like) -> Array:
+        return self._with("Max", other) if self._has_extremes else (self > other).choose(self, other)
+
+    @property
+    def _has_extremes(self) -> bool:
+        return self.dtype.kind == "f" or self.builder.opset >= 12
+
+    def clip(self, low: Like, high: Like) -> Array:
+        return self.maximum(low).minimum(high)
+
+    def floor(self) -> Array:
+        return self.builder.op("Floor", self)
+
+    def choose(self, then: Like, otherwise: Like) -> Array:
+        """`then` where this is true. At least one of the two must be an Array."""
+        dtype = next(each.dtype for each in (then, otherwise) if isinstance(each, Array))
+        first, second = self.builder.array(then, dtype), self.builder.array(otherwise, dtype)
+        if self.value is not None and not self.value.ndim:
+            return first if self.value else second
+        return self.builder.op("Where", self, first, second, dtype=dtype)
+
+    def to(self, dtype: DTypeLike) -> Array:
+        if self.dtype == np.dtype(dtype):
+            return self
+        return self.builder.op("Cast", self, dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def take(self, index: Like, axis: int = 0) -> Array:
+        return self.builder.op("Gather", self, self.builder.array(index, np.int64), axis=axis)
+
+    def unsqueeze(self, *axes: int) -> Array:
+        return self.along("Unsqueeze", axes) if axes else self
+
+    def sum(self, axis: int, keepdims: bool = False) -> Array:
+        return self.along("ReduceSum", [axis], keepdims=int(keepdims))
+
+    def along(self, op_type: str, axes: Iterable[int], **attributes: Any) -> Array:
+        """An operator whose axes are an attribute or an input, depending on the opset."""
+        if self.builder.opset < _AXES_ARE_INPUT_FROM[op_type]:
+            return self.builder.op(op_type, self, axes=list(axes), **attributes)
+        return self.builder.op(op_type, self, self.builder.array(list(axes), np.int64), **attributes)
+
+    def transpose(self, order: Iterable[int]) -> Array:
+        return self.builder.op("Transpose", self, perm=list(order))
+
+    def reshape(self, *lengths: Array | int) -> Array:
+        return self.builder.op("Reshape", self, self.builder.vector(lengths))
+
+
+class Builder:
+    """Collects the nodes that replace one call, as an onnx-graphsurgeon graph."""
+
+    def __init__(self, opset: int, target: Target, new_name: Callable[[str], str]) -> None:
+        import onnx_graphsurgeon  # only those who convert pay for its import
+
+        self.opset, self.target = opset, target
+        self.needed_opset = OLDEST_OPSET
+        """The lowest opset at which this graph would have the same nodes."""
+        self.notes: list[str] = []
+        """How the result can differ from PyTorch's."""
+        self.why_expanded = ""
+        self._gs, self._new_name = onnx_graphsurgeon, new_name
+        self._nodes: list[Any] = []
+        self._made: dict[Any, Any] = {}
+
+    def offers(self, feature: Feature) -> bool:
+        """Whether the feature may be used. Ask only when it would be."""
+        if self.opset < feature.opset:
+            self.why_expanded = f"{feature.description} needs opset {feature.opset}"
+            return False
+        self.needed_opset = max(self.needed_opset, feature.opset)
+        return True
+
+    def array(self, value: Like, dtype: DTypeLike) -> Array:
+        return value if isinstance(value, Array) else Array(self, dtype, value=np.asarray(value).astype(dtype))
+
+    def operand(self, operand: Operand) -> Array:
+        if operand.name not in self._made:
+            self._made[operand.name] = self._gs.Variable(operand.name)
+        return Array(self, operand.dtype, self._made[operand.name])
+
+    def length(self, operand: Operand, axis: int) -> Array:
+        size = operand.shape[axis]
+        if isinstance(size, int):
+            return self.array(size, np.int64)
+        return self.op("Shape", self.operand(operand), dtype=np.int64).take(axis)
+
+    def integer(self, integer: Integer) -> Array:
+        if isinstance(integer, int):
+            return self.array(integer, np.int64)
+        if integer.is_length:
+            return self.length(integer.tensor, integer.index)
+        tensor = self.operand(integer.tensor)
+        return (tensor if integer.tensor.rank == 1 else tensor.reshape(-1)).take(integer.index).to(np.int64)
+
+    def vector(self, scalars: Iterable[Array | float], dtype: DTypeLike = np.int64) -> Array:
+        return self.op("Concat", *(self.array(each, dtype).unsqueeze(0) for each in scalars), axis=0)
+
+    def positions(self, count: Array | int, dtype: DTypeLike) -> Array:
+        """0, 1, ..., count - 1."""
+        return self.op("Range", *(self.array(each, np.int64) for each in (0, count, 1))).to(dtype)
+
+    def all(self, tests: Iterable[Array]) -> Array:
+        return reduce(Array.__and__, tests)
+
+    def op(self, op_type: str, *inputs: Array | None, dtype: DTypeLike | None = None, **attributes: Any) -> Array:
+        """One node. Its output has the type of its first input unless `dtype` says otherwise."""
+        given = [each for each in inputs if each is not None]
+        dtype = given[0].dtype if dtype is None else dtype
+        if op_type in _FOLDS and all(each.value is not None for each in given):
+            with np.errstate(all="ignore"):
+                return self.array(_FOLDS[op_type](*(each.value for each in given), **attributes), dtype)
+        while inputs and inputs[-1] is None:
+            inputs = inputs[:-1]
+        variables = [self._gs.Variable.empty() if each is None else self._variable(each) for each in inputs]
+        key = (op_type, *(each.name for each in variables), repr(attributes))
+        if key not in self._made:
+            self._made[key] = self._add(op_type, variables, attributes)
+        return Array(self, dtype, self._made[key])
+
+    def branch(self, test: Array, then: Callable[[], Array], otherwise: Callable[[], Array]) -> Array:
+        """`then() if test else otherwise()`, decided at run time if it must be."""
+        if test.value is not None:
+            return then() if test.value else otherwise()
+        graphs, outer = {}, (self._nodes, self._made)
+        for name, build in (("then_branch", then), ("else_branch", otherwise)):
+            self._nodes, self._made = [], dict(outer[1])
+            result = build()
+            result.variable.dtype = result.dtype
+            graphs[name] = self._gs.Graph(
+                self._nodes, [], [result.variable], name=self._new_name(name), opset=self.opset
+            )
+        self._nodes, self._made = outer
+        return Array(self, result.dtype, self._add("If", [test.variable], graphs))
+
+    def finish(self, result: Array, output: str) -> list[NodeProto]:
+        """The nodes that `result` needs, the last of which writes it to `output`."""
+        if not self._nodes or result.variable is not self._nodes[-1].outputs[0]:
+            result = Array(self, result.dtype, self._add("Identity", [self._variable(result)], {}))
+        result.variable.name, result.variable.dtype = output, result.dtype
+        graph = self._gs.Graph(self._nodes, [], [result.variable], opset=self.opset)
+        nodes = list(self._gs.export_onnx(graph, do_type_check=False).graph.node)
+        needed, kept = {output}, []
+        for node in reversed(nodes):
+            if node.output[0] in needed:
+                needed.update(names_read(node))
+                kept.append(node)
+        return kept[::-1]
+
+    def _variable(self, array: Array) -> Any:
+        if array.value is None:
+            return array.variable
+        key = (array.dtype, array.value.shape, array.value.tobytes())
+        if key not in self._made:
+            self._made[key] = self._add("Constant", [], {"value": self._gs.Constant("", array.value)})
+        return self._made[key]
+
+    def _add(self, op_type: str, inputs: list[Any], attributes: dict[str, Any]) -> Any:
+        name = self._new_name(op_type)
+        output = self._gs.Variable(self._new_name(f"{op_type}_output"))
+        self._nodes.append(self._gs.Node(op_type, name, attributes, inputs, [output]))
+        return output

@@ -1,0 +1,78 @@
+"""What each PyTorch mode becomes in ONNX and TensorRT, found by lowering an ordinary call that uses it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from converter.calls import INTERPOLATE_RANKS
+from converter.errors import InvalidCallError
+from converter.lowering import native_opset
+from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
+from converter.single_call import build_model
+from converter.targets import Target
+from converter.tensorrt import SampleMode
+from converter.tensorrt.layers import Layer, layer_for
+from shapeinf.engine.registry import attribute_value
+
+PyTorchMode = InterpolateMode | GridSampleMode | GridSamplePaddingMode | PadMode
+_GRID = {"input": [1, 1, 4, 4], "grid": [1, 4, 4, 2]}
+
+
+@dataclass(frozen=True)
+class ModeRow:
+    function: str
+    argument: str
+    mode: PyTorchMode
+    operator: str
+    attributes: dict[str, Any]
+    opset: int
+    layer: Layer
+
+
+def mode_rows() -> Iterator[ModeRow]:
+    for mode in InterpolateMode:
+        shape = [1, 1, *[4] * (INTERPOLATE_RANKS.get(mode, 4) - 2)]
+        yield _row(
+            "interpolate", "mode", mode, {"input": shape}, scale_factor=0.5 if mode is InterpolateMode.AREA else 2
+        )
+    yield from (_row("grid_sample", "mode", mode, _GRID) for mode in GridSampleMode)
+    yield from (_row("grid_sample", "padding_mode", mode, _GRID) for mode in GridSamplePaddingMode)
+    yield from (_row("pad", "mode", mode, {"input": [1, 1, 4]}, pad=[1, 1]) for mode in PadMode)
+
+
+def _row(function: str, argument: str, mode: PyTorchMode, inputs: dict[str, list[int]], **others: Any) -> ModeRow:
+    made = build_model(function, inputs, {argument: mode, **others})
+    node = made.lowered.nodes[-1]
+    attributes = {each.name: attribute_value(each) for each in node.attribute}
+    layer = layer_for(node.op_type, attributes)
+    assert layer is not None
+    return ModeRow(function, argument, mode, node.op_type, attributes, native_opset(made.call, Target(), False), layer)
+
+
+def find_rows(name: str) -> tuple[SampleMode | None, list[ModeRow]]:
+    """The rows that a name means: those of a PyTorch mode, and those that a TensorRT SampleMode serves."""
+    sample_mode = _parsed(SampleMode, name)
+    rows = [
+        row
+        for row in mode_rows()
+        if _parsed(type(row.mode), name) is row.mode
+        or (
+            row.layer.settings.get("sample_mode", False) is sample_mode
+            and isinstance(row.mode, GridSamplePaddingMode | PadMode)
+        )
+    ]
+    if not rows and sample_mode is None:
+        names = dict.fromkeys([*(row.mode.value for row in mode_rows()), *(mode.cpp for mode in SampleMode)])
+        raise InvalidCallError(f"{name!r} is not a mode; choose from {', '.join(names)}")
+    return sample_mode, rows
+
+
+def _parsed(kind: Any, name: str) -> Any:
+    try:
+        member: enum.Enum = kind.parse(name)
+    except InvalidCallError:
+        return None
+    return member

@@ -1,0 +1,1 @@
+"""Editing a model in place: its nodes, its functions and its opset."""
