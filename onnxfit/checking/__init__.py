@@ -1,0 +1,1 @@
+"""`check`: inference and its conditions, turned into a verdict and findings."""

@@ -1,0 +1,218 @@
+"""The findings of a check. `lint` reports the same ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from onnx import defs
+
+from converter.readers import reader_for
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.wording import Wording, bracketed, counted, declared_text, place, shapes_text
+from onnxfit.findings import Finding, Severity
+from shapeinf.claims import false_claims
+from shapeinf.conditions.simplification import Condition
+from shapeinf.conditions.smt import NoSizes
+from shapeinf.dims.evaluation import substitute
+from shapeinf.dims.expr import Source, Symbol, sources_of, symbols_of
+from shapeinf.dims.handle import DimensionHandle
+from shapeinf.dims.printing import Printer
+from shapeinf.engine.state import Gap, GapKind
+from shapeinf.engine.values import dtype_name
+from shapeinf.pairs import DimensionHandlePair, Requirement
+
+
+def mismatches(analysis: Analysis) -> Iterator[Finding]:
+    """Why the model runs at no size, or not at one that was asked for."""
+    for conflict in analysis.inputs.conflicts:
+        yield Finding(
+            "shape-mismatch", Severity.ERROR, None, conflict, "use the declared size, or export with that axis dynamic"
+        )
+    if analysis.inputs.conflicts:
+        return
+    for fault in analysis.faults:
+        sizes = analysis.pinned_sizes if analysis.request.pins_sizes else {}
+        yield _mismatch(analysis.free, fault, analysis.wording, sizes, "")
+    if analysis.faults:
+        return
+    if analysis.failing_request is not None and (
+        analysis.solution.broken_ranges or analysis.solution.all_conditions[0].truth is not False
+    ):
+        sizes = analysis.failing_request
+        fault = next(each for each in analysis.solution.on_inputs if substitute(each.condition, sizes) is False)
+        where = f"{shapes_text(analysis.input_shapes(sizes))} is within the range and does not run: "
+        yield _mismatch(analysis, fault, Wording(analysis.printer, sizes), sizes, where)
+    elif analysis.solution.example is NoSizes.NONE_EXIST:
+        last, *earlier = analysis.solution.first_impossible()
+        rivals = [f"{each.node} needs {Printer()(each.condition)}" for each in earlier[-3:]]
+        details = (*analysis.wording.origins(last), *rivals)
+        advice = "check that the dims are named as they should be, and export again"
+        yield Finding(
+            "shape-mismatch",
+            Severity.ERROR,
+            last.node,
+            f"no size runs: {analysis.wording.failure(last)}",
+            advice,
+            details,
+        )
+
+
+def _mismatch(free: Analysis, fault: Requirement, wording: Wording, sizes: Mapping[Symbol, int], where: str) -> Finding:
+    """`free` knows the general rules, and `sizes` are those of its symbols at which `fault` arises."""
+    broken = [
+        each
+        for each in free.solution.all_conditions
+        if sizes and each.symbols and substitute(each.truth, sizes) is False
+    ]
+    nearest = []
+    for symbol in dict.fromkeys(symbol for each in broken for symbol in each.symbols if symbol in sizes):
+        if found := [str(size) for size in free.solution.nearest(symbol, sizes) if size]:
+            nearest.append(f"{symbol.name} {' or '.join(found)}")
+    if nearest:
+        advice = f"the nearest sizes that work are {'; '.join(nearest)}"
+    else:
+        advice = (
+            "choose other sizes" if sizes and not free.faults else "the graph itself is at fault here; mend the export"
+        )
+    details = (*wording.origins(fault), *(f"the model needs {Wording(Printer()).rule(each)}" for each in broken))
+    return Finding("shape-mismatch", Severity.ERROR, fault.node, where + wording.failure(fault), advice, details)
+
+
+def unchecked_operators(analysis: Analysis) -> Iterator[Finding]:
+    by_operator: dict[str, list[Gap]] = defaultdict(list)
+    for gap in analysis.inference.trail.gaps:
+        if gap.kind is GapKind.NO_RULE and gap.node:
+            by_operator[gap.node.operator].append(gap)
+    for first, *others in by_operator.values():
+        assert first.node is not None
+        more = f" ({len(others) + 1} nodes)" if others else ""
+        advice = (
+            "`onnxfit convert` replaces it" if reader_for(first.node.proto) else "register one with shapeinf.shape_rule"
+        )
+        yield Finding(
+            "unchecked-operator", Severity.NOTE, first.node, f"{first.reason}{more}, so its outputs are unknown", advice
+        )
+
+
+def open_questions(analysis: Analysis) -> Iterator[Finding]:
+    """What could not be judged, besides unknown operators. Any of these makes the verdict unknown."""
+
+    def finding(cause: Gap | Requirement | None, message: str, advice: str) -> Finding:
+        return Finding("undecided", Severity.NOTE, cause.node if cause else None, message, advice)
+
+    trail, solution = analysis.inference.trail, analysis.solution
+    for gap in islice(
+        {each.reason: each for each in reversed(trail.gaps) if each.kind is not GapKind.NO_RULE}.values(), 10
+    ):
+        yield finding(gap, gap.reason, "pinning shapes or small inputs (--shape, --value) may settle it")
+    seen: set[Source] = {Source.UNKNOWN} if trail.gaps or analysis.faults else set()
+    for requirement in solution.undecided:
+        sources = sources_of(requirement.condition)
+        source = next((each for each in (Source.UNKNOWN, Source.FED, Source.DATA) if each in sources), None)
+        if source is None or source in seen or _is_only_about_data(requirement):
+            continue
+        seen.add(source)
+        name = min(symbol.name for symbol in symbols_of(requirement.condition) if symbol.source is source)
+        cause, advice = {
+            Source.UNKNOWN: (
+                f"values of {name} that could not be followed",
+                "if they are in a weights file, put it beside the model",
+            ),
+            Source.FED: (f"the value of the input '{name}'", f"pin it with --value {name}=..."),
+            Source.DATA: (f"the data that reaches {name}", "only a run with real data can tell"),
+        }[source]
+        yield finding(requirement, f"{requirement.reason}; whether that holds depends on {cause}", advice)
+    if solution.example is NoSizes.NONE_FOUND:
+        yield finding(
+            None,
+            "no size was found that meets all the conditions, nor a proof that none does",
+            "pin a size to judge it",
+        )
+    for condition in solution.unproved_ranges:
+        message = f"{analysis.wording.rule(condition)} could be neither proved nor refuted over the range"
+        yield finding(condition.requirements[0], message, "a narrower range can be tried size by size")
+
+
+def _is_only_about_data(requirement: Requirement) -> bool:
+    """Whether it asks something of a length that data decides, in which no input size takes part."""
+    return sources_of(requirement.claim) == {Source.DATA} and sources_of(requirement.guard) <= {
+        Source.DATA,
+        Source.INPUT,
+    }
+
+
+def data_requirements(analysis: Analysis) -> Iterator[Finding]:
+    if found := [each for each in analysis.solution.undecided if _is_only_about_data(each)]:
+        message = (
+            f"the data, not the input sizes, decides {counted(len(found), 'requirement')}, such as: {found[0].reason}"
+        )
+        yield Finding(
+            "data-dependent",
+            Severity.NOTE,
+            found[0].node,
+            message,
+            "try the model on real data, empty results included",
+        )
+
+
+def newer_opset(analysis: Analysis) -> Iterator[Finding]:
+    opset, known = analysis.inference.scope.opsets.get("", 0), defs.onnx_opset_version()
+    if opset > known:
+        message = f"opset {opset} is newer than the installed onnx knows; its operators were read as at opset {known}"
+        yield Finding("unknown-opset", Severity.WARNING, None, message, "upgrade onnx and onnxfit")
+
+
+def name_conflicts(analysis: Analysis) -> Iterator[Finding]:
+    for name, sizes in analysis.inputs.pinned.items():
+        if len(sizes) > 1:
+            message = f"the dims named {name} are given different sizes: {', '.join(map(str, sizes))}"
+            advice = "onnxruntime's buffer reuse takes them for equal; name them apart, or turn enable_mem_reuse off"
+            yield Finding("dim-name-conflict", Severity.WARNING, None, message, advice)
+
+
+def frozen_dims(analysis: Analysis) -> Iterator[Finding]:
+    for condition in analysis.solution.all_conditions:
+        regular = condition.sizes.regular.patterns if condition.sizes else ()
+        if len(regular) == 1 and regular[0].low == regular[0].high:
+            size, name = regular[0].low, condition.symbols[0].name
+            culprit = _freezing_constant(condition, size)
+            cause = (
+                f", because of the {culprit.constant} in {place(culprit.origin)}" if culprit and culprit.origin else ""
+            )
+            message = f"{name} is declared dynamic, but must be {size}{cause}"
+            advice = "tracing stores any size that becomes a Python int; keep it symbolic, or declare the dim fixed"
+            yield Finding("frozen-dynamic-dim", Severity.WARNING, condition.requirements[0].node, message, advice)
+
+
+def _freezing_constant(condition: Condition, size: int) -> DimensionHandle | None:
+    pair = condition.requirements[0]
+    pending = [pair.first, pair.second] if isinstance(pair, DimensionHandlePair) else []
+    for dim in islice(pending, 200):
+        pending += dim.operands
+    stored = [dim for dim in pending if dim.constant and dim.origin and not dim.operands]
+    return min(
+        stored,
+        key=lambda dim: (dim.constant != size, dim.origin and dim.origin.axis is not None, -(dim.constant or 0)),
+        default=None,
+    )
+
+
+def false_declarations(analysis: Analysis) -> Iterator[Finding]:
+    examples = [] if analysis.example is None else list(analysis.solution.other_examples())
+    claims = list(false_claims(analysis.model.proto.graph, analysis.inference, examples))
+    if not claims:
+        return
+    lines = []
+    for claim in claims[:4]:
+        dtypes = [dtype_name(each) for each in (claim.declared.type.tensor_type.elem_type, claim.actual.dtype)]
+        was, now = (f"{each} " for each in dtypes) if None not in dtypes and dtypes[0] != dtypes[1] else ("", "")
+        actual = bracketed(analysis.shape_of(claim.actual))
+        stated = declared_text(claim.declared)
+        lines.append(f"'{claim.declared.name}' is declared as {was}{stated}, but the graph computes {now}{actual}")
+    details = (*lines[1:], *([f"and {len(claims) - len(lines)} more"] if len(claims) > len(lines) else []))
+    node = claims[0].actual.origin.node if claims[0].actual.origin else None
+    yield Finding(
+        "false-declared-shape", Severity.WARNING, node, lines[0], "`onnxfit check -o` writes the true shapes", details
+    )

@@ -1,0 +1,100 @@
+"""The result of `check`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from onnxfit.checking import diagnosis
+from onnxfit.checking.analysis import Analysis
+from onnxfit.findings import Finding
+from shapeinf.conditions.search import Sizes
+from shapeinf.conditions.simplification import Condition
+from shapeinf.engine.values import Tensor, dtype_name
+from shapeinf.pairs import DimensionHandlePair, Requirement
+
+FORMAT = 1
+_MAX_CAUSES = 3
+
+Verdict = Literal["ok", "conditional", "error", "unknown"]
+
+
+class Assessment:
+    """An analysis with its verdict and findings."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        errors = list(diagnosis.mismatches(analysis))
+        gaps = [*diagnosis.unchecked_operators(analysis), *diagnosis.open_questions(analysis)]
+        self.conditions: list[Condition] = [each for each in analysis.solution.conditions if not analysis.faults]
+        self.verdict: Verdict = "error" if errors else "unknown" if gaps else "conditional" if self.conditions else "ok"
+        self.findings: list[Finding] = [
+            *errors,
+            *diagnosis.newer_opset(analysis),
+            *diagnosis.name_conflicts(analysis),
+            *diagnosis.frozen_dims(analysis),
+            *diagnosis.false_declarations(analysis),
+            *gaps,
+            *diagnosis.data_requirements(analysis),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        analysis = self.analysis
+        graph, values = analysis.model.proto.graph, analysis.inference.scope.values
+        tensors = {
+            name: {
+                "dtype": dtype_name(value.dtype) if isinstance(value, Tensor) else None,
+                "shape": analysis.shape_of(value),
+            }
+            for name, value in ((name, values[name]) for node in graph.node for name in node.output if name)
+        }
+        conditions = [self._condition(each) for each in self.conditions]
+        outputs = {each.name: analysis.shape_of(values[each.name]) for each in graph.output}
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "inputs": analysis.input_shapes(),
+            "outputs": outputs,
+            "definitions": dict(analysis.printer.definitions),
+            "tensors": tensors,
+            "conditions": conditions,
+            "example": self._shapes(analysis.example),
+            "counterexample": self._shapes(analysis.counterexample),
+            "findings": [each.to_dict(analysis.model.name) for each in self.findings],
+        }
+
+    def _shapes(self, sizes: Sizes | None) -> dict[str, Any] | None:
+        return None if sizes is None else self.analysis.input_shapes(sizes)
+
+    def _condition(self, condition: Condition) -> dict[str, Any]:
+        return {
+            "expression": self.analysis.wording.expression(condition),
+            "nodes": list(dict.fromkeys(each.node.path for each in condition.requirements)),
+            "causes": [self._cause(each) for each in condition.requirements[:_MAX_CAUSES]],
+        }
+
+    def _cause(self, requirement: Requirement) -> dict[str, Any]:
+        wording = self.analysis.wording
+        dims = (requirement.first, requirement.second) if isinstance(requirement, DimensionHandlePair) else ()
+        return {
+            "node": requirement.node.path,
+            "reason": requirement.reason,
+            "dims": [{"size": wording.dim(dim), "trace": wording.trace(dim)} for dim in dims],
+        }
+
+
+class CheckReport:
+    """What `onnxfit.check` found."""
+
+    def __init__(self, assessment: Assessment) -> None:
+        self._assessment = assessment
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._assessment.verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as `onnxfit check --format json` prints it."""
+        return self._assessment.to_dict()
+
+    def __repr__(self) -> str:
+        return f"<CheckReport: {self.verdict}>"

@@ -1,0 +1,127 @@
+"""Putting dims, requirements and conditions into words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from onnx import ValueInfoProto
+
+from shapeinf.conditions.simplification import Condition
+from shapeinf.conditions.size_sets import listed
+from shapeinf.dims.evaluation import substitute
+from shapeinf.dims.expr import Symbol
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.handle import DimensionHandle, Origin
+from shapeinf.dims.printing import Printer
+from shapeinf.pairs import DimensionHandlePair, Relation, Requirement
+
+_RELATIONS = {
+    Relation.EQUAL: "{} is not {}",
+    Relation.BROADCASTABLE: "{} and {} differ, and neither is 1",
+    Relation.AT_MOST: "{} is more than {}",
+    Relation.DIVIDES: "{} does not divide {}",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def bracketed(dims: Iterable[object] | None) -> str:
+    return "[?]..." if dims is None else f"[{', '.join('?' if dim is None else str(dim) for dim in dims)}]"
+
+
+def shapes_text(shapes: Mapping[str, Sequence[object] | None]) -> str:
+    return ", ".join(f"{name} = {bracketed(shape)}" for name, shape in shapes.items())
+
+
+def declared_text(declared: ValueInfoProto) -> str:
+    tensor = declared.type.tensor_type
+    dims = (dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in tensor.shape.dim)
+    return bracketed(dims if tensor.HasField("shape") else None)
+
+
+def place(origin: Origin) -> str:
+    if origin.node and origin.node.proto.op_type != "Constant":
+        return str(origin.node)
+    return f"the constant '{origin.tensor}'" if origin.axis is None else f"axis {origin.axis} of '{origin.tensor}'"
+
+
+class Wording:
+    """Words for one report. With `sizes`, dims are given as numbers at those sizes."""
+
+    def __init__(self, printer: Printer, sizes: Mapping[Symbol, int] | None = None) -> None:
+        self._printer, self._sizes = printer, sizes or {}
+
+    def dim(self, dim: DimensionHandle) -> str:
+        return self._printer(substitute(dim.size, self._sizes) if self._sizes else dim.size) if dim.is_known else "?"
+
+    def failure(self, requirement: Requirement) -> str:
+        """What goes wrong, with both dims."""
+        if not isinstance(requirement, DimensionHandlePair):
+            return requirement.reason
+        axis = "" if requirement.axis is None else f" (axis {requirement.axis})"
+        dims = _RELATIONS[requirement.relation].format(self.dim(requirement.first), self.dim(requirement.second))
+        return f"{requirement.reason}, but {dims}{axis}"
+
+    def origins(self, requirement: Requirement) -> list[str]:
+        """A line for each dim that says where it came from."""
+        if not isinstance(requirement, DimensionHandlePair):
+            return []
+        dims = [(self.dim(dim), list(dim.history())) for dim in (requirement.first, requirement.second)]
+        width = max(len(text) for text, _ in dims)
+        return [f"{text:<{width}}  {self._origin(text, steps)}" for text, steps in dims]
+
+    def _origin(self, text: str, steps: list[DimensionHandle]) -> str:
+        origins = [step.origin for step in steps if step.origin]
+        if not origins:
+            return "set by this node"
+        start = f", which goes back to {place(origins[-1])}" if len(origins) > 1 else ""
+        nearest = self.dim(steps[0])
+        return f"{'' if nearest == text else f'worked out from {nearest}, '}from {place(origins[0])}{start}"
+
+    def trace(self, dim: DimensionHandle) -> list[dict[str, object]]:
+        """The steps that led to a dim, from the nearest back to an input or a constant."""
+        return [
+            {
+                "size": self.dim(step),
+                "node": step.origin.node and step.origin.node.path,
+                "tensor": step.origin.tensor,
+                "axis": step.origin.axis,
+            }
+            for step in dim.history()
+            if step.origin
+        ]
+
+    def expression(self, condition: Condition) -> str:
+        return (
+            self._printer(condition.truth)
+            if condition.sizes is None
+            else condition.sizes.expression(condition.symbols[0].name)
+        )
+
+    def rule(self, condition: Condition) -> str:
+        """A condition for people: the regular rule, without its strays."""
+        if condition.sizes is not None:
+            return condition.sizes.regular.expression(condition.symbols[0].name, for_people=True)
+        for pair in condition.requirements:
+            if isinstance(pair, DimensionHandlePair) and _is_whole_broadcast(pair, condition.truth):
+                return f"{self.dim(pair.first)} == {self.dim(pair.second)} or one is 1"
+        return self._printer(condition.truth)
+
+    @staticmethod
+    def strays(conditions: Iterable[Condition]) -> str | None:
+        """One line on the tiny sizes that pass although the rules do not cover them."""
+        found = [each for each in conditions if each.sizes and each.sizes.strays]
+        if not found:
+            return None
+        sizes = "; ".join(f"{each.symbols[0].name} {listed(each.sizes.strays)}" for each in found if each.sizes)
+        pairs = [pair for each in found for pair in each.requirements if isinstance(pair, DimensionHandlePair)]
+        how = " through broadcasting" if any(pair.relation is Relation.BROADCASTABLE for pair in pairs) else ""
+        return f"These tiny sizes also run{how}: {sizes}"
+
+
+def _is_whole_broadcast(pair: DimensionHandlePair, truth: Truth) -> bool:
+    """Whether a condition is just that two dims broadcast, either of which can be 1."""
+    either_way = all(dim.equals(1) is not False for dim in (pair.first, pair.second))
+    return either_way and truth == Relation.BROADCASTABLE.between(pair.first.size, pair.second.size)

@@ -1,0 +1,50 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from onnxfit.cli import check, convert, run
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (ValueError, OSError, RuntimeError) as error:
+            status = None if isinstance(error, click.exceptions.Exit | click.Abort) else _exit_status(error)
+            if status is None:
+                raise
+            from onnxfit.reports.terminal import bold, plain
+
+            for line in getattr(error, "lines", [error]):
+                click.echo(f"{bold('error', 'red')}: {plain(line)}", err=True)
+            ctx.exit(status)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _exit_status(error: Exception) -> int | None:
+    from converter import ConversionError, InvalidCallError
+    from onnxfit.errors import FileError, RefusedError, SetupError
+    from shapeinf import MalformedModelError, SizeError
+
+    if isinstance(error, ConversionError | MalformedModelError | RefusedError):
+        return 1
+    return 2 if isinstance(error, FileError | InvalidCallError | SetupError | SizeError) else None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[convert.modes, convert.make, convert.convert, check.check, check.pin, run.run],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="onnxfit")
+def main() -> None:
+    """Convert PyTorch's sampling calls to exact ONNX, and find the input sizes that a model accepts.
+
+    Exit status: 0 fine; 1 the model has a fault or cannot be converted; 2 wrong usage or unreadable input.
+    """

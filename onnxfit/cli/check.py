@@ -1,0 +1,133 @@
+"""`onnxfit check` and `onnxfit pin`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from onnxfit.cli.options import (
+    file_path,
+    format_option,
+    model_argument,
+    output_option,
+    refuse_overwriting,
+    save_model,
+    size_options,
+)
+
+if TYPE_CHECKING:
+    from onnxfit.checking.report import Assessment
+    from onnxfit.checking.request import SizeRequest
+    from onnxfit.files import ModelFile
+
+Texts = tuple[str, ...]
+_FORMS_BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html"}
+
+
+def read_request(path: Path, shapes: Texts, dims: Texts, values: Texts) -> tuple[ModelFile, SizeRequest]:
+    from onnxfit.files import read_model
+    from onnxfit.size_syntax import parse_request
+
+    model = read_model(path)
+    return model, parse_request(shapes, dims, values, model.input_names)
+
+
+@click.command(short_help="Say which input sizes a model accepts, and why.")
+@model_argument
+@size_options
+@click.option("--minShapes", "least", metavar="x:1x3x64x64,...", help="Check a trtexec profile: its least shapes,")
+@click.option("--optShapes", "usual", metavar="x:1x3x64x64,...", help="its usual ones,")
+@click.option("--maxShapes", "greatest", metavar="x:1x3x64x64,...", help="and its greatest.")
+@click.option("--print-profile", is_flag=True, help="Print a valid trtexec profile, within any --dim ranges.")
+@click.option("--all", "everything", is_flag=True, help="List every tensor, and every node behind each condition.")
+@format_option("text", "json", "html")
+@click.option(
+    "--report", type=file_path, metavar="FILE", help="Write the report to this file. Its suffix picks the format."
+)
+@output_option("Write the model with the inferred shapes.")
+def check(
+    path: Path,
+    shapes: Texts,
+    dims: Texts,
+    values: Texts,
+    least: str | None,
+    usual: str | None,
+    greatest: str | None,
+    print_profile: bool,
+    everything: bool,
+    form: str | None,
+    report: Path | None,
+    output: Path | None,
+) -> None:
+    """Work out every tensor's shape, and say which input sizes MODEL accepts. Weights are not needed."""
+    from onnxfit.checking import profiles
+    from onnxfit.files import replacing
+    from onnxfit.pinning import with_shapes
+    from onnxfit.reports.terminal import plain
+    from onnxfit.size_syntax import parse_shapes
+
+    refuse_overwriting(report, path)
+    model, request = read_request(path, shapes, dims, values)
+    flags = zip(profiles.FLAGS, (least, usual, greatest), strict=True)
+    profile = {flag: parse_shapes([text], model.input_names) for flag, text in flags if text}
+    assessment = profiles.assess_profile(model, request, profile)
+    if print_profile:
+        triple = zip(profiles.FLAGS, profiles.suggest_profile(assessment.analysis), strict=True)
+        click.echo(plain(shlex.join(f"{flag}={text}" for flag, text in triple)))
+        return
+    if report:
+        with replacing(report) as stream:
+            form = form or _FORMS_BY_SUFFIX.get(report.suffix.lower())
+            stream.write(f"{click.unstyle(_rendered(assessment, form, everything))}\n".encode())
+    click.echo(_rendered(assessment, None if report else form, everything))
+    if report:
+        click.echo(plain(f"wrote {report}"), err=True)
+    if assessment.verdict == "error":
+        _stop(output)
+    if profile:
+        click.echo("the profile is valid: the model runs at each of its shapes", err=True)
+    if output:
+        save_model(with_shapes(assessment.analysis), output)
+
+
+def _rendered(assessment: Assessment, form: str | None, everything: bool) -> str:
+    if form == "json":
+        return json.dumps(assessment.to_dict(), indent=2)
+    if form == "html":
+        from onnxfit.reports.check_html import check_html
+
+        return check_html(assessment)
+    from onnxfit.reports.check_text import check_text
+
+    return check_text(assessment, everything)
+
+
+def _stop(output: Path | None) -> None:
+    if output:
+        click.echo("no model was written", err=True)
+    sys.exit(1)
+
+
+@click.command(short_help="Fix a model's dynamic dims, at sizes that run.")
+@model_argument
+@size_options
+@output_option("Where to write the model.", required=True)
+def pin(path: Path, shapes: Texts, dims: Texts, values: Texts, output: Path) -> None:
+    """Fix some or all of MODEL's dynamic dims and refresh its stored shapes. A size that cannot run is refused."""
+    from onnxfit.checking.analysis import Analysis
+    from onnxfit.checking.report import Assessment
+    from onnxfit.pinning import with_shapes
+
+    model, request = read_request(path, shapes, dims, values)
+    if request.ranges or not request.pins_sizes:
+        raise click.UsageError("give the sizes to fix with --shape or --dim, and no range")
+    assessment = Assessment(Analysis(model, request))
+    click.echo(_rendered(assessment, "text", everything=False))
+    if assessment.verdict == "error":
+        _stop(output)
+    save_model(with_shapes(assessment.analysis), output)

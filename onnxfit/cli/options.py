@@ -1,0 +1,69 @@
+"""Options and output that several commands share."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from onnxfit.files import ModelFile
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def file_path(text: str) -> Path:
+    """A path that the command itself judges. The shell does not expand `~` in `--option=~/file`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def format_option(*formats: str) -> Decorator:
+    return click.option(
+        "--format", "form", type=click.Choice(formats, case_sensitive=False), help=f"[default: {formats[0]}]"
+    )
+
+
+def output_option(meaning: str, required: bool = False) -> Decorator:
+    return click.option("-o", "--output", type=file_path, metavar="FILE", required=required, help=meaning)
+
+
+model_argument = click.argument("path", metavar="MODEL", type=file_path)
+size_options = together(
+    click.option("--shape", "shapes", multiple=True, metavar="[INPUT=]1,3,224,224", help="Pin an input's shape."),
+    click.option(
+        "--dim", "dims", multiple=True, metavar="NAME=224", help="Pin a dim, or give it a range: 64..1024[:32]."
+    ),
+    click.option("--value", "values", multiple=True, metavar="[INPUT=]16000", help="Pin a small input's value."),
+)
+
+
+def echo_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def refuse_overwriting(path: Path | None, *inputs: Path | None) -> None:
+    """A report or an array file must not take the place of a file that the command reads."""
+    if path and path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
+        raise click.UsageError(f"{path} is an input of this command; write to another file")
+
+
+def save_model(model: ModelFile, path: Path) -> None:
+    from onnxfit.files import write_model
+    from onnxfit.reports.terminal import plain
+
+    for location in write_model(model, path):
+        click.echo(plain(f"warning: the weights file '{location}' was not found; {path} still refers to it"), err=True)
+    click.echo(plain(f"wrote {path}"), err=True)

@@ -1,0 +1,56 @@
+"""A finding: one thing that `check` or `lint` has to say about a model."""
+
+from __future__ import annotations
+
+import enum
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from shapeinf.nodes import Node
+
+_STACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^([^\n()]+\.py)\((\d+)\): ', re.MULTILINE)
+
+
+class Severity(enum.StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    node: Node | None
+    message: str
+    help: str
+    details: tuple[str, ...] = ()
+    """Lines that back the message up, such as where two dims came from."""
+
+    def to_dict(self, file: str | None) -> dict[str, Any]:
+        return {
+            "file": file,
+            "rule": self.rule,
+            "severity": self.severity.value,
+            "node": self.node.path if self.node else None,
+            "message": self.message,
+            "help": self.help,
+            "details": list(self.details),
+            "source": self.source,
+        }
+
+    @property
+    def source(self) -> str | None:
+        """`path:line` of the PyTorch code behind the node, where the exporter recorded it."""
+        if self.node is None:
+            return None
+        notes = {each.key: each.value for each in self.node.proto.metadata_props}
+        trace = notes.get("pkg.torch.onnx.stack_trace")
+        frames = [
+            (match[1] or match[3], match[2] or match[4])
+            for match in _STACK_FRAME.finditer(trace or self.node.proto.doc_string)
+        ]
+        # The dynamo exporter lists the innermost frame last, the TorchScript one first.
+        own = [frame for frame in (frames[::-1] if trace else frames) if not re.search(r"[/\\]torch[/\\]", frame[0])]
+        return ":".join(own[0]) if own else None

@@ -1,0 +1,22 @@
+"""Writing a model again with the shapes that a check found, pinned sizes included."""
+
+from __future__ import annotations
+
+from onnx import ModelProto
+
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.request import SizeRequest
+from onnxfit.errors import RefusedError
+from onnxfit.files import ModelFile
+from shapeinf.annotation import write_shapes
+
+
+def with_shapes(analysis: Analysis) -> ModelFile:
+    if analysis.request.values:
+        # A value only steers the check. The input stays, so the shapes must hold for any value of it.
+        analysis = Analysis(analysis.model, SizeRequest(analysis.request.shapes, analysis.request.dims))
+    model = ModelProto()
+    model.CopyFrom(analysis.model.proto)
+    if objection := write_shapes(model, analysis.inference):
+        raise RefusedError(f"with these shapes stored, onnx's checker would refuse the model: {objection}")
+    return ModelFile(model, analysis.model.path)

@@ -1,0 +1,1 @@
+"""`run`: a checked run on onnxruntime."""

@@ -1,0 +1,80 @@
+"""Check, run, and compare the outputs' dims with the predicted ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.report import Assessment
+from onnxfit.checking.request import SizeRequest
+from onnxfit.errors import RefusedError
+from onnxfit.files import ModelFile
+from onnxfit.running.feeds import make_feeds, with_arrays
+from onnxfit.running.sessions import Session
+from shapeinf.engine.values import Array
+
+
+class CheckFailed(Exception):
+    def __init__(self, assessment: Assessment) -> None:
+        self.assessment = assessment
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Inputs at which the check finds no fault."""
+
+    assessment: Assessment
+    feeds: dict[str, Array]
+
+    @property
+    def names_hold(self) -> bool:
+        """Whether dims that the file gives one name are equal in this run."""
+        rules = {finding.rule for finding in self.assessment.findings}
+        return (
+            not rules & {"dim-name-conflict", "false-declared-shape"}
+            and not self.assessment.analysis.inputs.names.has_placeholders
+        )
+
+    def predicted(self, output: str) -> list[int | str | None] | None:
+        analysis = self.assessment.analysis
+        return analysis.shape_of(analysis.inference.scope.values[output])
+
+    def is_as_predicted(self, output: str, result: Any) -> bool:
+        shape = self.predicted(output)
+        if shape is None or not isinstance(result, np.ndarray):
+            return True
+        return len(shape) == result.ndim and all(
+            not isinstance(a, int) or a == b for a, b in zip(shape, result.shape, strict=True)
+        )
+
+    def session(self) -> Session:
+        return Session(self.assessment.analysis.model, trust_names=self.names_hold)
+
+
+def plan_run(model: ModelFile, request: SizeRequest, given: Mapping[str, Array], seed: int) -> Plan:
+    """Dims that are left free take the sizes of the check's example."""
+    request = with_arrays(request, given)
+    first = _passing(Analysis(model, request))
+    if first.analysis.example is None:
+        raise RefusedError("no size was found that meets the model's conditions; give one with --shape")
+    try:
+        feeds = make_feeds(first.analysis, given, seed)
+    except MemoryError as error:
+        raise RefusedError(f"the inputs do not fit in memory: {error}") from error
+    if not first.analysis.inputs.symbols:
+        return Plan(first, feeds)
+    return Plan(
+        _passing(Analysis(model, SizeRequest({name: each.shape for name, each in feeds.items()}, {}, request.values))),
+        feeds,
+    )
+
+
+def _passing(analysis: Analysis) -> Assessment:
+    assessment = Assessment(analysis)
+    if assessment.verdict == "error":
+        raise CheckFailed(assessment)
+    return assessment

@@ -1,0 +1,96 @@
+"""The arrays that a run is fed: those the user gave, and seeded random ones for the rest."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from onnx import helper
+
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.request import SizeRequest
+from onnxfit.errors import FileError, RefusedError
+from onnxfit.files import ModelFile, replacing
+from shapeinf.engine.inputs import fed_inputs
+from shapeinf.engine.values import Array, Tensor, dtype_name
+from shapeinf.errors import SizeError
+from shapeinf.limits import MAX_FOLDED_ELEMENTS
+
+
+def read_arrays(path: Path, model: ModelFile) -> dict[str, Array]:
+    """An .npz file's arrays by input name, in the inputs' types. A model's only input may have any name."""
+    try:
+        stored = np.load(path)
+        arrays = {"": stored} if isinstance(stored, np.ndarray) else dict(stored)
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise FileError(f"cannot read {path}: it is not an .npz or .npy file of plain arrays") from error
+    graph = model.proto.graph
+    types, needed = {each.name: each.type.tensor_type.elem_type for each in graph.input}, fed_inputs(graph)
+    if len(arrays) == len(needed) == 1 and not arrays.keys() & types.keys():
+        arrays = {needed[0].name: next(iter(arrays.values()))}
+    # A file may hold the expected outputs beside the inputs.
+    for name in arrays.keys() - types.keys() - {each.name for each in graph.output}:
+        inputs = ", ".join(each.name for each in needed)
+        raise SizeError(
+            f"{path} holds {f'{name!r}' if name else 'one unnamed array'}, but the model's inputs are: {inputs}"
+        )
+    return {name: _as_type(name, array, types[name]) for name, array in arrays.items() if name in types}
+
+
+def _as_type(name: str, array: Array, dtype: int) -> Array:
+    wanted = helper.tensor_dtype_to_np_dtype(dtype) if dtype else array.dtype
+    if not np.can_cast(array.dtype, wanted, "same_kind") or (
+        wanted.kind in "iu" and not np.array_equal(array.astype(wanted), array)
+    ):
+        raise SizeError(f"input '{name}' takes {dtype_name(dtype)}, but the file holds {array.dtype}")
+    return array.astype(wanted, copy=False)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    # Not np.savez, whose keywords would collide with an output named "file".
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype == object else array)
+
+
+def with_arrays(request: SizeRequest, arrays: Mapping[str, Array]) -> SizeRequest:
+    """The request with the shapes of the given arrays, and the values of the small ones."""
+    for name, array in arrays.items():
+        if name in request.values or list(request.shapes.get(name, array.shape)) != list(array.shape):
+            raise SizeError(
+                f"input '{name}' is in the inputs file with shape {list(array.shape)}; an option says otherwise"
+            )
+    small = {
+        name: array
+        for name, array in arrays.items()
+        if array.size <= MAX_FOLDED_ELEMENTS and array.dtype.kind in "iubf"
+    }
+    shapes = {name: array.shape for name, array in arrays.items()}
+    return replace(request, shapes={**request.shapes, **shapes}, values={**request.values, **small})
+
+
+def make_feeds(analysis: Analysis, given: Mapping[str, Array], seed: int) -> dict[str, Array]:
+    """An array for each input, at the analysis's example. Integers are 0 or 1, which suits ids and masks alike."""
+    rng, feeds = np.random.default_rng(seed), dict(given)
+    for name, shape in analysis.input_shapes(analysis.example).items():
+        tensor = analysis.inputs.values[name]
+        if name in feeds:
+            continue
+        if not isinstance(tensor, Tensor) or not tensor.dtype:
+            raise RefusedError(f"input '{name}' is not a tensor, and only tensors can be fed")
+        if shape is None:
+            raise SizeError(f"input '{name}' does not declare its rank; give it with --shape")
+        dtype, lengths = helper.tensor_dtype_to_np_dtype(tensor.dtype), [int(dim or 0) for dim in shape]
+        if name in analysis.request.values and tensor.numbers is not None:
+            feeds[name] = np.array(tensor.numbers)
+        elif dtype.kind in "iubO":
+            feeds[name] = rng.integers(0, 2, lengths, np.uint8).astype(str if dtype.kind == "O" else dtype)
+        else:
+            feeds[name] = np.asarray(rng.random(lengths, np.float32)).astype(dtype, copy=False)
+    return feeds

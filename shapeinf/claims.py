@@ -1,0 +1,63 @@
+"""The shapes that a file declares, compared with those that its graph computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import GraphProto, ValueInfoProto
+
+from shapeinf.dims.evaluation import Sweep
+from shapeinf.dims.expr import Size, Source, Symbol, sources_of
+from shapeinf.engine.inputs import is_placeholder
+from shapeinf.engine.values import Tensor
+from shapeinf.inference import Inference
+
+
+@dataclass(frozen=True)
+class FalseClaim:
+    declared: ValueInfoProto
+    actual: Tensor
+
+
+def false_claims(
+    graph: GraphProto, inference: Inference, examples: Sequence[Mapping[Symbol, int]]
+) -> Iterator[FalseClaim]:
+    """Outputs and value_info entries that are untrue at one of the `examples`, which are sizes that run."""
+    inputs = inference.inputs
+    sweep = Sweep({symbol: [sizes[symbol] for sizes in examples] for symbol in inputs.symbols.values()})
+    # A name stands for an input's dim, or else for the first dim that is declared with it.
+    meanings: dict[str, Size] = {}
+    for name, identifier in inputs.names.identifiers.items():
+        if identifier in inputs.symbols:
+            meanings[name] = inputs.symbols[identifier].expr
+        elif len(sizes := inputs.pinned.get(identifier, [])) == 1:
+            meanings[name] = sizes[0]
+    contradicted = inputs.names.identifiers.keys() - meanings.keys()
+
+    def is_false(declared: ValueInfoProto, tensor: Tensor) -> bool:
+        claim = declared.type.tensor_type
+        if claim.elem_type and tensor.dtype and claim.elem_type != tensor.dtype:
+            return True
+        if not claim.HasField("shape") or tensor.known_shape is None:
+            return False
+        if len(claim.shape.dim) != tensor.rank:
+            return True
+        for dim, actual in zip(claim.shape.dim, tensor.shape, strict=True):
+            if not sources_of(actual.size) <= {Source.INPUT}:
+                continue
+            if dim.HasField("dim_value"):
+                claimed: Size = dim.dim_value if dim.dim_value >= 0 else actual.size
+            elif is_placeholder(dim.dim_param) or dim.dim_param in contradicted:
+                continue
+            else:
+                claimed = meanings.setdefault(dim.dim_param, actual.size)
+            if claimed != actual.size and np.any(sweep(claimed - actual.size)):
+                return True
+        return False
+
+    for declared in {each.name: each for each in (*graph.value_info, *graph.output)}.values():
+        value = inference.scope.values.get(declared.name)
+        if isinstance(value, Tensor) and is_false(declared, value):
+            yield FalseClaim(declared, value)

@@ -1,0 +1,105 @@
+"""Hundreds of undecided pairs become a few conditions: one for each dim, and those that link dims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from shapeinf.conditions.periodic import accepted_sizes
+from shapeinf.conditions.search import find_sizes
+from shapeinf.conditions.size_sets import SizeSet
+from shapeinf.conditions.smt import NoSizes
+from shapeinf.dims.evaluation import substitute
+from shapeinf.dims.expr import Size, Symbol, sort_key, symbols_of
+from shapeinf.dims.facts import Facts
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.logic import all_of, at_most, conjuncts, negate
+from shapeinf.pairs import Requirement
+
+# Each test for an implied condition may call the solver, so only so many are made.
+_MAX_IMPLICATION_TESTS = 40
+
+
+@dataclass(eq=False)
+class Condition:
+    truth: Truth
+    requirements: list[Requirement] = field(default_factory=list)
+    """Those that impose it, the one that says most first."""
+    sizes: SizeSet | None = None
+    """For a condition on one dim, the sizes that meet it, where they follow a few rules."""
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        return sorted(symbols_of(self.truth), key=sort_key)
+
+
+def simplify(requirements: Iterable[Requirement], near: Mapping[Symbol, int]) -> list[Condition]:
+    """Conditions that all hold exactly when the requirements do."""
+    pending = _grouped((part, [each]) for each in requirements for part in conjuncts(each.condition))
+    rules: dict[Symbol, Condition] = {}
+    while True:
+        left = _absorb_into_rules(pending, rules)
+        if impossible := [each for each in left if each.truth is False]:
+            return impossible[:1]
+        pending = _grouped((part, each.requirements) for each in left for part in conjuncts(_given(each.truth, rules)))
+        if [each.truth for each in pending] == [each.truth for each in left]:
+            break
+    kept = [rules[symbol] for symbol in sorted(rules, key=sort_key)]
+    return kept + _without_implied(pending, {symbol: rule.sizes or SizeSet() for symbol, rule in rules.items()}, near)
+
+
+def _grouped(truths: Iterable[tuple[Truth, list[Requirement]]]) -> list[Condition]:
+    conditions: dict[Truth, Condition] = {}
+    for truth, requirements in truths:
+        if truth is not True:
+            conditions.setdefault(truth, Condition(truth)).requirements.extend(requirements)
+    return list(conditions.values())
+
+
+def _absorb_into_rules(conditions: list[Condition], rules: dict[Symbol, Condition]) -> list[Condition]:
+    """Merge each condition on one dim into that dim's rule. Returns those that cannot be merged."""
+    left = []
+    for condition in conditions:
+        if len(condition.symbols) != 1:
+            left.append(condition)
+            continue
+        (symbol,) = condition.symbols
+        rule = rules.get(symbol, Condition(True))
+        sizes = accepted_sizes(all_of([rule.truth, condition.truth]), symbol)
+        if sizes is None:
+            left.append(condition)
+        elif not sizes:
+            left.append(Condition(False, condition.requirements))
+        elif sizes == rule.sizes or sizes.is_everything:
+            rule.requirements += condition.requirements
+        else:
+            rules[symbol] = Condition(sizes.truth(symbol), [*condition.requirements, *rule.requirements], sizes)
+    return left
+
+
+def _given(truth: Truth, rules: Mapping[Symbol, Condition]) -> Truth:
+    """A condition, simplified by the least and greatest size that each dim's rule allows."""
+    facts, fixed = Facts(), dict[Symbol, Size]()
+    for symbol in symbols_of(truth) & rules.keys():
+        sizes = rules[symbol].sizes or SizeSet()
+        low, high = next(sizes.from_size(1, 1)), sizes.patterns[0].high
+        facts.assume(all_of([at_most(low, symbol.expr), high is None or at_most(symbol.expr, high)]))
+        fixed |= {symbol: low} if low == high else {}
+    return substitute(truth, fixed, facts) if symbols_of(truth) & rules.keys() else truth
+
+
+def _without_implied(
+    conditions: list[Condition], domains: Mapping[Symbol, SizeSet], near: Mapping[Symbol, int]
+) -> list[Condition]:
+    kept = list(conditions)
+    for condition in sorted(conditions, key=lambda each: -getattr(each.truth, "weight", 0))[:_MAX_IMPLICATION_TESTS]:
+        related = [
+            each for each in kept if each is not condition and symbols_of(each.truth) & symbols_of(condition.truth)
+        ]
+        # Alone it is often a plain identity, which the other conditions would only obscure.
+        for others in ([], related) if related else ([],):
+            broken = all_of([negate(condition.truth), *(each.truth for each in others)])
+            if find_sizes(broken, domains, near) is NoSizes.NONE_EXIST:
+                kept.remove(condition)
+                break
+    return sorted(kept, key=lambda each: len(each.symbols))

@@ -1,0 +1,185 @@
+"""Which input sizes a model accepts: the conditions, and sizes that run and that fail."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from shapeinf.conditions.periodic import accepted_sizes
+from shapeinf.conditions.search import Domains, Sizes, distance, find_sizes
+from shapeinf.conditions.simplification import Condition, simplify
+from shapeinf.conditions.size_sets import SizeSet
+from shapeinf.conditions.smt import NoSizes
+from shapeinf.dims.evaluation import Sweep, substitute
+from shapeinf.dims.expr import Source, Symbol, sources_of, symbols_of
+from shapeinf.dims.forms import Truth
+from shapeinf.dims.logic import all_of, negate
+from shapeinf.engine.values import Tensor
+from shapeinf.inference import Inference
+from shapeinf.pairs import Requirement, Status
+
+# How far to look for the nearest size when a condition follows no rule.
+_REACH = 4096
+
+
+@dataclass(frozen=True)
+class Solution:
+    inference: Inference
+    ranges: Domains
+    """The sizes that were asked for, for the dims that were given a range."""
+
+    @cached_property
+    def undecided(self) -> list[Requirement]:
+        return [each for each in self.inference.trail.requirements if each.status is Status.UNDECIDED]
+
+    @cached_property
+    def on_inputs(self) -> list[Requirement]:
+        return [each for each in self.undecided if sources_of(each.condition) == {Source.INPUT}]
+
+    @cached_property
+    def all_conditions(self) -> list[Condition]:
+        """What sizes must meet, whatever ranges were asked for."""
+        return simplify(self.on_inputs, self.usual_sizes)
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        """Those that some size within the ranges may fail."""
+        return [each for each in self.all_conditions if self._failures[each] is not NoSizes.NONE_EXIST]
+
+    @cached_property
+    def usual_sizes(self) -> Sizes:
+        """A size that suits each dim's place: 1 for a batch, 224 for the side of an image, and so on."""
+        sizes: Sizes = {}
+        for value in self.inference.inputs.values.values():
+            shape = value.known_shape or () if isinstance(value, Tensor) else ()
+            dynamic = [(axis, symbol) for axis, dim in enumerate(shape) for symbol in symbols_of(dim.size)]
+            batches = {
+                symbol for axis, symbol in dynamic if (axis == 0 and len(shape) > 1) or "batch" in symbol.name.lower()
+            }
+            others = [symbol for _, symbol in dynamic if symbol not in batches]
+            for _, symbol in dynamic:
+                sizes.setdefault(
+                    symbol, 1 if symbol in batches else 224 if len(others) == 2 and len(shape) == 4 else 16
+                )
+        return {symbol: sizes.get(symbol, 1) for symbol in self.inference.inputs.symbols.values()}
+
+    @cached_property
+    def example(self) -> Sizes | NoSizes:
+        return self.sizes_near(self.usual_sizes)
+
+    def sizes_near(self, near: Mapping[Symbol, int], also: Truth = True) -> Sizes | NoSizes:
+        """Sizes within the ranges that meet every condition."""
+        found = find_sizes(
+            all_of([also, *(each.truth for each in self.all_conditions if not self._is_domain(each))]),
+            self._domains,
+            near,
+        )
+        if isinstance(found, NoSizes):
+            return found
+        return {
+            symbol: found.get(symbol) or next(self._domains.get(symbol, SizeSet()).regular.around(size))
+            for symbol, size in near.items()
+        }
+
+    @cached_property
+    def counterexample(self) -> Sizes | None:
+        """Sizes within the ranges, close to the example, that fail. A failure that was asked for comes first."""
+        failures = [
+            each
+            for condition in self.broken_ranges or self.conditions
+            if isinstance(each := self._failures[condition], dict)
+        ]
+        return (
+            self.starting_sizes | min(failures, key=lambda sizes: distance(sizes, self.starting_sizes))
+            if failures
+            else None
+        )
+
+    @cached_property
+    def broken_ranges(self) -> list[Condition]:
+        """The conditions that a size within the ranges is known to fail, whatever the other dims are."""
+        return [each for each in self.conditions if self._is_asked(each) and isinstance(self._failures[each], dict)]
+
+    @cached_property
+    def unproved_ranges(self) -> list[Condition]:
+        return [each for each in self.conditions if self._is_asked(each) and self._failures[each] is NoSizes.NONE_FOUND]
+
+    def hopeless_corner(self) -> Sizes | None:
+        """The least or greatest sizes in the ranges, if no sizes of the other dims make them run."""
+        for mark in (1, 2**63) if self.ranges else ():
+            corner = {symbol: next(sizes.around(mark)) for symbol, sizes in self.ranges.items()}
+            rest = all_of(substitute(each.truth, corner) for each in self.conditions)
+            if find_sizes(rest, {}, self.usual_sizes) is NoSizes.NONE_EXIST:
+                return self.starting_sizes | corner
+        return None
+
+    def nearest(self, symbol: Symbol, sizes: Mapping[Symbol, int]) -> tuple[int | None, int | None]:
+        """The nearest sizes of one dim, below and above, that meet its conditions while the others stay."""
+        others = {other: size for other, size in sizes.items() if other is not symbol}
+        parts = (substitute(each.truth, others) for each in self.all_conditions if symbol in each.symbols)
+        truth = all_of(part for part in parts if symbols_of(part) <= {symbol})
+        size, exact = sizes[symbol], accepted_sizes(truth, symbol)
+        if exact is None:
+            nearby = range(max(1, size - _REACH), size + _REACH)
+            passing = [each for each, passes in zip(nearby, Sweep({symbol: nearby})(truth), strict=True) if passes]
+            return max((each for each in passing if each < size), default=None), min(
+                (each for each in passing if each > size), default=None
+            )
+        return next(exact.regular.from_size(size - 1, -1), None), next(exact.regular.from_size(size + 1, 1), None)
+
+    def other_examples(self) -> Iterator[Sizes]:
+        """The example, and sizes that run with one dim or another changed. They show what is not constant."""
+        if isinstance(example := self.example, NoSizes):
+            return
+        yield example
+        for symbol, size in islice(example.items(), 16):
+            found = self.sizes_near(
+                example | {symbol: 2 * size + 1}, also=negate(SizeSet.of_range(range(size, size + 1)).truth(symbol))
+            )
+            if not isinstance(found, NoSizes):
+                yield found
+
+    def first_impossible(self) -> Sequence[Requirement]:
+        """Where no size runs: the requirement with which that becomes so, and then those that it contradicts."""
+
+        def is_possible(requirements: Sequence[Requirement]) -> bool:
+            return (
+                find_sizes(all_of(each.condition for each in requirements), {}, self.usual_sizes)
+                is not NoSizes.NONE_EXIST
+            )
+
+        count = bisect_left(
+            range(len(self.on_inputs)), True, key=lambda last: not is_possible(self.on_inputs[: last + 1])
+        )
+        *earlier, last = self.on_inputs[: count + 1]
+        return [last, *(each for each in earlier if symbols_of(each.condition) & symbols_of(last.condition))]
+
+    @cached_property
+    def starting_sizes(self) -> Sizes:
+        if not isinstance(self.example, NoSizes):
+            return self.example
+        return {
+            symbol: next(self.ranges.get(symbol, SizeSet()).around(size)) for symbol, size in self.usual_sizes.items()
+        }
+
+    @cached_property
+    def _failures(self) -> dict[Condition, Sizes | NoSizes]:
+        return {each: find_sizes(negate(each.truth), self.ranges, self.starting_sizes) for each in self.all_conditions}
+
+    @cached_property
+    def _domains(self) -> Domains:
+        rules = {
+            each.symbols[0]: each.sizes
+            for each in self.all_conditions
+            if each.sizes is not None and self._is_domain(each)
+        }
+        return {**self.ranges, **rules}
+
+    def _is_domain(self, condition: Condition) -> bool:
+        return condition.sizes is not None and not self._is_asked(condition)
+
+    def _is_asked(self, condition: Condition) -> bool:
+        return bool(self.ranges) and symbols_of(condition.truth) <= self.ranges.keys()
