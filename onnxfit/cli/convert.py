@@ -1,99 +1,12 @@
-"""`onnxfit modes`, `onnxfit make` and `onnxfit convert`."""
+"""`onnxfit convert`."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from onnxfit.cli.options import Decorator, echo_json, format_option, model_argument, output_option, save_model, together
-
-lowering_options = together(
-    click.option("--opset", type=int, help="The opset to write. What it lacks is expanded."),
-    click.option("--target", default="onnxruntime", show_default=True, help="The runtime that will read the model."),
-    click.option("--native", is_flag=True, help="Write one node for each call even where that differs from PyTorch."),
-)
-
-
-@click.command(short_help="Show what each mode becomes in ONNX and TensorRT.")
-@click.argument("mode", required=False)
-@format_option("text", "json")
-def modes(mode: str | None, form: str | None) -> None:
-    """Show what each PyTorch mode becomes in ONNX and TensorRT.
-
-    MODE is a PyTorch mode (nearest-exact, torch::kBorder), or a TensorRT SampleMode (kREFLECT) to go the other way.
-    """
-    from converter.mode_table import find_rows, mode_rows
-    from onnxfit.reports.modes import modes_json, modes_text
-
-    sample_mode, rows = (None, list(mode_rows())) if mode is None else find_rows(mode)
-    if form == "json":
-        echo_json(modes_json(rows, sample_mode))
-    else:
-        click.echo(modes_text(rows, sample_mode))
-
-
-def _switch(name: str, meaning: str) -> Decorator:
-    """PyTorch tells an argument that is False from one that is left out, so these have three states."""
-    return click.option(
-        name, type=bool, is_flag=False, flag_value=True, default=None, metavar="[true|false]", help=meaning
-    )
-
-
-@click.command(short_help="Write a model for one PyTorch call.")
-@click.argument(
-    "function", type=click.Choice(["interpolate", "grid_sample", "pad", "affine_grid"], case_sensitive=False)
-)
-@click.option(
-    "--shape",
-    "shapes",
-    multiple=True,
-    required=True,
-    metavar="N,3,H,W",
-    help="The input's shape (theta's, for affine_grid).",
-)
-@click.option("--grid-shape", "--grid", metavar="N,h,w,2", help="grid_sample: the grid's shape.")
-@click.option("--dtype", default="float32", show_default=True, help="float32, float16, float64 or uint8.")
-@click.option("--mode", help="See `onnxfit modes`.")
-@click.option("--size", metavar="224,224", help="interpolate, affine_grid: the output size.")
-@click.option("--scale-factor", metavar="2[,2]", help="interpolate: one scale, or one for each spatial axis.")
-@_switch("--recompute-scale-factor", "interpolate: place samples by the ratio of the lengths.")
-@_switch("--antialias", "interpolate: filter when shrinking.")
-@_switch("--align-corners", "interpolate, grid_sample, affine_grid.")
-@click.option("--padding-mode", help="grid_sample: zeros, border or reflection.")
-@click.option("--pad", metavar="1,1,2,2", help="pad: before and after, last axis first.")
-@click.option("--value", type=float, help="pad: the constant.")
-@lowering_options
-@output_option("Where to write the model.", required=True)
-def make(
-    function: str,
-    shapes: tuple[str, ...],
-    grid_shape: str | None,
-    dtype: str,
-    opset: int | None,
-    target: str,
-    native: bool,
-    output: Path,
-    **arguments: Any,
-) -> None:
-    """Write a model that computes one call of torch.nn.functional. A name in a shape is a dynamic dim."""
-    from converter.single_call import build_model
-    from converter.targets import Target
-    from onnxfit.files import ModelFile
-    from onnxfit.reports.terminal import plain
-    from onnxfit.size_syntax import parse_number, parse_shapes, split_list
-
-    inputs = parse_shapes([*shapes, *([f"grid={grid_shape}"] if grid_shape else [])], ["input"])
-    for name in ("size", "scale_factor", "pad"):
-        if arguments[name] is not None:
-            listed = [each if each.isidentifier() else parse_number(each) for each in split_list(arguments[name])]
-            arguments[name] = listed[0] if len(listed) == 1 else listed
-    made = build_model(function, inputs, arguments, dtype, opset, Target.parse(target), native)
-    click.echo(plain(f"{made.call} -> {made.lowered.summary} (opset {made.model.opset_import[0].version})"))
-    for note in made.lowered.notes:
-        click.echo(f"  note: {note}")
-    save_model(ModelFile(made.model), output)
+from onnxfit.cli.options import echo_json, format_option, lowering_options, model_argument, output_option, save_model
 
 
 @click.command(short_help="Replace PyTorch-style nodes by exact, standard ONNX.")

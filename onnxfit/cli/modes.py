@@ -1,0 +1,25 @@
+"""`onnxfit modes`."""
+
+from __future__ import annotations
+
+import click
+
+from onnxfit.cli.options import echo_json, format_option
+
+
+@click.command(short_help="Show what each mode becomes in ONNX and TensorRT.")
+@click.argument("mode", required=False)
+@format_option("text", "json")
+def modes(mode: str | None, form: str | None) -> None:
+    """Show what each PyTorch mode becomes in ONNX and TensorRT.
+
+    MODE is a PyTorch mode (nearest-exact, torch::kBorder), or a TensorRT SampleMode (kREFLECT) to go the other way.
+    """
+    from converter.mode_table import find_rows, mode_rows
+    from onnxfit.reports.modes import modes_json, modes_text
+
+    sample_mode, rows = (None, list(mode_rows())) if mode is None else find_rows(mode)
+    if form == "json":
+        echo_json(modes_json(rows, sample_mode))
+    else:
+        click.echo(modes_text(rows, sample_mode))
