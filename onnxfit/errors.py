@@ -11,3 +11,8 @@ class RefusedError(ValueError):
 
 class SetupError(RuntimeError):
     """Something that the request needs is not installed."""
+
+
+def cause_of(error: OSError) -> str:
+    """The system's reason, to follow a file's name."""
+    return "it is a folder" if isinstance(error, IsADirectoryError) else error.strerror or str(error)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from pathlib import Path
 
-from onnx import SparseTensorProto, TensorProto, checker, numpy_helper
+from google.protobuf.message import DecodeError
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
+from shapeinf.engine.storage import is_left_on_disk, load_from_disk, weights_file
 from shapeinf.engine.values import Array, Shape, Tensor
 from shapeinf.limits import MAX_CONSTANT_ELEMENTS
 
@@ -16,21 +19,36 @@ def stored_tensor(proto: TensorProto | SparseTensorProto, folder: Path | None) -
     if isinstance(proto, SparseTensorProto):
         tensor = Tensor(shape, proto.values.data_type)
     else:
-        tensor = Tensor(shape, proto.data_type, partial(_read, proto, shape, folder))
+        tensor = Tensor(shape, proto.data_type, partial(_values, proto, shape, folder))
     tensor.from_data = False
     return tensor
 
 
-def _read(proto: TensorProto, shape: Shape, folder: Path | None) -> Array | None:
+def _values(proto: TensorProto, shape: Shape, folder: Path | None) -> Array | None:
     if not shape.holds_at_most(MAX_CONSTANT_ELEMENTS):
         return None
     if proto.data_location != TensorProto.EXTERNAL:
         return numpy_helper.to_array(proto)
-    if folder is None:
-        return None
-    copy = TensorProto()  # Loading fills in the tensor, and the caller's model must not change.
-    copy.CopyFrom(proto)
     try:
-        return numpy_helper.to_array(copy, str(folder))
-    except (OSError, ValueError, checker.ValidationError):  # absent, or outside the model's folder
+        loaded = _loaded(proto, folder)
+        return None if loaded is None or loaded.data_location == TensorProto.EXTERNAL else numpy_helper.to_array(loaded)
+    except (OSError, ValueError, OverflowError, DecodeError):  # the file does not hold what the model says it does
         return None
+
+
+def _loaded(proto: TensorProto, folder: Path | None) -> TensorProto | None:
+    """A copy with its data, as the caller's model must not change."""
+    if is_left_on_disk(proto):
+        copy = TensorProto()
+        copy.CopyFrom(proto)
+        load_from_disk(copy)
+        return copy
+    entries = {entry.key: entry.value for entry in proto.external_data}
+    file = folder and weights_file(folder, entries.get("location", ""))
+    most = math.prod(proto.dims) * helper.tensor_dtype_to_np_dtype(proto.data_type).itemsize
+    length = int(entries.get("length", 0)) or most
+    if file is None or not 0 <= length <= most:
+        return None
+    with file.open("rb") as stream:
+        stream.seek(int(entries.get("offset", 0)))
+        return TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=stream.read(length))

@@ -1,0 +1,70 @@
+"""A model and the file that it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, StringStringEntryProto, TensorProto
+
+from onnxfit.errors import FileError
+from onnxfit.files.tensors import stored_tensors
+from shapeinf.engine.inputs import fed_inputs
+from shapeinf.engine.storage import is_left_on_disk, load_from_disk, stays_inside, weights_file
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A model without its weights.
+
+    In `proto`, and in any edited copy of it, large inline tensors can be markers that only this process understands.
+    Hand a model on through `whole` or `write_model`.
+    """
+
+    proto: ModelProto
+    path: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path.parent if self.path else None
+
+    @property
+    def name(self) -> str | None:
+        return str(self.path) if self.path else None
+
+    @property
+    def input_names(self) -> list[str]:
+        return [each.name for each in fed_inputs(self.proto.graph)]
+
+    def whole(self) -> ModelProto:
+        """The model with its inline weights: `proto` itself if it has them all. External data stays external."""
+        if not any(map(is_left_on_disk, stored_tensors(self.proto))):
+            return self.proto
+        model = ModelProto()
+        model.CopyFrom(self.proto)
+        for tensor in filter(is_left_on_disk, stored_tensors(model)):
+            try:
+                load_from_disk(tensor)
+            except (OSError, DecodeError) as error:
+                cause = "its data is damaged" if isinstance(error, DecodeError) else error
+                raise FileError(f"cannot read the tensor '{tensor.name}' of {self.name}: {cause}") from error
+        return model
+
+    def weight_files(self) -> dict[str, Path | None]:
+        """Each external-data location, and its file if that is there."""
+        locations = dict.fromkeys(entry.value for entry in location_entries(self.proto))
+        for location in locations:
+            if not stays_inside(self.folder or Path(), location):
+                raise FileError(
+                    f"{self.name or 'the model'} keeps weights outside its own folder: "
+                    f"'{location}' is a path or a link that leaves it"
+                )
+        return {location: self.folder and weights_file(self.folder, location) for location in locations}
+
+
+def location_entries(model: ModelProto) -> Iterator[StringStringEntryProto]:
+    for tensor in stored_tensors(model):
+        if tensor.data_location == TensorProto.EXTERNAL and not is_left_on_disk(tensor):
+            yield from (entry for entry in tensor.external_data if entry.key == "location")

@@ -1,0 +1,87 @@
+"""Writing a model, with its weights streamed from where they lie."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
+from itertools import chain, count
+from pathlib import Path, PurePath
+
+from google.protobuf.message import EncodeError
+from onnx import ModelProto, serialization
+
+from onnxfit.errors import FileError
+from onnxfit.files import formats
+from onnxfit.files.atomic import is_stream, replacing, reported_as_unwritable
+from onnxfit.files.inline import Piece, blocks, size_of, with_weights
+from onnxfit.files.model_file import ModelFile, location_entries
+from shapeinf.engine.storage import stays_inside
+
+LARGEST_FILE = 2**31 - 1
+
+
+def write_model(model: ModelFile, path: Path) -> list[str]:
+    """Write a model, with a copy of its external weights if they lie in another folder.
+
+    Returns the locations of the weights that were not there to be copied.
+    """
+    files = model.weight_files()
+    present = {location: file for location, file in files.items() if file}
+    with reported_as_unwritable(path), ExitStack() as undo:
+        if path.exists() and any(map(path.samefile, present.values())):
+            raise FileError(f"cannot write {path}: it holds the model's weights")
+        moves = {} if is_stream(path) else {old: _place(file, old, path, undo) for old, file in present.items()}
+        pieces = _encoded(_relocated(model, moves), path)
+        with replacing(path) as stream:
+            stream.writelines(blocks(pieces))
+        undo.pop_all()
+    return [location for location in files if location not in present]
+
+
+def _place(file: Path, location: str, model_path: Path, undo: ExitStack) -> str:
+    """Put weights beside a model, under their own name if that is free and harmless."""
+    folder = model_path.parent
+    names = chain([location], (f"{model_path.name}.{number}.data" for number in count(1)))
+    while True:
+        name = next(names)
+        wanted = folder / name
+        if os.path.realpath(wanted) == os.path.realpath(model_path) or not stays_inside(folder, name):
+            continue
+        if wanted.is_file() and (wanted.samefile(file) or filecmp.cmp(wanted, file, shallow=False)):
+            return name
+        # A model must not get to create hidden files, such as .git/hooks/pre-commit.
+        is_hidden = name == location and any(part.startswith(".") for part in PurePath(name).parts)
+        if not os.path.lexists(wanted) and not is_hidden:
+            with file.open("rb") as source, replacing(wanted) as target:
+                shutil.copyfileobj(source, target)
+            undo.callback(wanted.unlink)
+            return name
+
+
+def _relocated(model: ModelFile, moves: Mapping[str, str]) -> ModelFile:
+    if all(old == new for old, new in moves.items()):
+        return model
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    for entry in location_entries(proto):
+        entry.value = moves.get(entry.value, entry.value)
+    return ModelFile(proto, model.path)
+
+
+def _encoded(model: ModelFile, path: Path) -> list[Piece]:
+    form = formats.file_format(path)
+    if form != formats.BINARY:
+        return [serialization.registry.get(form).serialize_proto(model.whole())]
+    too_large = FileError(
+        f"cannot write {path}: it would pass protobuf's limit of 2 GB; keep the weights in external data"
+    )
+    try:
+        pieces = with_weights(model.proto.SerializeToString())
+    except (EncodeError, ValueError) as error:
+        raise too_large from error
+    if size_of(pieces) > LARGEST_FILE:
+        raise too_large
+    return pieces

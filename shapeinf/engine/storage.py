@@ -1,0 +1,87 @@
+"""Where a tensor's data lies when it is not in the proto: in a weights file, or still in the model's own file."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from onnx import TensorProto
+
+LFS_POINTER = b"version https://git-lfs"
+LEFT_ON_DISK = f"#{secrets.token_hex(16)}"
+"""The location of inline data that was not read. No file can guess it, and onnx's checker looks for no file after #."""
+
+_BLOCK = 2**20
+
+
+def stays_inside(folder: Path, location: str) -> bool:
+    """Whether an external-data location keeps to the model's folder, also when links are followed."""
+    if "\0" in location or PurePath(location).anchor or ".." in PurePath(location).parts:
+        return False
+    home, target = Path(os.path.realpath(folder)), Path(os.path.realpath(folder / location))
+    # In a Hugging Face cache, the files under `snapshots` are links into `blobs`.
+    blobs = (each.with_name("blobs") for each in home.parents if each.name == "snapshots")
+    return any(map(target.is_relative_to, (home, *blobs)))
+
+
+def weights_file(folder: Path, location: str) -> Path | None:
+    """The file at an external-data location, if it may be read, is there, and is not just a Git LFS pointer."""
+    path = folder / location
+    try:
+        if not stays_inside(folder, location) or not path.is_file():
+            return None
+        with path.open("rb") as stream:
+            return None if stream.read(len(LFS_POINTER)) == LFS_POINTER else path
+    except OSError:
+        return None
+
+
+def version_of(descriptor: int) -> str:
+    """Tells an open file from whatever later takes its place."""
+    status = os.fstat(descriptor)
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+class Extent(NamedTuple):
+    """One field of a TensorProto, as it is encoded in a model's file."""
+
+    path: str
+    version: str
+    field: int
+    start: int
+    end: int
+
+    def blocks(self) -> Iterator[bytes]:
+        with Path(self.path).open("rb") as stream:
+            stream.seek(self.start)
+            for position in range(self.start, self.end, _BLOCK):
+                yield stream.read(min(_BLOCK, self.end - position))
+            if version_of(stream.fileno()) != self.version:
+                raise OSError(f"{self.path} has changed since it was read")
+
+
+def marker(extents: list[Extent]) -> TensorProto:
+    """The fields that take the place of those left on disk. To onnx, the tensor is then external data."""
+    entries = [{"key": "location", "value": LEFT_ON_DISK}, {"key": "extents", "value": json.dumps(extents)}]
+    return TensorProto(external_data=entries, data_location=TensorProto.EXTERNAL)
+
+
+def is_left_on_disk(tensor: TensorProto) -> bool:
+    return bool(tensor.external_data) and tensor.external_data[0].value == LEFT_ON_DISK
+
+
+def take_marker(tensor: TensorProto) -> list[Extent]:
+    """Remove the marker from a tensor that was left on disk, and say what it stood for."""
+    extents = [Extent(*each) for each in json.loads(tensor.external_data[1].value)]
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+    return extents
+
+
+def load_from_disk(tensor: TensorProto) -> None:
+    """Make a tensor that was left on disk what it is in the file."""
+    tensor.MergeFromString(b"".join(block for extent in take_marker(tensor) for block in extent.blocks()))
