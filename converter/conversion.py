@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from onnx import FunctionProto, ModelProto, NodeProto, helper
 
@@ -33,6 +34,20 @@ class Change:
     reason: str
     notes: tuple[str, ...] = ()
     """What had to be assumed, and how the result can differ from PyTorch's."""
+    changes_values: bool = False
+    """Whether the node computed something else before: it was exported wrongly."""
+    call: Call | None = field(default=None, repr=False, compare=False)
+    """The PyTorch call that was lowered. Its type is not public."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "node": self.node,
+            "before": self.before,
+            "after": self.after,
+            "reason": self.reason,
+            "notes": list(self.notes),
+            "changes_values": self.changes_values,
+        }
 
 
 def convert_model(
@@ -111,7 +126,7 @@ class _Conversion:
         lowered = lower(call, node.proto.output[0], opset, self._target, self._native, body.names.under(node.name))
         self._replace(body, node, lowered.nodes)
         reason = f"{node.operator} is not standard ONNX"
-        self._changes.append(Change(node.path, str(call), lowered.summary, reason, notes + lowered.notes))
+        self._changes.append(Change(node.path, str(call), lowered.summary, reason, notes + lowered.notes, call=call))
 
     def _move(self, body: Body, node: Node, opset: int) -> None:
         try:

@@ -17,6 +17,21 @@ from converter.tensorrt.enums import (
 
 Setting: TypeAlias = TensorRTEnum | bool | float
 
+LAYER_KINDS = {
+    "Resize": "IResizeLayer",
+    "GridSample": "IGridSampleLayer",
+    "Pad": "ISliceLayer",
+    "Slice": "ISliceLayer",
+    "AveragePool": "IPoolingLayer",
+}
+_ENUMS: dict[str, type[TensorRTEnum]] = {
+    "coordinate_transformation": ResizeCoordinateTransformation,
+    "interpolation_mode": InterpolationMode,
+    "nearest_rounding": ResizeRoundMode,
+    "resize_mode": InterpolationMode,
+    "sample_mode": SampleMode,
+    "selector_for_single_pixel": ResizeSelector,
+}
 _INTERPOLATIONS = {
     "nearest": InterpolationMode.NEAREST,
     **dict.fromkeys(["linear", "bilinear"], InterpolationMode.LINEAR),
@@ -25,7 +40,9 @@ _INTERPOLATIONS = {
 _COORDINATES = {
     "align_corners": ResizeCoordinateTransformation.ALIGN_CORNERS,
     "asymmetric": ResizeCoordinateTransformation.ASYMMETRIC,
-    **dict.fromkeys(["half_pixel", "pytorch_half_pixel"], ResizeCoordinateTransformation.HALF_PIXEL),
+    **dict.fromkeys(
+        ["half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn"], ResizeCoordinateTransformation.HALF_PIXEL
+    ),
 }
 _ROUNDINGS = {
     "round_prefer_ceil": ResizeRoundMode.HALF_UP,
@@ -54,22 +71,33 @@ class Layer:
         }
         return {"layer": self.kind, "settings": settings}
 
+    def apply(self, layer: Any) -> None:
+        for name, setting in self.settings.items():
+            attribute = "mode" if self.kind == "ISliceLayer" else name
+            # The layer's present value gives the type, so this serves every TensorRT package without importing one.
+            kind = type(getattr(layer, attribute))
+            setattr(layer, attribute, kind(setting.value if isinstance(setting, TensorRTEnum) else setting))
+
 
 def layer_for(op_type: str, attributes: Mapping[str, Any]) -> Layer | None:
     """None if TensorRT has no layer for the node, or no setting for one of its modes."""
     try:
-        match op_type:
-            case "Resize":
-                return Layer("IResizeLayer", _resize_settings(attributes))
-            case "GridSample":
-                return Layer("IGridSampleLayer", _grid_sample_settings(attributes))
-            case "Pad":
-                return Layer("ISliceLayer", {"sample_mode": _SAMPLE_MODES[attributes.get("mode", "constant")]})
-            case "AveragePool":
-                return Layer("IPoolingLayer", {})
+        return Layer(LAYER_KINDS[op_type], _settings(op_type, attributes))
     except KeyError:
-        pass
-    return None
+        return None
+
+
+def _settings(op_type: str, attributes: Mapping[str, Any]) -> dict[str, Setting]:
+    match op_type:
+        case "Resize":
+            return _resize_settings(attributes)
+        case "GridSample":
+            return _grid_sample_settings(attributes)
+        case "Pad":
+            return {"sample_mode": _SAMPLE_MODES[attributes.get("mode", "constant")]}
+        case "Slice":  # ONNX clamps its starts and ends to the input
+            return {"sample_mode": SampleMode.STRICT_BOUNDS}
+    return {}
 
 
 def _resize_settings(attributes: Mapping[str, Any]) -> dict[str, Setting]:
@@ -84,6 +112,8 @@ def _resize_settings(attributes: Mapping[str, Any]) -> dict[str, Setting]:
     }
     if mode is InterpolationMode.NEAREST:
         settings["nearest_rounding"] = _ROUNDINGS[attributes.get("nearest_mode", "round_prefer_floor")]
+    if coordinates == "tf_half_pixel_for_nn":
+        settings["nearest_rounding"] = ResizeRoundMode.CEIL
     if mode is InterpolationMode.CUBIC:
         settings["cubic_coeff"] = attributes.get("cubic_coeff_a", -0.75)
         settings["exclude_outside"] = bool(attributes.get("exclude_outside", 0))
@@ -101,3 +131,13 @@ def _grid_sample_settings(attributes: Mapping[str, Any]) -> dict[str, Setting]:
 def setting_text(setting: Setting) -> str:
     """A setting as C++ would write it."""
     return setting.cpp if isinstance(setting, TensorRTEnum) else str(setting).lower()
+
+
+def parse_setting(name: str, text: str) -> Setting | None:
+    """The reverse of `setting_text`; None for text that it cannot have written."""
+    try:
+        if name in _ENUMS:
+            return _ENUMS[name].parse(text)
+        return float(text) if name == "cubic_coeff" else {"true": True, "false": False}.get(text)
+    except ValueError:
+        return None

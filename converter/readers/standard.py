@@ -1,0 +1,158 @@
+"""A standard node, with what shape inference found of its inputs and its output."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from onnx import helper
+
+from converter.operands import Operand
+from converter.readers.node_view import UnreadableError
+from shapeinf.dims.expr import Size
+from shapeinf.engine.registry import attribute_value
+from shapeinf.engine.schemas import find_schema
+from shapeinf.engine.state import Scope
+from shapeinf.engine.values import Tensor, dtype_name
+from shapeinf.nodes import Node, canonical_domain
+
+SAMPLING_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid")
+
+
+def has_ratio(n: Size, m: Size, scale: float) -> bool:
+    """Whether m / n is the scale, within float32's rounding, at every size."""
+    if isinstance(n, int) and isinstance(m, int):
+        return math.isclose(m, n * scale, rel_tol=2**-23)
+    ratio = Fraction(scale).limit_denominator(1024)
+    return math.isclose(ratio, scale, rel_tol=2**-23) and m * ratio.denominator == n * ratio.numerator
+
+
+@dataclass(frozen=True)
+class StandardNode:
+    node: Node
+    scope: Scope
+    output: Tensor
+
+    @staticmethod
+    def of(node: Node, scope: Scope, output: Tensor | None = None) -> StandardNode | None:
+        """None unless the node is a sampling node with an input and an output."""
+        proto = node.proto
+        if proto.op_type not in SAMPLING_OPERATORS or canonical_domain(proto.domain) or len(proto.output) != 1:
+            return None
+        found = output or scope.find(proto.output[0])
+        kind = ResizeNode if proto.op_type == "Resize" else StandardNode
+        standard = kind(node, scope, found if isinstance(found, Tensor) else Tensor(None))
+        return standard if standard.tensor(0) and standard._is_well_formed else None
+
+    @property
+    def op_type(self) -> str:
+        return self.node.proto.op_type
+
+    @property
+    def opset(self) -> int:
+        return self.scope.opsets.get("", 1)
+
+    @property
+    def _is_well_formed(self) -> bool:
+        schema = find_schema("", self.op_type, self.opset)
+        return schema is not None and all(
+            schema.attribute_types.get(name, each.type) == each.type
+            for name, each in self.scope.attributes_of(self.node).items()
+        )
+
+    @cached_property
+    def stored(self) -> dict[str, Any]:
+        """The attributes that the node has."""
+        return {name: attribute_value(each) for name, each in self.scope.attributes_of(self.node).items()}
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """As the node has it, or else as its schema does."""
+        schema = find_schema("", self.op_type, self.opset)
+        fallback = schema.defaults.get(name) if schema else None
+        return self.stored.get(name, default if fallback is None else attribute_value(fallback))
+
+    def tensor(self, position: int) -> Tensor | None:
+        names = self.node.proto.input
+        value = self.scope.find(names[position]) if position < len(names) and names[position] else None
+        return value if isinstance(value, Tensor) else None
+
+    def dtype(self, position: int = 0) -> str | None:
+        tensor = self.tensor(position)
+        return dtype_name(tensor.dtype) if tensor else None
+
+    def shape(self, position: int = 0) -> tuple[Size, ...] | None:
+        return _sizes(self.tensor(position))
+
+    @property
+    def output_shape(self) -> tuple[Size, ...] | None:
+        return _sizes(self.output)
+
+    def numbers(self, position: int) -> list[Any] | None:
+        tensor = self.tensor(position)
+        return None if tensor is None or tensor.numbers is None else tensor.numbers.ravel().tolist()
+
+    def operand(self, position: int = 0) -> Operand:
+        tensor, shape = self.tensor(position), self.shape(position)
+        if tensor is None:
+            raise UnreadableError(f"its input {position} is missing")
+        name = self.node.proto.input[position]
+        if shape is None or self.dtype(position) is None:
+            raise UnreadableError(f"the rank or the type of '{name}' is not known")
+        return Operand(name, helper.tensor_dtype_to_np_dtype(tensor.dtype), shape)
+
+
+@dataclass(frozen=True)
+class ResizedAxis:
+    index: int
+    input_size: Size
+    output_size: Size
+    scale: float | None
+    """None unless the node has constant scales."""
+
+
+class ResizeNode(StandardNode):
+    ROI, SCALES, SIZES = 1, 2, 3
+
+    def is_empty(self, position: int) -> bool:
+        return self.shape(position) == (0,)
+
+    @property
+    def is_by_sizes(self) -> bool:
+        return self.tensor(self.SIZES) is not None and not self.is_empty(self.SIZES)
+
+    @property
+    def coordinates(self) -> str:
+        return str(self.attribute("coordinate_transformation_mode", "asymmetric"))
+
+    @property
+    def keeps_aspect_ratio(self) -> bool:
+        return self.is_by_sizes and self.attribute("keep_aspect_ratio_policy", "stretch") != "stretch"
+
+    @cached_property
+    def axes(self) -> list[ResizedAxis] | None:
+        """One for each entry of the scales or sizes; None if the shapes are not known."""
+        before, after = self.shape(), self.output_shape
+        if before is None or after is None:
+            return None
+        places = [axis % len(before) for axis in self.stored.get("axes") or range(len(before))]
+        given = None if self.is_by_sizes else self.numbers(self.SCALES if self.opset >= 11 else 1)
+        scales = given or [None] * len(places)
+        return [ResizedAxis(axis, before[axis], after[axis], scale) for axis, scale in zip(places, scales, strict=True)]
+
+    @cached_property
+    def changed_axes(self) -> list[ResizedAxis]:
+        """The axes that can be resampled."""
+        crops, rank = self.coordinates == "tf_crop_and_resize", len(self.shape() or ())
+        axes = [a for a in self.axes or () if a.input_size != a.output_size or a.scale not in (None, 1) or crops]
+        if self.attribute("mode") == "nearest" or rank < 4:
+            return axes
+        # A node that runs interpolates neither the batch nor the channels, whatever its sizes are called.
+        is_channels_last = rank == 4 and all(a.index != 3 or a.input_size == a.output_size for a in axes)
+        return [a for a in axes if a.index > 1 or (a.index == 1 and is_channels_last)]
+
+
+def _sizes(tensor: Tensor | None) -> tuple[Size, ...] | None:
+    return None if tensor is None or tensor.known_shape is None else tuple(dim.size for dim in tensor.known_shape)
