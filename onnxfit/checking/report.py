@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from onnxfit.checking import diagnosis
 from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.wording import dims_of
 from onnxfit.findings import Finding
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.simplification import Condition
 from shapeinf.engine.values import Tensor, dtype_name
-from shapeinf.pairs import DimensionHandlePair, Requirement
+from shapeinf.pairs import Requirement
 
 FORMAT = 1
 _MAX_CAUSES = 3
@@ -24,7 +25,9 @@ class Assessment:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         errors = list(diagnosis.mismatches(analysis))
-        gaps = [*diagnosis.unchecked_operators(analysis), *diagnosis.open_questions(analysis)]
+        # Past a fault, sizes are lost. What that leaves open would only bury the fault.
+        questions = () if analysis.faults else diagnosis.open_questions(analysis)
+        gaps = [*diagnosis.unchecked_operators(analysis), *questions]
         self.conditions: list[Condition] = [each for each in analysis.solution.conditions if not analysis.faults]
         self.verdict: Verdict = "error" if errors else "unknown" if gaps else "conditional" if self.conditions else "ok"
         self.findings: list[Finding] = [
@@ -74,11 +77,10 @@ class Assessment:
 
     def _cause(self, requirement: Requirement) -> dict[str, Any]:
         wording = self.analysis.wording
-        dims = (requirement.first, requirement.second) if isinstance(requirement, DimensionHandlePair) else ()
         return {
             "node": requirement.node.path,
             "reason": requirement.reason,
-            "dims": [{"size": wording.dim(dim), "trace": wording.trace(dim)} for dim in dims],
+            "dims": [{"size": wording.dim(dim), "trace": wording.trace(dim)} for dim in dims_of(requirement)],
         }
 
 

@@ -15,11 +15,12 @@ from shapeinf.dims.handle import DimensionHandle, Origin
 from shapeinf.dims.printing import Printer
 from shapeinf.pairs import DimensionHandlePair, Relation, Requirement
 
+# The words between two dims that break a relation, and after them.
 _RELATIONS = {
-    Relation.EQUAL: "{} is not {}",
-    Relation.BROADCASTABLE: "{} and {} differ, and neither is 1",
-    Relation.AT_MOST: "{} is more than {}",
-    Relation.DIVIDES: "{} does not divide {}",
+    Relation.EQUAL: (" is not ", ""),
+    Relation.BROADCASTABLE: (" and ", " differ, and neither is 1"),
+    Relation.AT_MOST: (" is more than ", ""),
+    Relation.DIVIDES: (" does not divide ", ""),
 }
 
 
@@ -47,6 +48,19 @@ def place(origin: Origin) -> str:
     return f"the constant '{origin.tensor}'" if origin.axis is None else f"axis {origin.axis} of '{origin.tensor}'"
 
 
+def dims_of(requirement: Requirement) -> tuple[DimensionHandle, ...]:
+    return (requirement.first, requirement.second) if isinstance(requirement, DimensionHandlePair) else ()
+
+
+def failure_parts(requirement: Requirement) -> list[str]:
+    """What goes wrong, as the words before, between and after the requirement's dims."""
+    if not isinstance(requirement, DimensionHandlePair):
+        return [requirement.reason]
+    between, after = _RELATIONS[requirement.relation]
+    axis = "" if requirement.axis is None else f" (axis {requirement.axis})"
+    return [f"{requirement.reason}, but ", between, after + axis]
+
+
 class Wording:
     """Words for one report. With `sizes`, dims are given as numbers at those sizes."""
 
@@ -58,21 +72,17 @@ class Wording:
 
     def failure(self, requirement: Requirement) -> str:
         """What goes wrong, with both dims."""
-        if not isinstance(requirement, DimensionHandlePair):
-            return requirement.reason
-        axis = "" if requirement.axis is None else f" (axis {requirement.axis})"
-        dims = _RELATIONS[requirement.relation].format(self.dim(requirement.first), self.dim(requirement.second))
-        return f"{requirement.reason}, but {dims}{axis}"
+        first, *rest = failure_parts(requirement)
+        return first + "".join(self.dim(dim) + words for dim, words in zip(dims_of(requirement), rest, strict=True))
 
     def origins(self, requirement: Requirement) -> list[str]:
         """A line for each dim that says where it came from."""
-        if not isinstance(requirement, DimensionHandlePair):
-            return []
-        dims = [(self.dim(dim), list(dim.history())) for dim in (requirement.first, requirement.second)]
-        width = max(len(text) for text, _ in dims)
-        return [f"{text:<{width}}  {self._origin(text, steps)}" for text, steps in dims]
+        dims = dims_of(requirement)
+        width = max((len(self.dim(dim)) for dim in dims), default=0)
+        return [f"{self.dim(dim):<{width}}  {self.origin(dim)}" for dim in dims]
 
-    def _origin(self, text: str, steps: list[DimensionHandle]) -> str:
+    def origin(self, dim: DimensionHandle) -> str:
+        text, steps = self.dim(dim), list(dim.history())
         origins = [step.origin for step in steps if step.origin]
         if not origins:
             return "set by this node"

@@ -1,0 +1,82 @@
+"""What the text and the HTML report both say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.report import Assessment
+from onnxfit.checking.wording import bracketed
+from shapeinf.conditions.simplification import Condition
+from shapeinf.dims.printing import Printer
+from shapeinf.engine.values import OptionalValue, Tensor, dtype_name
+from shapeinf.pairs import Requirement
+
+
+class TensorRow(NamedTuple):
+    name: str
+    dtype: str
+    shape: str
+
+
+def tensor_row(analysis: Analysis, name: str) -> TensorRow:
+    value = analysis.inference.scope.values[name]
+    if not isinstance(value, Tensor):
+        return TensorRow(name, "optional" if isinstance(value, OptionalValue) else "sequence", "")
+    shape = analysis.shape_of(value)
+    return TensorRow(name, dtype_name(value.dtype) or "?", "unknown" if shape is None else bracketed(shape))
+
+
+def given_rows(analysis: Analysis) -> list[tuple[str, str]]:
+    """The ranges and values that were asked for. Pinned sizes show in the inputs' shapes."""
+    ranges = [
+        (name, f"{sizes[0]}..{sizes[-1]}{f':{sizes.step}' if sizes.step > 1 else ''}")
+        for name, sizes in analysis.request.ranges.items()
+    ]
+    return ranges + [(name, str(value)) for name, value in analysis.request.values.items()]
+
+
+def headline(assessment: Assessment) -> tuple[str, list[Condition]]:
+    """The verdict in words, and the conditions that complete the sentence."""
+    request, conditions = assessment.analysis.request, assessment.conditions
+    needs = "; it needs" if conditions else ""
+    match assessment.verdict:
+        case "ok":
+            return f"it runs at {_scope(assessment.analysis)}", []
+        case "conditional":
+            return "it runs only where", conditions
+        case "unknown":
+            return f"not all of it could be judged{needs}", conditions
+    if request.ranges:
+        return f"it does not run at every size that was asked for{needs}", conditions
+    return "it does not run at this size" if request.pins_sizes else "it runs at no size", []
+
+
+def _scope(analysis: Analysis) -> str:
+    request, names = analysis.request, list(analysis.inputs.symbols)
+    if request.ranges:
+        return "every size in the range"
+    if not names:
+        return "this size"
+    return f"this size, with any {', '.join(names)}" if request.pins_sizes else "every size"
+
+
+def causes(condition: Condition) -> list[Requirement]:
+    """One requirement for each node that imposes a condition, the one that says most first."""
+    by_node: dict[object, Requirement] = {}
+    for requirement in condition.requirements:
+        by_node.setdefault(requirement.node, requirement)
+    return list(by_node.values())
+
+
+def legend(printer: Printer, texts: Iterable[str]) -> list[str]:
+    """The meaning of each made-up name in the texts."""
+    used = set(re.findall(r"\w+", " ".join(texts)))
+    for name, definition in reversed(printer.definitions.items()):
+        used |= set(re.findall(r"\w+", definition)) if name in used else set()
+    lines = [f"{name} = {definition}" for name, definition in printer.definitions.items() if name in used]
+    return lines + [
+        f"{name} depends on the data at {symbol.name}" for name, symbol in printer.data_symbols.items() if name in used
+    ]

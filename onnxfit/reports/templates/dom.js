@@ -1,0 +1,16 @@
+// Small helpers for the page. Strings always become text nodes, never markup.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function button(text, action) {
+  const made = element("button", "", text);
+  made.addEventListener("click", action);
+  return made;
+}
