@@ -18,7 +18,21 @@ from onnxfit.cli.options import file_path, model_argument, output_option, refuse
     "--inputs", type=file_path, metavar="FILE", help="An .npz file of inputs. Those that it lacks are random."
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="For the random inputs.")
-@click.option("--device", type=click.Choice(["cpu"], case_sensitive=False), default="cpu", show_default=True)
+@click.option(
+    "--device",
+    type=click.Choice(["cpu", "cuda", "tensorrt", "webgpu"], case_sensitive=False),
+    default="cpu",
+    show_default=True,
+    help="One that does not start is an error: the CPU never stands in for it.",
+)
+@click.option("--compare", is_flag=True, help="Run on the CPU too, with TF32 off, and print the differences.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="For --compare, as a share of an output's largest value.  [default: 0.001; 0.02 for float16]",
+)
+@click.option("--repeat", type=click.IntRange(min=1), metavar="N", help="Run N more times, and print the latency.")
 @output_option("Write the outputs to this .npz file.")
 def run(
     path: Path,
@@ -28,19 +42,25 @@ def run(
     inputs: Path | None,
     seed: int,
     device: str,
+    compare: bool,
+    tolerance: float | None,
+    repeat: int | None,
     output: Path | None,
 ) -> None:
     """Run MODEL on onnxruntime, and compare its outputs' dims with the predicted ones.
 
     A size that would fail is refused before the model is loaded. Dims that are not given take a size that runs.
     """
-    import numpy as np
-
-    from onnxfit.reports.run_text import refusal_text, run_text
+    from onnxfit.reports.run_text import outcome_text, plan_text, refusal_text
     from onnxfit.reports.terminal import plain
     from onnxfit.running.checked_run import CheckFailed, plan_run
-    from onnxfit.running.feeds import read_arrays, write_arrays
+    from onnxfit.running.devices import Device
+    from onnxfit.running.feeds import named_arrays, read_arrays, write_arrays
+    from onnxfit.running.trial import Trial
 
+    compare = compare or tolerance is not None
+    if compare and device == "cpu":
+        raise click.UsageError("a comparison with the CPU needs another --device")
     refuse_overwriting(output, path, inputs)
     model, request = read_request(path, shapes, dims, values)
     try:
@@ -48,9 +68,12 @@ def run(
     except CheckFailed as failure:
         click.echo(refusal_text(failure.assessment))
         sys.exit(1)
-    results = plan.session().run(plan.feeds)
-    click.echo(run_text(plan, results))
+    trial = Trial(plan, Device[device.upper()])
+    if text := plan_text(trial):
+        click.echo(text)
+    outcome = trial.run(repeat=repeat or 0, compare=compare, tolerance=tolerance)
+    click.echo(outcome_text(trial, outcome))
     if output:
-        write_arrays(output, {name: each for name, each in results.items() if isinstance(each, np.ndarray)})
+        write_arrays(output, dict(named_arrays(outcome.results)))
         click.echo(plain(f"wrote {output}"), err=True)
-    sys.exit(0 if all(plan.is_as_predicted(name, result) for name, result in results.items()) else 1)
+    sys.exit(0 if outcome.is_as_predicted and outcome.agrees else 1)

@@ -2,38 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from onnxfit.checking.report import Assessment
-from onnxfit.checking.wording import bracketed
-from onnxfit.findings import Severity
+from onnxfit.checking.wording import bracketed, counted
+from onnxfit.findings import Finding, Severity
 from onnxfit.reports.check_text import finding_lines
 from onnxfit.reports.terminal import bold, columns, paragraphs
+from onnxfit.running.assignment import Assignment
 from onnxfit.running.checked_run import Plan
+from onnxfit.running.devices import Device, provider_label
+from onnxfit.running.differences import Difference
+from onnxfit.running.trial import Outcome, Trial
 
 
 def refusal_text(assessment: Assessment) -> str:
-    findings = [
-        finding_lines(each, assessment.analysis.model.name)
-        for each in assessment.findings
-        if each.severity is Severity.ERROR
+    errors = _findings(assessment, (each for each in assessment.findings if each.severity is Severity.ERROR))
+    return paragraphs([*errors, [f"{bold('refused', 'red')}: the model was not run"]])
+
+
+def plan_text(trial: Trial) -> str:
+    """What is known before the model is loaded, and so is shown even if it then fails."""
+    plan = trial.plan
+    inputs = _section("inputs", ((name, each.dtype, bracketed(each.shape)) for name, each in plan.feeds.items()))
+    if profile := trial.profile:
+        bounds = {"min": profile.least, "opt": profile.usual, "max": profile.greatest}
+        rows = (
+            (name, *(f"{bound} {bracketed(shapes[name])}" for bound, shapes in bounds.items()))
+            for name in plan.feeds
+            if name in profile.usual
+        )
+        inputs += _section("TensorRT profile", rows)
+    return paragraphs([*_findings(plan.assessment, trial.warnings()), inputs])
+
+
+def outcome_text(trial: Trial, outcome: Outcome) -> str:
+    plan, device, assignment = trial.plan, trial.device, outcome.assignment
+    without_tf32 = outcome.differences and device in (Device.CUDA, Device.TENSORRT)
+    sections = [
+        *_section("outputs", ((name, *_described(plan, name, each)) for name, each in outcome.results.items())),
+        *_section("nodes", _counts(device, assignment) if assignment else ()),
+        *_section("against the CPU", ((name, _distance(each)) for name, each in outcome.differences.items())),
+        *_section("latency, with TF32 off" if without_tf32 else "latency", _latency(*outcome.seconds)),
     ]
-    return paragraphs([*findings, [f"{bold('refused', 'red')}: the model was not run"]])
+    strays = _findings(plan.assessment, assignment.strays if assignment else ())
+    return paragraphs([sections, *strays, [_verdict(device, outcome)]])
 
 
-def run_text(plan: Plan, results: Mapping[str, Any]) -> str:
-    name = plan.assessment.analysis.model.name
-    warnings = [finding_lines(each, name) for each in plan.assessment.findings if each.severity is Severity.WARNING]
-    inputs = columns(((name, array.dtype, bracketed(array.shape)) for name, array in plan.feeds.items()), "  ")
-    outputs = columns(((name, *_described(plan, name, result)) for name, result in results.items()), "  ")
-    if all(plan.is_as_predicted(name, result) for name, result in results.items()):
-        verdict = f"{bold('ok', 'green')}: it ran on the CPU"
-    else:
-        verdict = f"{bold('error', 'red')}: it ran, but not with the predicted dims"
-    return paragraphs([*warnings, ["inputs", *inputs, "outputs", *outputs], [verdict]])
+def _findings(assessment: Assessment, findings: Iterable[Finding]) -> list[list[str]]:
+    return [finding_lines(each, assessment.analysis.model.name) for each in findings]
+
+
+def _section(title: str, rows: Iterable[tuple[object, ...]]) -> list[str]:
+    lines = columns(rows, "  ")
+    return [title, *lines] if lines else []
 
 
 def _described(plan: Plan, name: str, result: Any) -> tuple[object, ...]:
@@ -48,4 +74,42 @@ def _described(plan: Plan, name: str, result: Any) -> tuple[object, ...]:
         remark = (
             "as predicted" if all(isinstance(dim, int) for dim in predicted) else "as predicted, where shapes decide"
         )
+    if result.dtype.kind == "f" and (count := int(np.isnan(result).sum())):
+        remark += f"; NaN in {counted(count, 'element')}"
     return result.dtype, bracketed(result.shape), remark
+
+
+def _counts(device: Device, assignment: Assignment) -> Iterator[tuple[str, int]]:
+    for provider in dict.fromkeys([device.provider, *assignment.counts]):
+        yield f"on {provider_label(provider)}", assignment.counts[provider]
+
+
+def _distance(difference: Difference) -> str:
+    largest = f"off by up to {difference.largest:.2g}" if difference.largest else None
+    if difference.fault:
+        return "; ".join(filter(None, [largest, difference.fault]))
+    return f"{largest}, within the tolerance of {difference.tolerance:.2g}" if largest else "the same"
+
+
+def _latency(first: float, *later: float) -> Iterator[tuple[str, str]]:
+    if later:
+        spread = f"from {_milliseconds(min(later))} to {_milliseconds(max(later))}"
+        yield "first run", _milliseconds(first)
+        yield f"{len(later)} more", f"median {_milliseconds(statistics.median(later))}, {spread}"
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{np.format_float_positional(seconds * 1000, precision=3, fractional=False, trim='-')} ms"
+
+
+def _verdict(device: Device, outcome: Outcome) -> str:
+    if not outcome.is_as_predicted:
+        return f"{bold('error', 'red')}: it ran, but not with the predicted dims"
+    if not outcome.agrees:
+        return f"{bold('error', 'red')}: it ran, but {device.label} and the CPU disagree"
+    where = f"{device.label} (with a software driver, not a GPU)" if outcome.is_emulated else device.label
+    if outcome.assignment and (counts := outcome.assignment.counts).keys() - {device.provider}:
+        if not counts[device.provider]:
+            return f"{bold('warning', 'yellow')}: it ran, but {device.label} took no node"
+        where += f", but for {counts.total() - counts[device.provider]} of its {counts.total()} nodes"
+    return f"{bold('ok', 'green')}: it ran on {where}{', and the CPU agrees' if outcome.differences else ''}"

@@ -29,6 +29,8 @@ class Plan:
 
     assessment: Assessment
     feeds: dict[str, Array]
+    asked: Analysis
+    """The analysis before the free dims took a size, which still has their ranges."""
 
     @property
     def names_hold(self) -> bool:
@@ -52,6 +54,7 @@ class Plan:
         )
 
     def session(self) -> Session:
+        """On the CPU."""
         return Session(self.assessment.analysis.model, trust_names=self.names_hold)
 
 
@@ -66,11 +69,9 @@ def plan_run(model: ModelFile, request: SizeRequest, given: Mapping[str, Array],
     except MemoryError as error:
         raise RefusedError(f"the inputs do not fit in memory: {error}") from error
     if not first.analysis.inputs.symbols:
-        return Plan(first, feeds)
-    return Plan(
-        _passing(Analysis(model, SizeRequest({name: each.shape for name, each in feeds.items()}, {}, request.values))),
-        feeds,
-    )
+        return Plan(first, feeds, first.analysis)
+    pinned = SizeRequest({name: each.shape for name, each in feeds.items()}, {}, request.values)
+    return Plan(_passing(Analysis(model, pinned)), feeds, first.analysis)
 
 
 def _passing(analysis: Analysis) -> Assessment:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onnx import helper
@@ -49,6 +50,15 @@ def _as_type(name: str, array: Array, dtype: int) -> Array:
     ):
         raise SizeError(f"input '{name}' takes {dtype_name(dtype)}, but the file holds {array.dtype}")
     return array.astype(wanted, copy=False)
+
+
+def named_arrays(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """Outputs as arrays: the elements of a sequence or a map are `name.0`, `name.1` and so on."""
+    for name, result in results.items():
+        if isinstance(result, list | dict):
+            yield from named_arrays(result if isinstance(result, dict) else dict(enumerate(result)), f"{prefix}{name}.")
+        elif result is not None:
+            yield f"{prefix}{name}", np.asarray(result)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -122,7 +122,7 @@ class Provider:
         if node.rank is not None and kernel.ranks is not None and node.rank not in kernel.ranks:
             return Obstacle(f"{lacks} for rank {node.rank}", fails=True)
         if kernel.new_from is not None and node.opset >= kernel.new_from:
-            return Obstacle(f"{lacks} at opset {node.opset} in onnxruntime 1.23", old_releases_only=True)
+            return Obstacle(f"{lacks} at opset {node.opset} in older releases, such as 1.23", old_releases_only=True)
         return None
 
 

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
 from shapeinf.engine.values import Array
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+_CPP_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|/\S+\.(?:cc|h):\d+ [^(]*\(.*?\)(?: const)?(?:::<lambda.*?\)>)?(?: \[with .*?\])? "  # a place and a signature
+    r"|\S+ == \S+ was false\. | ; GPU=.*"
+)
 
 
 def import_onnxruntime() -> Any:
@@ -17,8 +27,13 @@ def import_onnxruntime() -> Any:
     try:
         import onnxruntime
     except ImportError as error:
-        raise SetupError("onnxruntime is not installed; install onnxfit's `cpu` or `gpu` extra") from error
+        raise SetupError("onnxruntime is not installed; install onnxfit's `cpu`, `gpu` or `webgpu` extra") from error
     return onnxruntime
+
+
+def runtime_message(error: Exception) -> str:
+    """What onnxruntime has to say, on one line and without its C++."""
+    return _CPP_NOISE.sub("", " ".join(str(error).split()))
 
 
 @contextmanager
@@ -26,18 +41,41 @@ def _reported(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # onnxruntime's errors share no base class
-        raise RefusedError(f"onnxruntime cannot {what} the model: {' '.join(str(error).split())}") from error
+        raise RefusedError(f"onnxruntime cannot {what} the model: {runtime_message(error)}") from error
+
+
+@dataclass(frozen=True)
+class Providers:
+    """The execution providers that are offered each node, in order, before the CPU's."""
+
+    options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By the provider's name."""
+    plugin_device: Any = None
+    """A provider that is a plugin is asked for through its device, not by name."""
+
+    def load(self, model: bytes, options: Any) -> Any:
+        options.log_severity_level = 4
+        if self.options:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        if self.plugin_device:
+            options.add_provider_for_devices([self.plugin_device], {})
+        by_name = None if self.plugin_device else [*self.options.items(), CPU_PROVIDER]
+        return import_onnxruntime().InferenceSession(model, options, by_name, enable_fallback=0)
+
+
+CPU_ONLY = Providers()
 
 
 class Session:
-    def __init__(self, model: ModelFile, *, trust_names: bool = True, optimise: bool = True) -> None:
+    def __init__(
+        self, model: ModelFile, *, trust_names: bool = True, optimise: bool = True, providers: Providers = CPU_ONLY
+    ) -> None:
         """Without `trust_names`, buffers are not reused: reuse takes dims with one name for equal."""
         for location, file in model.weight_files().items():
             if file is None:
                 raise FileError(f"the weights file '{location}' is not beside {model.name or 'the model'}")
         ort = import_onnxruntime()
         options = ort.SessionOptions()
-        options.log_severity_level = 4
         options.enable_mem_reuse = trust_names
         if not optimise:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -45,12 +83,19 @@ class Session:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path", str(model.folder.resolve())
             )
+        encoded = model.whole().SerializeToString()
         with _reported("load"):
-            self._session = ort.InferenceSession(
-                model.proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-            )
+            self._session = providers.load(encoded, options)
+        # A provider that fails to start is dropped without an error.
+        for name in providers.options.keys() - self._session.get_providers():
+            raise SetupError(f"onnxruntime could not start its {name} for this model")
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Any]:
         with _reported("run"):
             results = self._session.run(None, dict(feeds))
         return {output.name: result for output, result in zip(self._session.get_outputs(), results, strict=True)}
+
+    def assignment(self) -> list[tuple[str, str]]:
+        """Each node's name and provider, as onnxruntime recorded them. A session on the CPU alone keeps no record."""
+        parts = self._session.get_provider_graph_assignment_info()
+        return [(node.name, part.ep_name) for part in parts for node in part.get_nodes()]

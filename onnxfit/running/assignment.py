@@ -1,0 +1,109 @@
+"""Where a model's nodes ran, from onnxruntime's own record, and what is known beforehand to go wrong there."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+from converter.rewriting.bodies import bodies_of
+from converter.targets import Target
+from converter.tensorrt.limits import Harm
+from converter.tensorrt.objections import Objection, objections
+from onnxfit.checking.analysis import Analysis
+from onnxfit.files import ModelFile
+from onnxfit.findings import Finding, Severity
+from onnxfit.running.devices import Device, provider_label
+from onnxfit.running.placement import CUDA, WEBGPU, Obstacle, SamplingNode
+from shapeinf.engine.state import Scope
+from shapeinf.nodes import Node
+
+_LINKED_TENSORRT = Target.parse("tensorrt-10")  # by onnxruntime-gpu
+_CONVERT_FOR_TENSORRT = "`onnxfit convert --target tensorrt` writes it in a form that TensorRT reads right"
+_TAG = re.compile(r"\[sampling node (\d+)\]")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    counts: Counter[str]
+    """Nodes by provider, after onnxruntime has folded some and added others."""
+    strays: list[Finding]
+    """The sampling nodes that the device left to another provider."""
+
+
+@dataclass(frozen=True)
+class _Site:
+    node: Node
+    obstacle: Obstacle | None
+    """On CUDA, for a run on TensorRT: CUDA is offered what TensorRT leaves."""
+    objections: list[Objection]
+    """TensorRT's."""
+
+
+class SamplingNodes:
+    """A model's sampling nodes, subgraphs and functions included, as they fare on a GPU."""
+
+    def __init__(self, analysis: Analysis, device: Device) -> None:
+        self._model, self._scope, self._device = analysis.model, analysis.inference.scope, device
+        provider = WEBGPU if device is Device.WEBGPU else CUDA
+        target = _LINKED_TENSORRT if device is Device.TENSORRT else Target()
+        self._sites = [
+            _Site(node, provider.obstacle(form), list(objections(node, scope, target)))
+            for node, scope, form in _sampling_nodes(self._model, self._scope)
+        ]
+
+    def warnings(self) -> list[Finding]:
+        """The nodes that the device takes, and then fails on or gets wrong."""
+        return _merged(finding for site in self._sites for finding in _harms(site))
+
+    def tagged_model(self) -> ModelFile:
+        """The record knows nodes by name alone, which may be empty or shared, and which inlining adds to."""
+        model = replace(self._model, proto=deepcopy(self._model.proto))
+        for number, (node, _, _) in enumerate(_sampling_nodes(model, self._scope)):
+            node.proto.name = f"{node.name} [sampling node {number}]"
+        return model
+
+    def assignment(self, record: list[tuple[str, str]]) -> Assignment:
+        """`record` is that of a session on `tagged_model`."""
+        left_to: dict[int, str] = {}
+        for name, provider in record:
+            if provider != self._device.provider:
+                # A node in a function has a tag for each call, and the calls may differ in type.
+                numbers = [int(number) for number in _TAG.findall(name)]
+                left_to |= dict.fromkeys([each for each in numbers if self._sites[each].obstacle] or numbers, provider)
+        strays = (self._stray(self._sites[number], left_to[number]) for number in sorted(left_to))
+        return Assignment(Counter(provider for _, provider in record), _merged(strays))
+
+    def _stray(self, site: _Site, provider: str) -> Finding:
+        reason = f"{self._device.label} did not take it"
+        advice = "if it only works on shapes, that costs nothing; onnxruntime's verbose log tells why"
+        if refusal := next((each for each in site.objections if each.kind is Harm.REFUSED), None):
+            reason, advice = refusal.reason, _CONVERT_FOR_TENSORRT
+        elif site.obstacle and provider == Device.CPU.provider:
+            reason, advice = site.obstacle.reason, site.obstacle.help
+        message = f"{site.node.operator} was left to {provider_label(provider)}: {reason}"
+        return Finding("cpu-fallback", Severity.WARNING, site.node, message, advice)
+
+
+def _harms(site: _Site) -> Iterator[Finding]:
+    if (obstacle := site.obstacle) and obstacle.fails:
+        message = f"{obstacle.reason}, but takes the node and then fails"
+        yield Finding("cpu-fallback", Severity.WARNING, site.node, message, obstacle.help)
+    for each in site.objections:
+        if each.kind is Harm.MISREAD:
+            yield Finding("tensorrt-misread", Severity.WARNING, site.node, each.reason, _CONVERT_FOR_TENSORRT)
+
+
+def _sampling_nodes(model: ModelFile, scope: Scope) -> Iterator[tuple[Node, Scope, SamplingNode]]:
+    for body in bodies_of(model.proto, scope):
+        yield from ((node, body.scope, form) for node in body.nodes if (form := SamplingNode.of(node, body.scope)))
+
+
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for all the nodes of which the same is said."""
+    groups = defaultdict(list)
+    for each in findings:
+        groups[each.message, each.help].append(each)
+    return [replace(first, details=tuple(f"also {each.node}" for each in rest)) for first, *rest in groups.values()]

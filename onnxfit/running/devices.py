@@ -1,0 +1,146 @@
+"""Starting the provider for a device, or saying why it does not start.
+
+Left to itself, onnxruntime answers a provider that is missing or broken with a session on the CPU.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import importlib
+import io
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from onnx import TensorProto, helper
+
+from onnxfit.errors import SetupError
+from onnxfit.running.sessions import CPU_PROVIDER, Providers, import_onnxruntime, runtime_message
+
+_NVIDIA_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_SOFTWARE_ADAPTER = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
+
+
+class Device(enum.Enum):
+    CPU = "the CPU", CPU_PROVIDER, ""
+    CUDA = (
+        "CUDA",
+        "CUDAExecutionProvider",
+        'It needs an NVIDIA GPU, its driver, and the libraries of `pip install "onnxruntime-gpu[cuda,cudnn]"`',
+    )
+    TENSORRT = (
+        "TensorRT",
+        "TensorrtExecutionProvider",
+        "It needs all that CUDA does, and TensorRT 10's libraries on the library path",
+    )
+    WEBGPU = (
+        "WebGPU",
+        "WebGpuExecutionProvider",
+        f"It needs a GPU and its driver, and on Linux the Vulkan loader (libvulkan1). {_SOFTWARE_ADAPTER}=1 lets a "
+        "software driver stand in",
+    )
+
+    def __init__(self, label: str, provider: str, needs: str) -> None:
+        self.label, self.provider, self.needs = label, provider, needs
+
+    def unavailable(self, cause: str) -> SetupError:
+        return SetupError(f"cannot run on {self.label}: {cause.rstrip('.')}. {self.needs}")
+
+
+def provider_label(provider: str) -> str:
+    return next((each.label for each in Device if each.provider == provider), provider)
+
+
+def start(device: Device, *, tf32: bool = True, tensorrt_options: Mapping[str, str] | None = None) -> Providers:
+    """Providers that have been seen to start. TF32 is the 10-bit arithmetic that NVIDIA's use for float32."""
+    if device is Device.CPU:
+        return Providers()
+    ort = import_onnxruntime()
+    ort.set_default_logger_severity(4)
+    # The record of where nodes run came in 1.24, and left out WebGPU's until 1.31.
+    needed = 31 if device is Device.WEBGPU else 24
+    if tuple(map(int, ort.__version__.split(".")[:2])) < (1, needed):
+        raise SetupError(
+            f"onnxruntime {ort.__version__} does not tell what runs on {device.label}; install 1.{needed} or newer"
+        )
+    if device is Device.WEBGPU:
+        return _tried(ort, device, Providers({device.provider: {}}, _webgpu_device(ort)))
+    if faults := list(_nvidia_faults(ort, device)):
+        raise SetupError(f"cannot run on {device.label}: {'. Also, '.join(faults)}")
+    if not tf32:
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # TensorRT's provider has no option for it
+    with redirect_stdout(io.StringIO()):  # it prints what is missing, which `_tried` says again if it matters
+        ort.preload_dlls()
+    cuda = _tried(ort, Device.CUDA, Providers({Device.CUDA.provider: {"use_tf32": str(int(tf32))}}))
+    if device is Device.CUDA:
+        return cuda
+    return _tried(ort, device, Providers({device.provider: tensorrt_options or {}, **cuda.options}))
+
+
+def is_emulated(providers: Providers) -> bool:
+    """Whether a software driver stands in for the GPU."""
+    return bool(providers.plugin_device and providers.plugin_device.device.type.name == "CPU")
+
+
+def _nvidia_faults(ort: Any, device: Device) -> Iterator[str]:
+    try:
+        ctypes.CDLL(_NVIDIA_DRIVER)
+    except OSError:
+        yield f"this machine has no NVIDIA GPU, or no driver for it ({_NVIDIA_DRIVER} was not found)"
+    if device.provider not in ort.get_available_providers():
+        yield (
+            f"the installed onnxruntime has no {device.label} provider. Its packages overwrite each other, so run "
+            '`pip uninstall onnxruntime onnxruntime-gpu`, then `pip install "onnxruntime-gpu[cuda,cudnn]"`'
+        )
+
+
+def _webgpu_device(ort: Any) -> Any:
+    try:
+        plugin = importlib.import_module("onnxruntime_ep_webgpu")
+    except ImportError as error:
+        raise SetupError(
+            "cannot run on WebGPU: its plugin is not installed; run `pip install onnxruntime-ep-webgpu`"
+        ) from error
+
+    def find() -> Any:
+        return next((each for each in ort.get_ep_devices() if each.ep_name == Device.WEBGPU.provider), None)
+
+    # A library is registered once for the whole process, and a second attempt is an error.
+    fault = None if find() else _registration_fault(ort, Device.WEBGPU, plugin.get_library_path())
+    if device := find():
+        return device
+    raise Device.WEBGPU.unavailable(fault or "no GPU was found")
+
+
+def _tried(ort: Any, device: Device, providers: Providers) -> Providers:
+    """Start the providers on an empty model, where a failure cannot be the model's."""
+    value = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1])
+    graph = helper.make_graph([], "empty", [value], [value])
+    empty = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    try:
+        if device.provider in providers.load(empty.SerializeToString(), ort.SessionOptions()).get_providers():
+            return providers
+        cause = "its provider did not start"
+    except Exception as error:  # onnxruntime's errors share no base class
+        cause = runtime_message(error)
+    raise device.unavailable(_missing_library(ort, device) or cause)
+
+
+def _missing_library(ort: Any, device: Device) -> str | None:
+    """onnxruntime only logs why a provider's library does not load, but raises it when asked to register one."""
+    for library in Path(ort.__file__).with_name("capi").glob(f"*onnxruntime_providers_{device.name.lower()}.*"):
+        fault = _registration_fault(ort, device, str(library)) or ""
+        return fault.partition("with error: ")[2] or None
+    return None
+
+
+def _registration_fault(ort: Any, device: Device, library: str) -> str | None:
+    try:
+        ort.register_execution_provider_library(device.provider, library)
+    except Exception as error:
+        return runtime_message(error)
+    return None

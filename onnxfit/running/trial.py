@@ -1,0 +1,80 @@
+"""A checked run on a device: its outputs, where its nodes ran, its speed, and its distance from the CPU."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from onnx import TensorProto
+
+from onnxfit.findings import Finding, Severity
+from onnxfit.running.assignment import Assignment, SamplingNodes
+from onnxfit.running.checked_run import Plan
+from onnxfit.running.devices import Device, is_emulated, start
+from onnxfit.running.differences import HALF_PRECISION_TOLERANCE, Difference, difference
+from onnxfit.running.sessions import Session
+from onnxfit.running.tensorrt_profile import derive_profile
+from shapeinf.engine.values import Tensor
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: dict[str, Any]
+    seconds: list[float]
+    """Of each run. The first also compiles kernels and claims memory."""
+    is_as_predicted: bool
+    is_emulated: bool
+    assignment: Assignment | None
+    differences: dict[str, Difference]
+    """From the CPU's outputs, if those were asked for."""
+
+    @property
+    def agrees(self) -> bool:
+        return not any(each.fault for each in self.differences.values())
+
+
+class Trial:
+    """Everything but `run` works without onnxruntime."""
+
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self.plan, self.device = plan, device
+        self._sampling = None if device is Device.CPU else SamplingNodes(plan.assessment.analysis, device)
+        self.profile = derive_profile(plan) if device is Device.TENSORRT else None
+
+    def warnings(self) -> list[Finding]:
+        """With the check's notes where it could not judge the model, as they may explain a failure."""
+        checked = self.plan.assessment
+        doubts = [
+            each for each in checked.findings if each.severity is Severity.WARNING or checked.verdict == "unknown"
+        ]
+        return [*doubts, *(self._sampling.warnings() if self._sampling else ())]
+
+    def run(self, *, repeat: int = 0, compare: bool = False, tolerance: float | None = None) -> Outcome:
+        plan, sampling = self.plan, self._sampling
+        options = self.profile.provider_options() if self.profile else {}
+        providers = start(self.device, tf32=not compare, tensorrt_options=options)
+        model = sampling.tagged_model() if sampling else plan.assessment.analysis.model
+        session = Session(model, trust_names=plan.names_hold, providers=providers)
+        results, seconds = self._timed(session)
+        return Outcome(
+            results,
+            [seconds, *(self._timed(session)[1] for _ in range(repeat))],
+            all(plan.is_as_predicted(name, result) for name, result in results.items()),
+            is_emulated(providers),
+            sampling.assignment(session.assignment()) if sampling else None,
+            self._differences(results, tolerance) if compare else {},
+        )
+
+    def _timed(self, session: Session) -> tuple[dict[str, Any], float]:
+        started = time.perf_counter()
+        results = session.run(self.plan.feeds)
+        return results, time.perf_counter() - started
+
+    def _differences(self, results: dict[str, Any], tolerance: float | None) -> dict[str, Difference]:
+        # Many float16 models cast their outputs to float32, which brings no digit back.
+        tensors = (each for each in self.plan.asked.inference.scope.values.values() if isinstance(each, Tensor))
+        if tolerance is None and any(each.dtype == TensorProto.FLOAT16 for each in tensors):
+            tolerance = HALF_PRECISION_TOLERANCE
+        wanted = self.plan.session().run(self.plan.feeds)
+        return {name: difference(result, wanted[name], tolerance) for name, result in results.items()}
