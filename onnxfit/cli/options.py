@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,8 +62,10 @@ def echo_json(document: Any) -> None:
 
 def refuse_overwriting(path: Path | None, *inputs: Path | None) -> None:
     """A report or an array file must not take the place of a file that the command reads."""
-    if path and path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
-        raise click.UsageError(f"{path} is an input of this command; write to another file")
+    for each in inputs:
+        with suppress(OSError):  # a file that is not there is in no danger
+            if path and each and path.samefile(each):
+                raise click.UsageError(f"{path} is an input of this command; write to another file")
 
 
 def save_model(model: ModelFile, path: Path) -> None:
@@ -70,5 +73,6 @@ def save_model(model: ModelFile, path: Path) -> None:
     from onnxfit.reports.terminal import plain
 
     for location in write_model(model, path):
-        click.echo(plain(f"warning: the weights file '{location}' was not found; {path} still refers to it"), err=True)
+        warning = f"the weights file '{location}' is absent, or only a Git LFS pointer; {path} still refers to it"
+        click.echo(plain(f"warning: {warning}"), err=True)
     click.echo(plain(f"wrote {path}"), err=True)

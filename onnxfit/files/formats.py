@@ -57,12 +57,17 @@ def from_text(data: bytes, form: str) -> bytes:
         if form == "onnxtxt":  # onnx's serializer for it would print a warning
             return onnx.parser.parse_model(text).SerializeToString()
         return serialization.registry.get(form).deserialize_proto(text, ModelProto()).SerializeToString()
-    except RecursionError as error:
-        raise NotAModelError(_TOO_DEEP) from error
-    except (text_format.ParseError, json_format.ParseError, onnx.parser.ParseError, ValueError, IndexError) as error:
-        raise NotAModelError(
-            f"it is not a model in the {form} format ({' '.join(str(error).split())[:200]})"
-        ) from error
+    except onnx.parser.ParseError as error:
+        place, *_, reason = error.args[0].decode(errors="replace").splitlines()  # between them is the whole line
+        raise _unparsable(form, f"{place} {reason}") from error
+    except (text_format.ParseError, json_format.ParseError, ValueError, IndexError, RecursionError) as error:
+        raise _unparsable(form, str(error)) from error
+
+
+def _unparsable(form: str, reason: str) -> NotAModelError:
+    if re.search("recursion depth|nesting depth", reason):
+        return NotAModelError(_TOO_DEEP)
+    return NotAModelError(f"it is not a model in the {form} format ({' '.join(reason.split())[:200]})")
 
 
 def decoded(data: bytes) -> ModelProto:

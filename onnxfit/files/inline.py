@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, cast
 
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, ModelProto, TensorProto
@@ -32,9 +33,10 @@ _LISTS = {AttributeProto.FLOATS_FIELD_NUMBER, AttributeProto.INTS_FIELD_NUMBER, 
 
 def without_weights(stream: BinaryIO, size: int, path: str, version: str, least: int = LEAST_TENSOR) -> bytes:
     """The model in a file, encoded, with a marker for the data of each tensor of at least `least` bytes."""
+    marker_for = marker(path, version)
 
     def leave_on_disk(start: int, end: int) -> list[Piece] | None:
-        kept: list[Piece] = []
+        kept: list[bytes] = []
         runs: list[list[int]] = []
         for number, kind, first, _, last in fields(stream, start, end):
             if number == TensorProto.EXTERNAL_DATA_FIELD_NUMBER or (number in _DATA and kind != DELIMITED):
@@ -45,10 +47,10 @@ def without_weights(stream: BinaryIO, size: int, path: str, version: str, least:
                 runs[-1][2] = last
             else:
                 runs.append([number, first, last])
-        return [*kept, marker([Extent(path, version, *run) for run in runs]).SerializeToString()] if runs else None
+        return [b"".join([*kept, marker_for(runs)])] if runs else None
 
     editor = _Editor(stream, lambda start, end: end - start >= least, leave_on_disk)
-    return b"".join(blocks(editor.model(size)))
+    return b"".join(cast("list[bytes]", editor.model(size)))
 
 
 def with_weights(encoded: bytes) -> list[Piece]:
@@ -77,6 +79,11 @@ def blocks(pieces: Iterable[Piece]) -> Iterator[bytes]:
         yield from [piece] if isinstance(piece, bytes) else piece.blocks()
 
 
+@cache
+def _routes(descriptor: Any) -> dict[int, Any]:
+    return {field.number: field for field in map(descriptor.fields_by_name.get, ROUTES[descriptor.name])}
+
+
 @dataclass(frozen=True)
 class _Editor:
     stream: BinaryIO
@@ -93,7 +100,7 @@ class _Editor:
             raise DecodeError("past the greatest depth")
         if descriptor.name == "TensorProto":
             return self.tensor(start, end)
-        routes = {field.number: field for field in map(descriptor.fields_by_name.get, ROUTES[descriptor.name])}
+        routes = _routes(descriptor)
         lists = _LISTS if descriptor.name == "AttributeProto" else ()
         pieces: list[Piece] = []
         singles: set[int] = set()

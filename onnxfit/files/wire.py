@@ -20,10 +20,12 @@ def fields(stream: BinaryIO, start: int, end: int) -> Iterator[Field]:
     while start < end:
         stream.seek(start)
         header = stream.read(_LONGEST_HEADER)
-        tag, used = _varint(header, 0, 5)
-        number, kind, length = tag >> 3, tag & 7, 0
+        if len(header) < 2:
+            raise DecodeError("a field is cut short")
+        tag, used = (header[0], 1) if header[0] < 0x80 else _varint(header, 0, 5)
+        number, kind = tag >> 3, tag & 7
         if kind == DELIMITED:
-            length, used = _varint(header, used, 5)
+            length, used = (header[1], 2) if used == 1 and header[1] < 0x80 else _varint(header, used, 5)
         elif kind == VARINT:
             length = _varint(header, used, 10)[1] - used
         elif kind in _FIXED_WIDTHS:

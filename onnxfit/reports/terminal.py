@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
@@ -20,7 +21,13 @@ COLOURS = {
 
 def plain(text: object) -> str:
     """Text with its control and formatting characters written as escapes."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+    text = str(text)
+    return text if text.isprintable() else "".join(each if _is_text(each) else ascii(each)[1:-1] for each in text)
+
+
+def _is_text(character: str) -> bool:
+    """Wide and unbreakable spaces are text, and so are the joiners that Persian and Indic scripts are spelt with."""
+    return character.isprintable() or unicodedata.category(character) == "Zs" or character in "\u200c\u200d"
 
 
 def bold(text: object, colour: str | None = None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -64,10 +64,20 @@ class Extent(NamedTuple):
                 raise OSError(f"{self.path} has changed since it was read")
 
 
-def marker(extents: list[Extent]) -> TensorProto:
-    """The fields that take the place of those left on disk. To onnx, the tensor is then external data."""
-    entries = [{"key": "location", "value": LEFT_ON_DISK}, {"key": "extents", "value": json.dumps(extents)}]
-    return TensorProto(external_data=entries, data_location=TensorProto.EXTERNAL)
+def marker(path: str, version: str) -> Callable[[list[list[int]]], bytes]:
+    """Encodes what takes the place of a tensor's fields in a file, given the number, start and end of each.
+
+    To onnx, the tensor is then external data.
+    """
+    entries = [{"key": "location", "value": LEFT_ON_DISK}, {"key": "file", "value": json.dumps([path, version])}]
+    tensor = TensorProto(external_data=entries, data_location=TensorProto.EXTERNAL)
+    places = tensor.external_data.add(key="fields")
+
+    def encoded(fields: list[list[int]]) -> bytes:
+        places.value = str(fields)
+        return tensor.SerializeToString()
+
+    return encoded
 
 
 def is_left_on_disk(tensor: TensorProto) -> bool:
@@ -76,10 +86,10 @@ def is_left_on_disk(tensor: TensorProto) -> bool:
 
 def take_marker(tensor: TensorProto) -> list[Extent]:
     """Remove the marker from a tensor that was left on disk, and say what it stood for."""
-    extents = [Extent(*each) for each in json.loads(tensor.external_data[1].value)]
+    (path, version), fields = (json.loads(entry.value) for entry in tensor.external_data[1:])
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
-    return extents
+    return [Extent(path, version, *field) for field in fields]
 
 
 def load_from_disk(tensor: TensorProto) -> None:
