@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from converter import Change, ConversionError, InvalidCallError
-    from onnxfit.api import Conversion, InexactWarning, check, convert, make
+    from onnxfit.api import Conversion, InexactWarning, check, convert, export, make, translation_table
     from onnxfit.checking.report import CheckReport
-    from onnxfit.errors import FileError
+    from onnxfit.errors import FileError, SetupError
+    from onnxfit.verifying.report import Verification
     from shapeinf import MalformedModelError, SizeError
 
 __all__ = [
@@ -19,10 +20,14 @@ __all__ = [
     "InexactWarning",
     "InvalidCallError",
     "MalformedModelError",
+    "SetupError",
     "SizeError",
+    "Verification",
     "check",
     "convert",
+    "export",
     "make",
+    "translation_table",
 ]
 
 

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from onnx import ModelProto
 
-from converter.conversion import Change, convert_model
+from converter.conversion import Change
 from converter.single_call import build_model
 from converter.targets import Target
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.report import Assessment, CheckReport
 from onnxfit.checking.request import SizeRequest
-from onnxfit.files import ModelFile, ModelSource, read_model, write_model
+from onnxfit.converting import Converted, convert_program, convert_source
+from onnxfit.files import ModelSource, read_model, write_model
+from onnxfit.pytorch import require_pytorch
+from onnxfit.verifying.report import Verification
 
 
 class InexactWarning(UserWarning):
@@ -45,29 +48,82 @@ def make(
     return made.model
 
 
-@dataclass(frozen=True)
 class Conversion:
-    """What `convert` made. External weights stay in their files: `save` takes them along."""
+    """What `convert` or `export` made. External weights stay in their files: `save` takes them along."""
 
-    model: ModelProto = field(repr=False)
-    changes: list[Change]
-    _source: Path | None = field(default=None, repr=False)
+    def __init__(self, converted: Converted) -> None:
+        self._converted = replace(converted, model=replace(converted.model, proto=converted.model.whole()))
+
+    @property
+    def model(self) -> ModelProto:
+        return self._converted.model.proto
+
+    @property
+    def changes(self) -> list[Change]:
+        return self._converted.changes
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_model(ModelFile(self.model, self._source), Path(path))
+        write_model(self._converted.model, Path(path))
+
+    def verify(self) -> Verification:
+        """Run the model at two sizes against PyTorch, or against its source, as `onnxfit convert --verify` does."""
+        return self._converted.verify()
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `onnxfit convert --format json` prints it."""
-        return {"format": 1, "changes": [asdict(change) | {"notes": list(change.notes)} for change in self.changes]}
+        return self._converted.to_dict()
+
+    def __repr__(self) -> str:
+        return f"Conversion(changes={self.changes!r})"
 
 
 def convert(
     model: ModelSource, *, opset: int | None = None, target: str = "onnxruntime", native: bool = False
 ) -> Conversion:
-    """Replace the nodes that stand for PyTorch's sampling calls by standard ONNX that computes the same."""
-    source = read_model(model)
-    converted, changes = convert_model(source.proto, opset, Target.parse(target), native, source.folder)
-    return Conversion(converted, changes, source.path)
+    """Replace the nodes that stand for PyTorch's sampling calls by standard ONNX that computes the same.
+
+    A path that ends in .pt2 is a program that `torch.export.save` wrote. Loading one can run code that it holds.
+    """
+    return Conversion(convert_source(model, opset, Target.parse(target), native))
+
+
+def export(
+    module: Any,
+    args: Any = (),
+    path: str | os.PathLike[str] | None = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    opset: int | None = None,
+    target: str = "onnxruntime",
+    native: bool = False,
+) -> Conversion:
+    """Export a `torch.nn.Module` or an ExportedProgram, with every sampling call exact, and write it to `path`.
+
+    `args`, `kwargs`, `dynamic_shapes` and the names are those of `torch.onnx.export`.
+    """
+    require_pytorch()
+    from onnxfit.pytorch.source import Source
+
+    args = args if isinstance(args, tuple) else (args,)
+    source = Source(module, args, dict(kwargs or {}), dynamic_shapes, input_names, output_names)
+    conversion = Conversion(convert_program(source, opset, Target.parse(target), native))
+    for change in conversion.changes:
+        for note in change.notes:
+            warnings.warn(f"{change.before}: {note}", InexactWarning, stacklevel=2)
+    if path is not None:
+        conversion.save(path)
+    return conversion
+
+
+def translation_table(*, target: str = "onnxruntime", native: bool = False) -> dict[Any, Callable[..., Any]]:
+    """The `custom_translation_table` with which `torch.onnx.export` writes sampling calls as `export` does."""
+    require_pytorch()
+    from onnxfit.pytorch.table import lowering_table
+
+    return lowering_table(Target.parse(target), native, InexactWarning)
 
 
 def check(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,8 +13,9 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.utils import _pytree as pytree
 
-from onnxfit.pytorch.sizes import INPUT_SYMBOL
 from onnxfit.pytorch.source import Source
+
+_SYMBOL = re.compile(r"\bs\d+\b")
 
 
 def name_dims(model: ir.Model, source: Source, traced: ExportedProgram) -> None:
@@ -23,14 +25,14 @@ def name_dims(model: ir.Model, source: Source, traced: ExportedProgram) -> None:
         (str(dim.value), given.get((place, axis)), f"{value.name}_{axis}")
         for place, value in enumerate(model.graph.inputs)
         for axis, dim in enumerate(value.shape or ())
-        if not isinstance(dim, int) and INPUT_SYMBOL.fullmatch(str(dim.value))
+        if not isinstance(dim, int) and _SYMBOL.search(str(dim.value))
     ][::-1]  # where dims share a symbol, the first names it
     names = {symbol: default for symbol, _, default in wanted} | {symbol: name for symbol, name, _ in wanted if name}
 
     def renamed(dim: int | ir.SymbolicDim) -> int | str | None:
         if isinstance(dim, int):
             return dim
-        return dim.value and INPUT_SYMBOL.sub(lambda match: names.get(match[0], match[0]), dim.value)
+        return dim.value and (names.get(dim.value) or _SYMBOL.sub(lambda s: names.get(s[0], s[0]), dim.value))
 
     graphs = [model.graph, *model.graph.subgraphs()]
     values = [value for graph in graphs for value in graph.inputs]

@@ -3,90 +3,107 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import onnx_ir as ir
 import torch
 from onnx import helper
-from onnxscript import version_converter
+from torch._decomp import decomposition_table
 
-from converter.conversion import convert_model
+from converter.conversion import Change, convert_model
 from converter.errors import ConversionError
-from converter.lowering import native_opset
 from converter.single_call import DEFAULT_OPSET
-from converter.targets import Target
+from converter.targets import Target, checked_opset
 from onnxfit.errors import FileError
+from onnxfit.files import ModelFile
 from onnxfit.pytorch.chatter import cause_of, quietly
-from onnxfit.pytorch.deferred import DeferredCalls
 from onnxfit.pytorch.dim_names import name_dims
-from onnxfit.pytorch.exported import Exported
-from onnxfit.pytorch.replay import EXPORTER_OPSET
+from onnxfit.pytorch.eager import EagerModel
 from onnxfit.pytorch.source import Source
-from onnxfit.pytorch.table import table_for
+from onnxfit.pytorch.table import aten_table
 
 LARGEST_INLINE_WEIGHTS = 2**31 - 2**27
 """Bytes. A protobuf ends at 2 GiB, and the graph needs some of that."""
-_NEWEST_EXPORTER_OPSET = 23
+_LOWEST_EXPORTER_OPSET, _HIGHEST_EXPORTER_OPSET = 18, 23
 
 
-def export(
-    source: Source,
-    input_names: Sequence[str] | None,
-    output_names: Sequence[str] | None,
-    opset: int | None,
-    target: Target,
-    native: bool,
-) -> Exported:
-    calls = DeferredCalls()
-    written = min(max(opset or DEFAULT_OPSET, EXPORTER_OPSET), _NEWEST_EXPORTER_OPSET)
-    program = _run_exporter(source, calls, input_names=input_names, output_names=output_names, opset_version=written)
-    model = program.model
-    if opset is None:
-        opset = max([DEFAULT_OPSET, *(native_opset(call, target, native) for call in calls.left_in(model))])
-        if opset != written:
-            version_converter.convert_version(model, written := opset)
-    changes = calls.lower_all(model, min(opset, written), target, native)
-    name_dims(model, source, program.exported_program)
-    model.ir_version = max(model.ir_version, helper.find_min_ir_version_for([helper.make_opsetid("", written)]))
-    reference = source.reference(program.exported_program, [value.name for value in model.graph.inputs])
-    weights = _set_large_weights_aside(model)
-    folder = Path(weights.name) if weights else None
-    proto, moves = convert_model(ir.to_proto(model), opset, target, native, folder)
-    # The exporter's opset is only a step on the way, so leaving it is news only where that comes with a note.
-    return Exported(proto, [*changes, *(each for each in moves if each.notes), *source.caveats()], reference, weights)
+@dataclass(frozen=True)
+class Exported:
+    model: ModelFile
+    changes: list[Change]
+    eager: EagerModel
+    scratch: TemporaryDirectory[str] | None
+    """Where weights too large for one file lie, for as long as this object lives."""
 
 
-def _run_exporter(source: Source, calls: DeferredCalls, **options: Any) -> Any:
-    if not isinstance(source.program, torch.nn.Module | torch.export.ExportedProgram):
-        kind = type(source.program).__name__
-        raise ConversionError([("the program", f"it must be a torch.nn.Module or an ExportedProgram, not {kind}")])
+def export_source(source: Source, opset: int | None, target: Target, native: bool) -> Exported:
+    opset = None if opset is None else checked_opset(opset)
+    written = min(max(opset or DEFAULT_OPSET, _LOWEST_EXPORTER_OPSET), _HIGHEST_EXPORTER_OPSET)
+    program = _run_exporter(source, written)
+    name_dims(program.model, source, program.exported_program)
+    eager = EagerModel(source.program, program.exported_program, program.model.graph.inputs)
+    scratch = _set_large_weights_aside(program.model)
+    folder = Path(scratch.name) if scratch else None
+    proto, changes = convert_model(ir.to_proto(program.model), opset, target, native, folder)
+    # A runtime that needs an old opset refuses a new IR version too.
+    proto.ir_version = helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
+    model = ModelFile(proto, folder and folder / "model.onnx")
+    return Exported(model, [*_news(changes), *source.caveats()], eager, scratch)
+
+
+def _run_exporter(source: Source, opset: int) -> Any:
     # Without keywords, the exporter would take a last argument that is a dict for them.
     args = source.args if source.kwargs else (*source.args, {})
     try:
-        with quietly():
+        with quietly(), _dynamic_affine_grid():
             return torch.onnx.export(
                 source.program,
                 args,
                 kwargs=source.kwargs,
                 dynamic_shapes=source.dynamic_shapes,
-                custom_translation_table=table_for(calls.write),
+                input_names=source.input_names,
+                output_names=source.output_names,
+                opset_version=opset,
+                custom_translation_table=aten_table(),
                 dynamo=True,
                 verbose=False,
-                **options,
             )
     except Exception as error:  # tracing runs the user's code
         raise ConversionError([("the program", cause_of(error))]) from error
+
+
+def _dynamic_affine_grid() -> AbstractContextManager[Any]:
+    """Tracing learns affine_grid's shape by decomposing it, which freezes its size. The shape alone is enough."""
+
+    def shaped(theta: torch.Tensor, size: Sequence[int], align_corners: bool) -> torch.Tensor:
+        return theta.new_empty((size[0], *size[2:], len(size) - 2))
+
+    return patch.dict(decomposition_table, {torch.ops.aten.affine_grid_generator.default: shaped})
+
+
+def _news(changes: Sequence[Change]) -> list[Change]:
+    """The exporter's ATen nodes and its opset were only steps on the way, which the user never saw."""
+    return [
+        replace(change, before=change.before.replace(f"{change.node}/", ""), reason="it is a sampling call")
+        if change.call
+        else change
+        for change in changes
+        if change.call or change.notes
+    ]
 
 
 def _set_large_weights_aside(model: ir.Model) -> TemporaryDirectory[str] | None:
     tensors = [value.const_value for graph in model.graphs() for value in graph.initializers.values()]
     if sum(tensor.nbytes for tensor in tensors if tensor is not None) <= LARGEST_INLINE_WEIGHTS:
         return None
-    folder = TemporaryDirectory(prefix="onnxfit-")
+    scratch = TemporaryDirectory(prefix="onnxfit-")
     try:
-        ir.external_data.unload_from_model(model, folder.name, "weights.data", size_threshold_bytes=1024)
+        ir.external_data.unload_from_model(model, scratch.name, "weights.data", size_threshold_bytes=1024)
     except OSError as error:
-        raise FileError(f"cannot write the weights to {folder.name}: {error.strerror or error}") from error
-    return folder
+        raise FileError(f"cannot write the weights to {scratch.name}: {error.strerror or error}") from error
+    return scratch

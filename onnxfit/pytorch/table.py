@@ -1,70 +1,92 @@
-"""The translation table: what the exporter calls when it meets a sampling operator."""
+"""Translation tables: what PyTorch's exporter calls when it meets a sampling operator."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import onnx_ir as ir
+from onnx import ModelProto
 from onnxscript import evaluator, opset18
-from torch.onnx._internal.exporter._tensors import SymbolicTensor
 
-from converter.calls import Call
-from converter.lowering import lower
+from converter.conversion import convert_model
 from converter.names import Names
-from converter.operands import Operand
+from converter.readers.aten import ADAPTIVE_POOL
 from converter.targets import Target
-from onnxfit.pytorch.operators import Inputs, Reader, lacks_batch, sampling_operators
-from onnxfit.pytorch.replay import OUTPUT, replayed
+from onnxfit.pytorch.operators import SAMPLING_OPERATORS, AtenCall
 from onnxfit.pytorch.rounding import rounding_table
 
-Writer: TypeAlias = Callable[[Call, Mapping[Operand, ir.Value], ir.Value, int], list[ir.Node]]
-"""Makes the nodes for a call, given its inputs, its output and the exporter's opset."""
+Table: TypeAlias = dict[Any, Callable[..., Any]]
+Finish: TypeAlias = Callable[[ModelProto, int], ModelProto]
+"""Gives the nodes to write for a model of one ATen node, at the exporter's opset."""
 
+_CALL_KEY = "onnxfit.call"
 _op: Any = opset18
 
 
-def lowering_table(opset: int | None, target: Target, native: bool) -> dict[Any, Callable[..., Any]]:
-    from onnxfit.api import InexactWarning  # not at the top, as the API imports this package
+def aten_table() -> Table:
+    """Leaves each call as an ATen node, for the converter to lower once the exporter is done.
 
+    The exporter's optimiser thus never sees a lowering. It folds constants with onnx's reference kernels and takes
+    a number close to 1 for 1, and neither is exact.
+    """
+    return _table(lambda model, _: model)
+
+
+def lowering_table(target: Target, native: bool, warning: type[Warning]) -> Table:
+    """Lowers each call on the spot."""
+
+    def lowered(model: ModelProto, opset: int) -> ModelProto:
+        model, changes = convert_model(model, opset, target, native, None)
+        for change in changes:
+            for note in change.notes:
+                warnings.warn(f"{change.before}: {note}", warning, stacklevel=2)
+        return model
+
+    return _table(lowered)
+
+
+def _table(finish: Finish) -> Table:
     names = Names()
-
-    def write(call: Call, inputs: Mapping[Operand, ir.Value], output: ir.Value, exporter_opset: int) -> list[ir.Node]:
-        version = min(opset or exporter_opset, exporter_opset)
-        lowered = lower(call, OUTPUT, version, target, native, names.under(names.new(call.function)))
-        for note in lowered.notes:
-            warnings.warn(f"{call}: {note}", InexactWarning, stacklevel=2)
-        return replayed(call, lowered.nodes, version, inputs, output)
-
-    return table_for(write)
+    return rounding_table() | {operator: _translation(operator, finish, names) for operator in SAMPLING_OPERATORS}
 
 
-def table_for(write: Writer) -> dict[Any, Callable[..., Any]]:
-    return rounding_table() | {operator: _translation(operator, read, write) for operator, read in sampling_operators()}
+def _translation(operator: Any, finish: Finish, names: Names) -> Callable[..., Any]:
+    name = operator.overloadpacket.__name__
+    pool = ADAPTIVE_POOL.fullmatch(name)
 
-
-def _translation(operator: Any, read: Reader, write: Writer) -> Callable[..., Any]:
     def translate(*args, **kwargs):  # type: ignore[no-untyped-def]  # the exporter reads annotations as ONNX types
-        omitted = operator._schema.arguments[len(args) :]
-        arguments = [*args, *(kwargs.get(each.name, each.default_value) for each in omitted)]
-        dtype, is_unbatched = arguments[0].dtype, lacks_batch(operator, arguments[0])
-        arguments = [_without_bfloat16(each) for each in arguments]
+        schema = operator._schema.arguments
+        omitted = [kwargs.get(each.name, each.default_value) for each in schema[len(args) :]]
+        x, *rest = map(_without_bfloat16, [*args, *omitted])
+        # Pools also take an input with no batch axis, which interpolate does not.
+        is_unbatched = pool and len(x.shape) == int(pool[1]) + 1
         if is_unbatched:
-            x = arguments[0]
-            arguments[0] = _typed(_op.Unsqueeze(x, [0]), x.dtype, ir.Shape([1, *x.shape]))
-        inputs = Inputs()
-        call = read(inputs, *arguments)
-        recorder: Any = evaluator.default()
-        result = SymbolicTensor(recorder.opset)
-        if is_unbatched or dtype == ir.DataType.BFLOAT16:  # the exporter describes only the last value
-            shape = ir.Shape([dim if isinstance(dim, int) else None for dim in call.output_shape])
-            _typed(result, arguments[0].dtype, shape)
-        recorder.nodes.extend(write(call, inputs.values, result, recorder.opset.version))
-        result = _op.Squeeze(result, [0]) if is_unbatched else result
-        return _op.Cast(result, to=dtype) if dtype == ir.DataType.BFLOAT16 else result
+            x = _typed(_op.Unsqueeze(x, [0]), x.dtype, ir.Shape([1, *x.shape]))
+        arguments = {each.name: value for each, value in zip(schema, [x, *rest], strict=True)}
+        y = _record(AtenCall(name, arguments, names), finish, str(operator))
+        y = _op.Squeeze(y, [0]) if is_unbatched else y
+        return _op.Identity(y) if x.dtype == args[0].dtype else _op.Cast(y, to=args[0].dtype)
 
     return translate
+
+
+def _record(call: AtenCall, finish: Finish, label: str) -> ir.Value:
+    """Add the call's nodes to the exporter's graph, and return their output."""
+    recorder: Any = evaluator.default()
+    opset = recorder.opset.version
+    graph = ir.serde.deserialize_graph(finish(call.model(opset), opset).graph)
+    for node in graph.all_nodes():
+        # Without a version, the exporter would take the node for one of opset 18 and convert it.
+        node.version = 1 if node.domain else opset
+        node.metadata_props.setdefault(_CALL_KEY, label)
+    for stand_in in graph.inputs:
+        stand_in.replace_all_uses_with(call.inputs[str(stand_in.name)])
+    output, nodes = graph.outputs.pop(), list(graph)
+    graph.remove(nodes)
+    recorder.nodes.extend(nodes)
+    return output
 
 
 def _without_bfloat16(argument: Any) -> Any:

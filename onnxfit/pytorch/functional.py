@@ -1,0 +1,41 @@
+"""Running PyTorch on arrays. This needs torch alone, not its exporter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from onnxfit.errors import RefusedError
+from onnxfit.pytorch.chatter import cause_of, quietly
+from shapeinf.engine.values import Array
+
+
+def call_function(function: str, arguments: Mapping[str, Any]) -> Array:
+    """`torch.nn.functional.<function>`, given a call's fields with arrays for its operands."""
+    with running():
+        x, *rest = (as_tensor(each) if isinstance(each, np.ndarray) else each for each in arguments.values())
+        # affine_grid has another name for its input.
+        return as_array(getattr(torch.nn.functional, function)(x, **dict(zip([*arguments][1:], rest, strict=True))))
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    try:
+        with torch.no_grad(), quietly():
+            yield
+    except Exception as error:  # this runs the user's code
+        raise RefusedError(cause_of(error)) from error
+
+
+def as_tensor(array: Array) -> torch.Tensor:
+    return torch.from_numpy(np.array(array, order="C"))  # a copy, as a module may change its inputs in place
+
+
+def as_array(result: Any) -> Array:
+    if not isinstance(result, torch.Tensor):
+        return np.asarray(result)
+    return (torch.view_as_real(result) if result.is_complex() else result).numpy(force=True)

@@ -1,0 +1,89 @@
+"""Watching the replaced calls inside the converted model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from onnx import GraphProto, ModelProto, helper
+
+from converter.calls import Call
+from converter.conversion import Change
+from converter.operands import Computed, Operand
+from onnxfit.files import ModelFile
+from shapeinf.dims.evaluation import substitute
+from shapeinf.dims.expr import Source, sources_of, symbols_of
+from shapeinf.engine.order import names_read
+from shapeinf.engine.values import Array
+from shapeinf.nodes import Node
+
+
+@dataclass(frozen=True)
+class Probe:
+    node: str
+    call: Call
+    output: str
+
+    @property
+    def tensors(self) -> Iterator[str]:
+        """The values that the comparison needs."""
+        yield self.output
+        for field in fields(self.call):
+            value = getattr(self.call, field.name)
+            for each in value if isinstance(value, tuple) else [value]:
+                if isinstance(each, Operand):
+                    yield each.name
+                elif isinstance(each, Computed) and not _follows_from_inputs(each):
+                    yield each.tensor.name
+
+    def arguments(self, arrays: Mapping[str, Array], sizes: Mapping[str, int]) -> dict[str, Any]:
+        """The call's arguments in a run that gave these `arrays`, at these `sizes` of the input dims."""
+
+        def known(value: Any) -> Any:
+            match value:
+                case Operand(name):
+                    return arrays[name] if value.rank else arrays[name].item()
+                case Computed(size=size) if _follows_from_inputs(value):
+                    return substitute(size, {symbol: sizes[symbol.name] for symbol in symbols_of(size)})
+                case Computed(tensor, index, is_length=is_length):
+                    return int((arrays[tensor.name].shape if is_length else arrays[tensor.name].ravel())[index])
+                case tuple():
+                    return list(map(known, value))
+                case _:
+                    return str(value) if isinstance(value, str) else value
+
+        return {field.name: known(getattr(self.call, field.name)) for field in fields(self.call)}
+
+
+def _follows_from_inputs(integer: Computed) -> bool:
+    """The lowering may have no use for such an integer's tensor, and then the result lacks it."""
+    return sources_of(integer.size) <= {Source.INPUT}
+
+
+def probe_for(change: Change, source: GraphProto) -> Probe | None:
+    """None for a node inside a subgraph or function, whose values a run does not give."""
+    nodes = [node for index, node in enumerate(source.node) if Node(node, index).name == change.node]
+    return Probe(str(change.node), change.call, nodes[0].output[0]) if change.call and len(nodes) == 1 else None
+
+
+def with_probes(model: ModelFile, probes: Sequence[Probe]) -> ModelFile:
+    """The model, with what the probes need as further outputs."""
+    if not probes:
+        return model
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    names = {name for probe in probes for name in probe.tensors} - {each.name for each in proto.graph.output}
+    proto.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(names)))
+    return replace(model, proto=proto)
+
+
+def repaired_values(changes: Sequence[Change], source: GraphProto) -> set[str]:
+    """The values that depend on a node whose result the conversion set out to change."""
+    paths = [f"{change.node} > " for change in changes if change.changes_values]
+    reached = set[str]()
+    for index, node in enumerate(source.node):
+        is_repaired = any(path.startswith(f"{Node(node, index).name} > ") for path in paths)
+        if is_repaired or not reached.isdisjoint(names_read(node)):
+            reached.update(filter(None, node.output))
+    return reached

@@ -1,0 +1,80 @@
+"""What was compared, and how it came out."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from onnxfit.verifying.differences import Difference
+
+PYTORCH, SOURCE_MODEL = "PyTorch", "the source model"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    kind: Literal["output", "call"]
+    name: str
+    """Of the output, or of the node that stood for the call."""
+    reference: str
+    difference: Difference
+    is_repaired: bool = False
+    """Whether a repair lies on the way to this output, so that it is meant to differ from the source model's."""
+
+    @property
+    def outcome(self) -> Literal["match", "repaired", "mismatch"]:
+        return "match" if not self.difference.fault else "repaired" if self.is_repaired else "mismatch"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "reference": self.reference,
+            "outcome": self.outcome,
+            "largest_difference": self.difference.largest,
+            "tolerance": self.difference.tolerance,
+            "detail": self.difference.fault,
+        }
+
+
+@dataclass(frozen=True)
+class Omission:
+    what: str
+    why: str
+
+
+@dataclass
+class Run:
+    inputs: dict[str, list[int]]
+    comparisons: list[Comparison] = field(default_factory=list)
+    omissions: list[Omission] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "inputs": self.inputs,
+            "comparisons": [each.to_dict() for each in self.comparisons],
+            "not_compared": list(map(asdict, self.omissions)),
+        }
+
+
+@dataclass(frozen=True)
+class Verification:
+    runs: list[Run]
+    omissions: list[Omission]
+    """What no run compared."""
+
+    @property
+    def verdict(self) -> Literal["match", "partial", "mismatch", "unknown"]:
+        """`partial`: what was compared matches, but something was left out. `unknown`: nothing was shown to match."""
+        outcomes = {each.outcome for run in self.runs for each in run.comparisons}
+        if "mismatch" in outcomes:
+            return "mismatch"
+        if "match" not in outcomes:
+            return "unknown"
+        return "partial" if self.omissions or any(run.omissions for run in self.runs) else "match"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "runs": [run.to_dict() for run in self.runs],
+            "not_compared": list(map(asdict, self.omissions)),
+        }

@@ -1,0 +1,54 @@
+"""The inputs to verify with: random arrays, at sizes that the checker accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.request import SizeRequest
+from onnxfit.errors import RefusedError
+from onnxfit.files import ModelFile
+from onnxfit.running.feeds import make_feeds
+from shapeinf.conditions.search import Sizes
+from shapeinf.conditions.smt import NoSizes
+from shapeinf.engine.values import Array
+
+
+@dataclass(frozen=True)
+class Trial:
+    sizes: dict[str, int]
+    """By the name of the input's symbol."""
+    feeds: dict[str, Array]
+
+
+def trials(model: ModelFile, request: SizeRequest, first: Mapping[str, int]) -> Iterator[Trial]:
+    """A few trials at different sizes. `first` holds the sizes to start from, for the dims that have one."""
+    analysis = Analysis(model, request)
+    if analysis.example is None:
+        raise RefusedError("the checker finds no size that the model accepts")
+    inputs, tried = analysis.inputs, list[Sizes]()
+    start = analysis.example | {inputs.symbols[inputs.names.resolve(name)]: size for name, size in first.items()}
+    for near in _variations(start):
+        sizes = analysis.solution.sizes_near(near)
+        if isinstance(sizes, NoSizes) or sizes in tried:
+            continue
+        named = {symbol.name: size for symbol, size in sizes.items()}
+        feeds = make_feeds(Analysis(model, replace(request, dims=named)), {}, seed=len(tried))
+        yield Trial(named, {name: _widened(each) for name, each in feeds.items()} if tried else feeds)
+        tried.append(sizes)
+
+
+def _variations(start: Sizes) -> list[Sizes]:
+    """The second has sides that are odd and unequal. The rest serve where that is refused or rounds to the first."""
+    odd = {
+        symbol: (size + size // 4 + 2 * place) | 1 if size > 4 else size + 1
+        for place, (symbol, size) in enumerate(start.items())
+    }
+    doubled = {symbol: 2 * size for symbol, size in start.items()}
+    return [start, odd, doubled, {symbol: (size + 1) // 2 for symbol, size in start.items()}]
+
+
+def _widened(array: Array) -> Array:
+    """From 0..1 to -1.25..1.25, so that a grid points to every side of its image and beyond it."""
+    return (array - 0.5) * 2.5 if array.dtype.kind == "f" and array.ndim > 2 else array
