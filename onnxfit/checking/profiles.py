@@ -10,7 +10,6 @@ from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.request import SizeRequest
 from onnxfit.errors import RefusedError
-from onnxfit.files import ModelFile
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.logic import all_of, at_most
 from shapeinf.engine.inputs import Shapes
@@ -21,27 +20,45 @@ FLAGS = ("--minShapes", "--optShapes", "--maxShapes")
 _HEADROOM = 4
 
 
-def assess_profile(model: ModelFile, request: SizeRequest, profile: Mapping[str, Shapes]) -> Assessment:
-    """Check each shape of a profile, given by flag. TensorRT needs all three to run, but not the sizes between."""
-    for (low_flag, lower), (high_flag, higher) in pairwise(profile.items()):
-        for name in lower.keys() & higher.keys():
-            if any(
-                isinstance(a, int) and isinstance(b, int) and a > b
-                for a, b in zip(lower[name], higher[name], strict=False)
-            ):
-                raise SizeError(f"'{name}' is larger in {low_flag} than in {high_flag}")
+def assess_profile(general: Analysis, profile: Mapping[str, Shapes]) -> Assessment | None:
+    """The assessment of a shape that fails, or else of one that cannot be judged. None if the profile is valid.
+
+    TensorRT needs the shapes of all three flags to run, but not the sizes between them.
+    """
+    _require_rising(profile)
+    request, doubtful = general.request, None
     for flag, shapes in profile.items():
-        assessment = Assessment(Analysis(model, replace(request, shapes={**request.shapes, **shapes})))
+        pinned = Analysis(general.model, SizeRequest({**request.shapes, **shapes}, request.pinned_dims, request.values))
+        assessment = Assessment(pinned)
         if assessment.verdict == "error":
             first, *others = assessment.findings
             assessment.findings = [replace(first, message=f"{flag} does not run: {first.message}"), *others]
             return assessment
-    return Assessment(Analysis(model, request))
+        for name in _dynamic_inputs(general):
+            if not all(isinstance(dim, int) for dim in shapes.get(name, [None])):
+                raise SizeError(f"{flag} must give every size of '{name}', because that input is dynamic")
+        doubtful = doubtful or (assessment if assessment.verdict == "unknown" else None)
+    return doubtful
+
+
+def _require_rising(profile: Mapping[str, Shapes]) -> None:
+    for (low_flag, lower), (high_flag, higher) in pairwise(profile.items()):
+        for name, shape in lower.items():
+            pairs = zip(shape, higher.get(name, ()), strict=False)
+            if any(isinstance(low, int) and isinstance(high, int) and low > high for low, high in pairs):
+                raise SizeError(f"'{name}' is larger in {low_flag} than in {high_flag}")
+
+
+def _dynamic_inputs(analysis: Analysis) -> list[str]:
+    shapes = analysis.free.input_shapes()
+    return [name for name, shape in shapes.items() if not all(isinstance(dim, int) for dim in shape or ())]
 
 
 def suggest_profile(analysis: Analysis) -> list[str]:
     """Three shape lists that run, within the requested ranges, written as trtexec and onnxruntime take them."""
     solution, usual = analysis.solution, analysis.example
+    if not (dynamic := _dynamic_inputs(analysis)):
+        raise RefusedError("no input has a dynamic dim, so TensorRT needs no profile")
     if usual is None:
         raise RefusedError("no size is known to run, so there is no valid profile")
     far = {
@@ -52,12 +69,10 @@ def suggest_profile(analysis: Analysis) -> list[str]:
         dict.fromkeys(usual, 1), all_of(at_most(symbol.expr, size) for symbol, size in usual.items())
     )
     greatest = solution.sizes_near(far, all_of(at_most(size, symbol.expr) for symbol, size in usual.items()))
-    return [
-        _written(analysis.input_shapes(usual if isinstance(each, NoSizes) else each))
-        for each in (least, usual, greatest)
-    ]
+    corners = (analysis.input_shapes(usual if isinstance(each, NoSizes) else each) for each in (least, usual, greatest))
+    return [",".join(_entry(name, shapes[name] or ()) for name in dynamic) for shapes in corners]
 
 
-def _written(shapes: Mapping[str, Sequence[object] | None]) -> str:
-    entries = ((f"'{name}'" if ":" in name else name, shape) for name, shape in shapes.items() if shape is not None)
-    return ",".join(f"{name}:{'x'.join(map(str, shape)) or 'scalar'}" for name, shape in entries)
+def _entry(name: str, shape: Sequence[object]) -> str:
+    quoted = f"'{name}'" if ":" in name else name
+    return f"{quoted}:{'x'.join(map(str, shape))}"

@@ -27,16 +27,18 @@ class Assessment:
         errors = list(diagnosis.mismatches(analysis))
         # Past a fault, sizes are lost. What that leaves open would only bury the fault.
         questions = () if analysis.faults else diagnosis.open_questions(analysis)
-        gaps = [*diagnosis.unchecked_operators(analysis), *questions]
+        self.gaps = [*diagnosis.unchecked_operators(analysis), *questions]
         self.conditions: list[Condition] = [each for each in analysis.solution.conditions if not analysis.faults]
-        self.verdict: Verdict = "error" if errors else "unknown" if gaps else "conditional" if self.conditions else "ok"
+        self.verdict: Verdict = (
+            "error" if errors else "unknown" if self.gaps else "conditional" if self.conditions else "ok"
+        )
         self.findings: list[Finding] = [
             *errors,
             *diagnosis.newer_opset(analysis),
             *diagnosis.name_conflicts(analysis),
             *diagnosis.frozen_dims(analysis),
             *diagnosis.false_declarations(analysis),
-            *gaps,
+            *self.gaps,
             *diagnosis.data_requirements(analysis),
         ]
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from onnx import ValueInfoProto
 
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.size_sets import listed
 from shapeinf.dims.evaluation import substitute
-from shapeinf.dims.expr import Symbol
+from shapeinf.dims.expr import Size, Symbol, symbols_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.handle import DimensionHandle, Origin
 from shapeinf.dims.printing import Printer
 from shapeinf.pairs import DimensionHandlePair, Relation, Requirement
 
+_MAX_SOURCES = 3
 # The words between two dims that break a relation, and after them.
 _RELATIONS = {
     Relation.EQUAL: (" is not ", ""),
@@ -82,13 +83,22 @@ class Wording:
         return [f"{self.dim(dim):<{width}}  {self.origin(dim)}" for dim in dims]
 
     def origin(self, dim: DimensionHandle) -> str:
-        text, steps = self.dim(dim), list(dim.history())
-        origins = [step.origin for step in steps if step.origin]
-        if not origins:
+        if dim.origin:
+            roots = [place(origin) for origin in _roots(dim) if origin != dim.origin]
+            return f"from {place(dim.origin)}" + (f", which goes back to {_joined(roots)}" if roots else "")
+        parts = [(part, part.origin) for part in _ancestors(dim, beyond_origins=False) if part.origin]
+        parts = [(part, origin) for part, origin in parts if part.size != 1] or parts
+        if not parts:
             return "set by this node"
-        start = f", which goes back to {place(origins[-1])}" if len(origins) > 1 else ""
-        nearest = self.dim(steps[0])
-        return f"{'' if nearest == text else f'worked out from {nearest}, '}from {place(origins[0])}{start}"
+        if len(parts) == 1:
+            part = parts[0][0]
+            step = "" if self.dim(part) == self.dim(dim) else f"worked out from {self.dim(part)}, "
+            return step + self.origin(part)
+        sizes: dict[str, list[str]] = {}
+        for part, origin in parts:
+            sizes.setdefault(place(origin), []).append(self.dim(part))
+        sources = [f"{', '.join(each)} in {where}" for where, each in sizes.items()]
+        return f"worked out from {_joined(sources)}"
 
     def trace(self, dim: DimensionHandle) -> list[dict[str, object]]:
         """The steps that led to a dim, from the nearest back to an input or a constant."""
@@ -135,3 +145,29 @@ def _is_whole_broadcast(pair: DimensionHandlePair, truth: Truth) -> bool:
     """Whether a condition is just that two dims broadcast, either of which can be 1."""
     either_way = all(dim.equals(1) is not False for dim in (pair.first, pair.second))
     return either_way and truth == Relation.BROADCASTABLE.between(pair.first.size, pair.second.size)
+
+
+def _ancestors(dim: DimensionHandle, *, beyond_origins: bool) -> Iterator[DimensionHandle]:
+    """A dim and those that it was worked out from, first operands first."""
+    pending, seen = [dim], {dim}
+    while pending:
+        yield (step := pending.pop())
+        if beyond_origins or step.origin is None:
+            new = [each for each in dict.fromkeys(step.operands) if each not in seen]
+            seen.update(new)
+            pending += reversed(new)
+
+
+def _roots(dim: DimensionHandle) -> list[Origin]:
+    """Where a dim starts: at one input axis for each of its symbols, or else at the end of its history."""
+    wanted = {symbol.expr for symbol in symbols_of(dim.size)}
+    starts: dict[Size, Origin] = {}
+    for step in _ancestors(dim, beyond_origins=True) if len(wanted) > 1 else ():
+        if step.origin and not step.operands and step.size in wanted:
+            starts.setdefault(step.size, step.origin)
+    return list(starts.values()) or [step.origin for step in dim.history() if step.origin][-1:]
+
+
+def _joined(texts: Sequence[str]) -> str:
+    *others, last = texts if len(texts) <= _MAX_SOURCES else [*texts[: _MAX_SOURCES - 1], "others"]
+    return f"{', '.join(others)} and {last}" if others else last

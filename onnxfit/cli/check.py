@@ -66,33 +66,61 @@ def check(
 ) -> None:
     """Work out every tensor's shape, and say which input sizes MODEL accepts. Weights are not needed."""
     from onnxfit.checking import profiles
-    from onnxfit.files import replacing
+    from onnxfit.checking.analysis import Analysis
+    from onnxfit.checking.report import Assessment
     from onnxfit.pinning import with_shapes
-    from onnxfit.reports.terminal import plain
     from onnxfit.size_syntax import parse_shapes
 
+    if print_profile and any((least, usual, greatest, everything, form, report, output)):
+        raise click.UsageError("--print-profile goes only with --shape, --dim and --value")
     refuse_overwriting(report, path)
+    if report and output and report.resolve() == output.resolve():
+        raise click.UsageError("--report and --output name the same file")
     model, request = read_request(path, shapes, dims, values)
+    analysis = Analysis(model, request)
+    if print_profile:
+        _print_profile(Assessment(analysis))
+        return
     flags = zip(profiles.FLAGS, (least, usual, greatest), strict=True)
     profile = {flag: parse_shapes([text], model.input_names) for flag, text in flags if text}
-    assessment = profiles.assess_profile(model, request, profile)
-    if print_profile:
-        triple = zip(profiles.FLAGS, profiles.suggest_profile(assessment.analysis), strict=True)
-        click.echo(plain(shlex.join(f"{flag}={text}" for flag, text in triple)))
-        return
-    if report:
-        with replacing(report) as stream:
-            form = form or _FORMS_BY_SUFFIX.get(report.suffix.lower())
-            stream.write(f"{click.unstyle(_rendered(assessment, form, everything))}\n".encode())
+    trouble = profiles.assess_profile(analysis, profile)
+    assessment = trouble or Assessment(analysis)
     click.echo(_rendered(assessment, None if report else form, everything))
     if report:
-        click.echo(plain(f"wrote {report}"), err=True)
+        _write_report(_rendered(assessment, form or _FORMS_BY_SUFFIX.get(report.suffix.lower()), everything), report)
     if assessment.verdict == "error":
         _stop(output)
     if profile:
-        click.echo("the profile is valid: the model runs at each of its shapes", err=True)
+        click.echo(_profile_remark(assessment, is_valid=trouble is None), err=True)
     if output:
-        save_model(with_shapes(assessment.analysis), output)
+        save_model(with_shapes(analysis), output)
+
+
+def _print_profile(assessment: Assessment) -> None:
+    from onnxfit.checking.profiles import FLAGS, suggest_profile
+    from onnxfit.reports.terminal import plain
+
+    triple = zip(FLAGS, suggest_profile(assessment.analysis), strict=True)
+    click.echo(plain(shlex.join(f"{flag}={text}" for flag, text in triple)))
+    if assessment.gaps:
+        gap = assessment.gaps[0]
+        click.echo(plain(f"warning: this profile may not run: {gap.message}; {gap.help}"), err=True)
+
+
+def _profile_remark(assessment: Assessment, is_valid: bool) -> str:
+    if not is_valid:
+        return "no shape of the profile is known to fail, but not all could be judged"
+    between = "; sizes between them must still meet the conditions" if assessment.conditions else ""
+    return f"the profile is valid: the model runs at each of its shapes{between}"
+
+
+def _write_report(text: str, path: Path) -> None:
+    from onnxfit.files import replacing
+    from onnxfit.reports.terminal import plain
+
+    with replacing(path) as stream:
+        stream.write(f"{click.unstyle(text)}\n".encode())
+    click.echo(plain(f"wrote {path}"), err=True)
 
 
 def _rendered(assessment: Assessment, form: str | None, everything: bool) -> str:

@@ -67,6 +67,7 @@ class PageData:
             "regular": self._formulas.add(regular.truth(condition.symbols[0])),
             "low": next(regular.from_size(1, 1)),
             "high": regular.patterns[0].high,
+            "period": regular.patterns[0].period,
         }
 
     def _deciding_requirements(self) -> Iterator[Requirement]:

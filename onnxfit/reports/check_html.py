@@ -15,6 +15,7 @@ from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.wording import dims_of
 from onnxfit.reports.check_data import PageData
+from onnxfit.reports.check_sampling import sampling_nodes
 from onnxfit.reports.check_words import causes, given_rows, headline, legend, tensor_row
 from onnxfit.reports.terminal import plain
 from shapeinf.conditions.simplification import Condition
@@ -43,6 +44,8 @@ def check_html(assessment: Assessment) -> str:
         "Outputs": [tensor_row(asked, each.name) for each in asked.model.proto.graph.output],
     }
     needs = [asked.wording.rule(each) for each in conditions]
+    texts = [*needs, *(row.shape for rows in sections.values() for row in rows)]
+    texts += [line for each in assessment.findings for line in (each.message, *each.details)]
     data = page.to_dict()
     style, script = _asset("report.css"), Markup("\n").join(map(_asset, _SCRIPTS))
     html = _template().render(
@@ -52,11 +55,12 @@ def check_html(assessment: Assessment) -> str:
         needs=needs,
         sections=sections,
         given=given_rows(asked),
-        top_legend=legend(asked.printer, [*needs, *(row.shape for rows in sections.values() for row in rows)]),
+        top_legend=legend(asked.printer, texts),
         findings=assessment.findings,
         rules=rules,
         strays=free.wording.strays(page.conditions),
         tensor_legend=legend(asked.printer, [*asked.printer.definitions, *asked.printer.data_symbols]),
+        sampling=sampling_nodes(free),
         data=data,
         style=style,
         script=script,

@@ -1,6 +1,7 @@
 // The accepted sizes as a picture: a map of two dims, or a strip for one. Each cell is one size.
 
 const SPANS = { least: 16, map: 512, strip: 4096 };
+const PERIODS_SHOWN = 4;
 const MARGIN = { top: 40, right: 14, bottom: 6 };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
@@ -16,7 +17,7 @@ class Axis {
 
 class Picture {
   #canvas = byId("picture").querySelector("canvas");
-  #model; #choose; #sizes; #isMap; #across; #down; #cells; #cellsKey;
+  #model; #choose; #sizes; #isMap; #across; #down; #cells; #cellsKey; #pendingDraw;
 
   // `witnesses` are sizes that the first view should hold. `choose` is called with the sizes that the user picks.
   constructor(model, sizes, witnesses, choose) {
@@ -40,7 +41,8 @@ class Picture {
   show(sizes) {
     this.#sizes = sizes;
     if (this.#axes.some((axis) => !axis.shows(this.#size(axis.dim)))) this.#frame(this.#across.span);
-    this.#draw();
+    cancelAnimationFrame(this.#pendingDraw);
+    this.#pendingDraw = requestAnimationFrame(() => this.#draw());
   }
 
   get #axes() {
@@ -55,10 +57,11 @@ class Picture {
 
   #frameAround(points) {
     const along = (dim) => points.map((point) => Number(point.get(dim)));
-    const lengths = ["across", "down"].map((id) => along(byId(id).value)).flatMap((all) => [
-      (Math.max(...all) - Math.min(...all)) * 1.1,
-      Math.max(...all) / 2,
-    ]);
+    const lengths = [byId("across").value, byId("down").value].flatMap((dim) => {
+      const [least, most] = [Math.min(...along(dim)), Math.max(...along(dim))];
+      const { period = 1 } = this.#model.rules.find((rule) => rule.dims.includes(dim));
+      return [(most - least) * 1.1, period > 1 ? PERIODS_SHOWN * period : most / 2];
+    });
     const span = Math.min(2 ** Math.ceil(Math.log2(Math.max(2 * SPANS.least, ...lengths))), this.#widestSpan);
     this.#frame(span, (dim) => (Math.max(...along(dim)) + Math.min(...along(dim))) / 2);
   }

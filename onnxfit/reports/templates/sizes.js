@@ -2,7 +2,7 @@
 
 const LARGEST = 2 ** 31 - 1;
 // How many sizes are tried, each way, in search of the nearest that works.
-const REACH = 8192;
+const REACH = 4096;
 
 const sizesFrom = (texts) => new Map(Object.entries(texts).map(([dim, text]) => [dim, BigInt(text)]));
 const withSize = (sizes, dim, size) => new Map(sizes).set(dim, BigInt(size));
@@ -28,9 +28,10 @@ class Model {
     const rules = this.rules.filter((rule) => rule.dims.includes(dim));
     const low = Math.max(...rules.map((rule) => rule.low ?? 1));
     const high = Math.min(...rules.map((rule) => rule.high ?? LARGEST));
+    const moved = new Map(sizes);
     const search = (start, step) => {
       for (let size = start; size >= low && size <= high && Math.abs(size - start) < REACH; size += step) {
-        const value = this.formulas.at(withSize(sizes, dim, size));
+        const value = this.formulas.at(moved.set(dim, BigInt(size)));
         if (rules.every((rule) => value(rule.regular))) return [size];
       }
       return [];

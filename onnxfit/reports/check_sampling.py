@@ -1,0 +1,88 @@
+"""A model's sampling nodes, with what each means in PyTorch and in TensorRT."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from converter.meanings import meaning_of
+from converter.readers import reader_for
+from converter.readers.standard import ResizeNode, StandardNode
+from converter.reading import Reading, read_calls
+from converter.rewriting.bodies import bodies_of
+from converter.targets import OLDEST_OPSET, Target
+from converter.tensorrt.layers import layer_for, setting_text
+from converter.tensorrt.limits import Harm
+from converter.tensorrt.objections import objections
+from onnxfit.checking.analysis import Analysis
+from shapeinf.dims.arithmetic import exact_quotient
+from shapeinf.nodes import Node, nested_nodes
+
+_TENSORRT = Target.parse("tensorrt")
+_CONVERT = "`onnxfit convert --target tensorrt` replaces it"
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    """What a node is in one framework."""
+
+    name: str
+    settings: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sampling:
+    operator: str
+    pytorch: Counterpart
+    tensorrt: Counterpart
+
+
+def sampling_nodes(analysis: Analysis) -> dict[Sampling, list[str]]:
+    """The paths of the nodes, grouped by their meaning."""
+    groups: dict[Sampling, list[str]] = {}
+    for node, sampling in sorted(_samplings(analysis), key=lambda pair: pair[0].address):
+        groups.setdefault(sampling, []).append(node.path)
+    return groups
+
+
+def _samplings(analysis: Analysis) -> Iterator[tuple[Node, Sampling]]:
+    model, inference = analysis.model.proto, analysis.inference
+    readings: dict[tuple[int | str, ...], Reading] = {}
+    if any(reader_for(node) for body in (model.graph, *model.functions) for node in nested_nodes(body.node)):
+        inference, readings = read_calls(model, analysis.model.folder)
+    for body in bodies_of(model, inference.scope):
+        for node in body.nodes:
+            if standard := StandardNode.of(node, body.scope):
+                yield node, Sampling(node.operator, _in_pytorch(standard), _in_tensorrt(standard))
+            elif (reading := readings.get(node.address)) and reading.call:
+                call = Counterpart(str(reading.call), doubts=reading.notes)
+                yield node, Sampling(node.operator, call, Counterpart("not a standard node", doubts=(_CONVERT,)))
+
+
+def _in_pytorch(node: StandardNode) -> Counterpart:
+    meaning = meaning_of(node.op_type, node.stored, len(node.shape() or ()) or None, node.opset, _whole_factors(node))
+    if meaning is None:
+        return Counterpart("no such mode")
+    name = f"closest to {meaning}" if meaning.differences else str(meaning)
+    return Counterpart(name, faults=meaning.differences, doubts=(meaning.caveat,) if meaning.caveat else ())
+
+
+def _whole_factors(node: StandardNode) -> list[int] | None:
+    axes = node.axes if isinstance(node, ResizeNode) else None
+    scales = [axis.scale or exact_quotient(axis.output_size, axis.input_size) for axis in axes or ()]
+    whole = [int(each) for each in scales if isinstance(each, int | float) and each >= 1 and each % 1 == 0]
+    return whole if whole and len(whole) == len(scales) else None
+
+
+def _in_tensorrt(node: StandardNode) -> Counterpart:
+    old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"} if node.opset < OLDEST_OPSET else {}
+    layer = layer_for(node.op_type, node.stored | old)
+    found = list(objections(node.node, node.scope, _TENSORRT))
+    return Counterpart(
+        layer.kind if layer else "no layer",
+        tuple(f"{name} = {setting_text(each)}" for name, each in layer.settings.items()) if layer else (),
+        tuple(each.reason for each in found if each.kind is not Harm.UNVERIFIED),
+        tuple(each.reason for each in found if each.kind is Harm.UNVERIFIED),
+    )
