@@ -19,8 +19,6 @@ from shapeinf.nodes import Node, subgraphs
 def inlined(w: Writer, op: Operation) -> Sequence[Wire]:
     """What the function computes from constants and static dims is written as constants."""
     schema = op.schema.onnx
-    if w.target >= op.opset and not schema.deprecated:
-        raise OpsetError("a definition helps only on the way down")
     if not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
         raise OpsetError("onnx does not define it as a function")
     function, scope = _definition(op.op_type, op.opset, _call(op), tuple(map(_type, op.inputs)))

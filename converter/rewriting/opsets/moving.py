@@ -106,7 +106,7 @@ class _Draft:
         if problem := type_problem(op):
             retype = REWRITES.get(("retyping", op.op_type))
             if retype is None or (result := retype(self._writer, op)) is op:
-                raise OpsetError(f"{op.op_type} at opset {self._target} {problem}")
+                raise self._writer.refusal(op, problem)
             return self._wires(result)
         self.written.append((op, [Wire(each or Tensor(None)) for each in op.outputs]))
         return self.written[-1][1]

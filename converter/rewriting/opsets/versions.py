@@ -23,6 +23,7 @@ _NO_KERNEL_FROM = {
     **dict.fromkeys(("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial"), 22),
     **dict.fromkeys(("Bernoulli", "GlobalLpPool", "MaxRoiPool", "RoiAlign"), 22),
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 28),
+    "Swish": 25,
 }
 _FLOAT64_KERNEL_FROM = {"Clip": 12, "GridSample": 20}
 

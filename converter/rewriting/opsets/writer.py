@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from converter.rewriting.opsets.operations import Operation, Wire, as_attributes, without_trailing_gaps
+from converter.rewriting.opsets.operations import Operation, OpsetError, Wire, as_attributes, without_trailing_gaps
 from shapeinf.engine.schemas import find_schema
 from shapeinf.engine.values import Tensor
 
@@ -59,6 +59,15 @@ class Writer:
 
     def unsqueeze(self, x: Wire, *axes: int) -> Wire:
         return self.op("Unsqueeze", x, self.constant(axes)) if axes else x
+
+    def refusal(self, op: Operation, why: str) -> OpsetError:
+        return OpsetError(f"{op.op_type} at opset {self.target} {why}")
+
+    def refusing(self, op: Operation, name: str, *values: str) -> Operation:
+        """The node, unless its attribute has one of these values."""
+        if op[name] in values:
+            raise self.refusal(op, f"has no {name}={op[name]}")
+        return op
 
 
 Rewritten: TypeAlias = Operation | Wire | Sequence[Wire]

@@ -3,12 +3,14 @@
 from converter.rewriting.opsets.rules import (  # noqa: F401
     activations,
     arguments,
+    containers,
     einsum,
     indexing,
     normalisation,
+    pooling,
     quantisation,
     resampling,
     shaping,
+    signals,
     types,
-    windows,
 )

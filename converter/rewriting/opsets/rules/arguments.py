@@ -26,7 +26,7 @@ def constant_input(w: Writer, op: Operation, position: int) -> list[int]:
         return []
     if wire.numbers is None:
         name = op.schema.onnx.inputs[position].name
-        raise OpsetError(f"{op.op_type} at opset {w.target} needs a constant for '{name}'")
+        raise w.refusal(op, f"needs a constant for '{name}'")
     return [int(each) for each in wire.numbers.flat]
 
 
@@ -98,7 +98,7 @@ def ratio_as_input(w: Writer, op: Operation) -> Rewritten:
 @down(12, "Dropout")
 def never_training(w: Writer, op: Operation) -> Rewritten:
     if any(constant_input(w, op, 2)):
-        raise OpsetError(f"Dropout at opset {w.target} has no training mode")
+        raise w.refusal(op, "has no training mode")
     return _inference_dropout(w, op, True, TensorProto.BOOL)
 
 

@@ -28,7 +28,7 @@ def einsum(w: Writer, op: Operation) -> Rewritten:
     wanted = right.replace("...", batch) if arrow else batch + once
     if any(len(set(term.labels)) < len(term.labels) for term in terms) or not set(wanted) <= counts.keys():
         raise OpsetError(f"opset {w.target} has no Einsum, and this one is more than products and sums")
-    result, *others = terms
+    result, *others = (_summed(w, term, wanted + _long_labels(term)) for term in terms)
     while others:
         term, *others = others
         result = _product(w, result, term, wanted + "".join(each.labels for each in others))
@@ -38,6 +38,12 @@ def einsum(w: Writer, op: Operation) -> Rewritten:
 def _term(x: Wire, labels: str) -> _Term:
     hidden = x.required_rank() - len(labels) + 3 if "..." in labels else 0
     return _Term(x, labels.replace("...", _ELLIPSIS[len(_ELLIPSIS) - hidden :]))
+
+
+def _long_labels(term: _Term) -> str:
+    """Einsum broadcasts an axis of length 1 that it contracts, which MatMul would not."""
+    lengths = dict(zip(term.labels, term.wire.lengths or (), strict=False))
+    return "".join(label for label in term.labels if lengths.get(label) != 1)
 
 
 def _summed(w: Writer, term: _Term, kept: str) -> _Term:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from onnx import TensorProto
 
-from converter.rewriting.opsets.operations import Operation, OpsetError
+from converter.rewriting.opsets.operations import Operation
 from converter.rewriting.opsets.writer import END, Rewritten, Writer, down, expansion
 
 
@@ -25,15 +25,19 @@ def renamed_scatter(w: Writer, op: Operation) -> Rewritten:
 
 
 @down(18, "ScatterElements", "ScatterND")
-def scattered_extremes(w: Writer, op: Operation) -> Rewritten:
-    if op["reduction"] in ("max", "min"):
-        raise OpsetError(f"{op.op_type} at opset {w.target} has no reduction={op['reduction']}")
-    return op
+def no_extremes(w: Writer, op: Operation) -> Rewritten:
+    return w.refusing(op, "reduction", "max", "min")
+
+
+@down(29, "ScatterElements")
+def no_mean(w: Writer, op: Operation) -> Rewritten:
+    return w.refusing(op, "reduction", "mean")
 
 
 @down(29, "GatherND", "ScatterND")
 def wide_indices(w: Writer, op: Operation) -> Rewritten:
-    return op.with_inputs(op.input(0), w.cast(op.input(1), TensorProto.INT64), *op.inputs[2:])
+    indices = w.cast(op.input(1), TensorProto.INT64)
+    return w.refusing(op, "reduction", "mean").with_inputs(op.input(0), indices, *op.inputs[2:])
 
 
 @expansion("Trilu")

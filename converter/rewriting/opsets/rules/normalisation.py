@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from converter.rewriting.opsets.operations import Operation, OpsetError, Wire
+from converter.rewriting.opsets.operations import Operation, Wire
 from converter.rewriting.opsets.writer import Rewritten, Writer, down, expansion, up
 
 
@@ -52,5 +52,16 @@ def parameters_for_each_channel(w: Writer, op: Operation) -> Rewritten:
 @down(14, "BatchNormalization")
 def inference_only(w: Writer, op: Operation) -> Rewritten:
     if any(op.outputs[1:]) or op["training_mode"]:
-        raise OpsetError(f"BatchNormalization at opset {w.target} has other outputs in training mode")
+        raise w.refusal(op, "has other outputs in training mode")
     return op
+
+
+@up(13, "MeanVarianceNormalization")
+def stated_axes(w: Writer, op: Operation) -> Rewritten:
+    """From opset 13, onnx's checker stumbles over the default."""
+    return op.with_attributes(axes=op["axes"])
+
+
+@down(29, "MeanVarianceNormalization")
+def no_epsilon(w: Writer, op: Operation) -> Rewritten:
+    raise w.refusal(op, "has no epsilon")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from converter.rewriting.opsets.operations import Operation, OpsetError
+from onnx import TensorProto
+
+from converter.rewriting.opsets.operations import Operation
 from converter.rewriting.opsets.writer import Rewritten, Writer, down
 
 
@@ -33,6 +35,15 @@ def typed_by_the_zero_point(w: Writer, op: Operation) -> Rewritten:
 
 @down(13, "QuantizeLinear", "DequantizeLinear")
 def one_scale(w: Writer, op: Operation) -> Rewritten:
-    if op.input(1).lengths not in ([], [1]):
-        raise OpsetError(f"{op.op_type} at opset {w.target} has one scale for the whole tensor")
-    return op.with_attributes(axis=None)
+    """With a scale for each position along an axis, the arithmetic is written out."""
+    x, scale, given_zero = op.input(0), op.input(1), op.optional(2)
+    if scale.required_rank() == 0 or scale.lengths == [1]:
+        return op.with_attributes(axis=None)
+    later_axes = range(1, x.required_rank() - op["axis"] % x.required_rank())
+    scale = w.unsqueeze(scale, *later_axes)
+    zero = w.unsqueeze(w.cast(given_zero, TensorProto.FLOAT), *later_axes) if given_zero else 0
+    if op.op_type == "DequantizeLinear":
+        return w.op("Mul", w.op("Sub", w.cast(x, TensorProto.FLOAT), zero), scale)
+    steps = w.op("Add", w.op("Round", w.op("Div", w.cast(x, TensorProto.FLOAT), scale)), zero)
+    no_shift = w.constant(0, given_zero.required_dtype() if given_zero else TensorProto.UINT8)
+    return w.op("QuantizeLinear", steps, w.constant(1, TensorProto.FLOAT), no_shift)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
 from onnx import TensorProto
 
 from converter.rewriting.opsets.operations import Operation, OpsetError, Wire
+from converter.rewriting.opsets.rules.arguments import constant_input
 from converter.rewriting.opsets.writer import Rewritten, Writer, down, expansion, up
 
 _GRID_MODES = {"bilinear": "linear", "bicubic": "cubic"}
-
-
-def _refuse_value(w: Writer, op: Operation, name: str, value: str) -> Operation:
-    if op[name] == value:
-        raise OpsetError(f"{op.op_type} at opset {w.target} has no {name}={value}")
-    return op
 
 
 @expansion("Upsample")
@@ -38,7 +34,7 @@ def first_resize(w: Writer, op: Operation) -> Rewritten:
 
 @up(13, "Resize")
 def optional_inputs(w: Writer, op: Operation) -> Rewritten:
-    op = _refuse_value(w, op, "coordinate_transformation_mode", "tf_half_pixel_for_nn")
+    op = w.refusing(op, "coordinate_transformation_mode", "tf_half_pixel_for_nn")
     return op.with_inputs(*(None if each and each.lengths == [0] else each for each in op.inputs))
 
 
@@ -50,12 +46,28 @@ def required_inputs(w: Writer, op: Operation) -> Rewritten:
 
 @down(19, "Resize")
 def not_symmetric(w: Writer, op: Operation) -> Rewritten:
-    return _refuse_value(w, op, "coordinate_transformation_mode", "half_pixel_symmetric")
+    return w.refusing(op, "coordinate_transformation_mode", "half_pixel_symmetric")
 
 
 @down(19, "Pad")
 def not_wrapping(w: Writer, op: Operation) -> Rewritten:
-    return _refuse_value(w, op, "mode", "wrap")
+    return w.refusing(op, "mode", "wrap")
+
+
+@down(18, "Pad")
+def pads_for_every_axis(w: Writer, op: Operation) -> Rewritten:
+    if op.optional(3) is None:
+        return op
+    x, pads = op.input(0), op.input(1)
+    rank = x.required_rank()
+    axes = [axis % rank for axis in constant_input(w, op, 3)]
+    places = {axis + side * rank: index + side * len(axes) for side in (0, 1) for index, axis in enumerate(axes)}
+    picks = [places.get(place, len(places)) for place in range(2 * rank)]
+    if pads.numbers is None:
+        pads = w.op("Gather", w.op("Concat", pads, w.constant([0]), axis=0), w.constant(picks))
+    else:
+        pads = w.constant(np.append(pads.numbers, 0)[picks])
+    return op.with_inputs(x, pads, op.optional(2))
 
 
 @up(20, "GridSample")
@@ -67,5 +79,5 @@ def modes_of_any_rank(w: Writer, op: Operation) -> Rewritten:
 def modes_of_images(w: Writer, op: Operation) -> Rewritten:
     x, grid = op.input(0), op.input(1)
     if (rank := (x if x.lengths else grid).required_rank()) != 4:
-        raise OpsetError(f"GridSample at opset {w.target} does not take rank {rank}")
+        raise w.refusal(op, f"does not take rank {rank}")
     return op.with_attributes(mode={new: old for old, new in _GRID_MODES.items()}.get(op["mode"], op["mode"]))

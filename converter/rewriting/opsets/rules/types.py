@@ -7,7 +7,7 @@ from functools import reduce
 
 from onnx import TensorProto as T
 
-from converter.rewriting.opsets.operations import Operation, OpsetError, Wire
+from converter.rewriting.opsets.operations import Operation, Wire
 from converter.rewriting.opsets.writer import Rewritten, Writer, down, expansion, retyping
 from shapeinf.engine.values import Tensor
 
@@ -27,7 +27,8 @@ def _computed_in(w: Writer, op: Operation, dtype: int) -> list[Wire]:
     if op.schema.output_types[0] != op.schema.input_types[0]:
         return list(w.write(op.with_inputs(*inputs)))
     first, *others = w.write(replace(op, inputs=inputs, outputs=[Tensor(None, dtype), *op.outputs[1:]]))
-    return [w.cast(first, own), *others]
+    # The greatest of no elements is -inf, which a cast would turn into true.
+    return [w.op("Greater", first, 0) if own == T.BOOL else w.cast(first, own), *others]
 
 
 @retyping("Add", "Sub", "Mul", "Div", "Pad")
@@ -94,13 +95,15 @@ def cast_like(w: Writer, op: Operation) -> Rewritten:
 
 @down(28, "Mod")
 def floored_floats(w: Writer, op: Operation) -> Rewritten:
-    if op.input(0).dtype in (*_FLOATS, T.BFLOAT16) and not op["fmod"]:
-        raise OpsetError(f"Mod at opset {w.target} takes floats only with fmod=1")
-    return op
+    a, b = op.input(0), op.input(1)
+    if op["fmod"] or a.dtype not in (*_FLOATS, T.BFLOAT16):
+        return op
+    rest = w.op("Mod", a, b, fmod=1)
+    return w.op("Where", w.op("Less", w.op("Mul", rest, w.op("Sign", b)), 0), w.op("Add", rest, b), rest)
 
 
 @down(29, "Gemm")
 def only_matrices(w: Writer, op: Operation) -> Rewritten:
     if (rank := op.input(0).required_rank()) != 2:
-        raise OpsetError(f"Gemm at opset {w.target} does not take rank {rank}")
+        raise w.refusal(op, f"does not take rank {rank}")
     return op
