@@ -28,7 +28,7 @@ from onnxfit.cli.options import file_path, model_argument, output_option, refuse
 @click.option("--compare", is_flag=True, help="Run on the CPU too, with TF32 off, and print the differences.")
 @click.option(
     "--tolerance",
-    type=click.FloatRange(0, 1),
+    type=float,
     metavar="SHARE",
     help="For --compare, as a share of an output's largest value.  [default: 0.001; 0.02 for float16]",
 )
@@ -58,6 +58,8 @@ def run(
     from onnxfit.running.feeds import named_arrays, read_arrays, write_arrays
     from onnxfit.running.trial import Trial
 
+    if tolerance is not None and not 0 <= tolerance <= 1:
+        raise click.BadParameter("it must lie between 0 and 1", param_hint="--tolerance")
     compare = compare or tolerance is not None
     if compare and device == "cpu":
         raise click.UsageError("a comparison with the CPU needs another --device")

@@ -18,6 +18,7 @@ from onnxfit.running.checked_run import Plan
 from onnxfit.running.devices import Device, provider_label
 from onnxfit.running.differences import Difference
 from onnxfit.running.trial import Outcome, Trial
+from shapeinf.engine.values import Array
 
 
 def refusal_text(assessment: Assessment) -> str:
@@ -28,7 +29,7 @@ def refusal_text(assessment: Assessment) -> str:
 def plan_text(trial: Trial) -> str:
     """What is known before the model is loaded, and so is shown even if it then fails."""
     plan = trial.plan
-    inputs = _section("inputs", ((name, each.dtype, bracketed(each.shape)) for name, each in plan.feeds.items()))
+    inputs = _section("inputs", ((name, *_typed(each), _source(plan, name)) for name, each in plan.feeds.items()))
     if profile := trial.profile:
         bounds = {"min": profile.least, "opt": profile.usual, "max": profile.greatest}
         rows = (
@@ -62,6 +63,16 @@ def _section(title: str, rows: Iterable[tuple[object, ...]]) -> list[str]:
     return [title, *lines] if lines else []
 
 
+def _typed(array: Array) -> tuple[str, str]:
+    return "string" if array.dtype.kind in "OU" else array.dtype.name, bracketed(array.shape)
+
+
+def _source(plan: Plan, name: str) -> str:
+    if name not in plan.random_inputs:
+        return "given"
+    return "random, 0 or 1" if plan.feeds[name].dtype.kind in "iu" else "random"
+
+
 def _described(plan: Plan, name: str, result: Any) -> tuple[object, ...]:
     if not isinstance(result, np.ndarray):
         return type(result).__name__, "", "not a tensor"
@@ -76,7 +87,7 @@ def _described(plan: Plan, name: str, result: Any) -> tuple[object, ...]:
         )
     if result.dtype.kind == "f" and (count := int(np.isnan(result).sum())):
         remark += f"; NaN in {counted(count, 'element')}"
-    return result.dtype, bracketed(result.shape), remark
+    return *_typed(result), remark
 
 
 def _counts(device: Device, assignment: Assignment) -> Iterator[tuple[str, int]]:

@@ -29,6 +29,7 @@ class Plan:
 
     assessment: Assessment
     feeds: dict[str, Array]
+    random_inputs: frozenset[str]
     asked: Analysis
     """The analysis before the free dims took a size, which still has their ranges."""
 
@@ -68,10 +69,9 @@ def plan_run(model: ModelFile, request: SizeRequest, given: Mapping[str, Array],
         feeds = make_feeds(first.analysis, given, seed)
     except MemoryError as error:
         raise RefusedError(f"the inputs do not fit in memory: {error}") from error
-    if not first.analysis.inputs.symbols:
-        return Plan(first, feeds, first.analysis)
     pinned = SizeRequest({name: each.shape for name, each in feeds.items()}, {}, request.values)
-    return Plan(_passing(Analysis(model, pinned)), feeds, first.analysis)
+    final = _passing(Analysis(model, pinned)) if first.analysis.inputs.symbols else first
+    return Plan(final, feeds, frozenset(feeds.keys() - given.keys() - request.values.keys()), first.analysis)
 
 
 def _passing(analysis: Analysis) -> Assessment:

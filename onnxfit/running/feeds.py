@@ -13,7 +13,7 @@ from onnx import helper
 
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.request import SizeRequest
-from onnxfit.errors import FileError, RefusedError
+from onnxfit.errors import FileError, RefusedError, cause_of
 from onnxfit.files import ModelFile, replacing
 from shapeinf.engine.inputs import fed_inputs
 from shapeinf.engine.values import Array, Tensor, dtype_name
@@ -26,8 +26,10 @@ def read_arrays(path: Path, model: ModelFile) -> dict[str, Array]:
     try:
         stored = np.load(path)
         arrays = {"": stored} if isinstance(stored, np.ndarray) else dict(stored)
+        if not all(isinstance(each, np.ndarray) for each in arrays.values()):
+            raise zipfile.BadZipFile  # another kind of archive, such as torch.save writes
     except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror or error}") from error
+        raise FileError(f"cannot read {path}: {cause_of(error)}") from error
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise FileError(f"cannot read {path}: it is not an .npz or .npy file of plain arrays") from error
     graph = model.proto.graph
@@ -44,12 +46,18 @@ def read_arrays(path: Path, model: ModelFile) -> dict[str, Array]:
 
 
 def _as_type(name: str, array: Array, dtype: int) -> Array:
+    """Numbers of any type will do if they survive the cast: floats may round, but not overflow."""
     wanted = helper.tensor_dtype_to_np_dtype(dtype) if dtype else array.dtype
-    if not np.can_cast(array.dtype, wanted, "same_kind") or (
-        wanted.kind in "iu" and not np.array_equal(array.astype(wanted), array)
+    takes = f"input '{name}' takes {dtype_name(dtype)}, but the file holds"
+    if array.dtype.kind not in "iubf" and not np.can_cast(array.dtype, wanted, "same_kind"):
+        raise SizeError(f"{takes} {array.dtype}")
+    with np.errstate(all="ignore"):
+        cast = array.astype(wanted, copy=False)
+    if (wanted.kind in "iub" and np.any(cast != array)) or (
+        wanted.kind == "f" and np.any(np.isinf(cast) != np.isinf(array))
     ):
-        raise SizeError(f"input '{name}' takes {dtype_name(dtype)}, but the file holds {array.dtype}")
-    return array.astype(wanted, copy=False)
+        raise SizeError(f"{takes} {array.dtype} values that do not fit in that")
+    return cast
 
 
 def named_arrays(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:

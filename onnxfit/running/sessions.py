@@ -15,6 +15,7 @@ from shapeinf.engine.values import Array
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
+_ADDED_TYPE = 2  # numpy's mark on a dtype that another library defines, such as bfloat16
 _CPP_NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"|/\S+\.(?:cc|h):\d+ [^(]*\(.*?\)(?: const)?(?:::<lambda.*?\)>)?(?: \[with .*?\])? "  # a place and a signature
@@ -91,6 +92,9 @@ class Session:
             raise SetupError(f"onnxruntime could not start its {name} for this model")
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Any]:
+        for name, array in feeds.items():
+            if array.dtype.isbuiltin == _ADDED_TYPE:
+                raise RefusedError(f"input '{name}' is {array.dtype}, which onnxruntime does not take from numpy")
         with _reported("run"):
             results = self._session.run(None, dict(feeds))
         return {output.name: result for output, result in zip(self._session.get_outputs(), results, strict=True)}

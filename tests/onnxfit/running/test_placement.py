@@ -1,0 +1,45 @@
+import subprocess
+import sys
+
+import pytest
+
+import shapeinf
+from onnxfit.running.placement import CUDA, WEBGPU, SamplingNode
+from shapeinf.nodes import Node
+from tests.support.graphs import model
+
+
+@pytest.mark.parametrize(
+    ("provider", "form", "opset"),
+    [
+        (WEBGPU, SamplingNode("GridSample", 22, "float32", 4), 19),
+        (WEBGPU, SamplingNode("GridSample", 20, "float32", 5), 19),
+        (WEBGPU, SamplingNode("Pad", 25, "float32", 4, "wrap"), 23),
+        (WEBGPU, SamplingNode("Resize", 19, "float32", 4, "linear", antialias=True), 17),
+        (WEBGPU, SamplingNode("Upsample", 9), 11),
+        (WEBGPU, SamplingNode("Resize", 19, "uint8", 4), None),
+        (CUDA, SamplingNode("AffineGrid", 22), 19),
+        (CUDA, SamplingNode("GridSample", 20, "float16", 4), 15),
+        (CUDA, SamplingNode("Resize", 20, "float32", 4), 18),
+        (CUDA, SamplingNode("Pad", 18, "int64", 1), None),
+    ],
+)
+def test_the_opset_that_moves_a_node(provider, form, opset):
+    obstacle = provider.obstacle(form)
+    assert obstacle.opset == opset and (f"--opset {opset}" if opset else "no opset") in obstacle.help
+
+
+def test_what_is_not_known_is_no_obstacle():
+    assert WEBGPU.obstacle(SamplingNode("Resize", 19)) is CUDA.obstacle(SamplingNode("GridSample", 20)) is None
+
+
+def test_a_node_is_read_from_what_inference_found():
+    proto = model("float[2,3] x, int64[4] p", 'h = Cast <to=10> (x) y = Pad <mode="wrap"> (h, p)', 21)
+    scope = shapeinf.infer(proto).scope
+    forms = [SamplingNode.of(Node(each, index), scope) for index, each in enumerate(proto.graph.node)]
+    assert forms == [None, SamplingNode("Pad", 21, "float16", 2, "wrap")]
+
+
+def test_it_works_without_onnxruntime():
+    code = "import sys; sys.modules['onnxruntime'] = None; import onnxfit.running.placement"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,148 @@
+"""Runs on a real GPU provider. `.ci/software-vulkan` installs a driver for it that needs no GPU."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import onnxfit
+from onnxfit.checking.request import SizeRequest
+from onnxfit.errors import RefusedError, SetupError
+from onnxfit.files import ModelFile
+from onnxfit.running.checked_run import plan_run
+from onnxfit.running.devices import Device, start
+from onnxfit.running.placement import WEBGPU, SamplingNode
+from onnxfit.running.trial import Trial
+from tests.support.command import onnxfit_command, saved
+from tests.support.graphs import model
+from tests.support.pytorch import assert_same, noise, pytorch
+
+WARP = "float[1,2,5,6] x, float[1,4,4,2] g"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _webgpu():
+    try:
+        start(Device.WEBGPU)
+    except SetupError as error:
+        if "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER" in os.environ:
+            raise
+        pytest.skip(f"{error} (.ci/software-vulkan installs one)")
+
+
+def report(proto, folder, *options, status=0):
+    return onnxfit_command("run", saved(proto, folder), "--device", "webgpu", *options, status=status).output
+
+
+def outcome(proto, feeds=None):
+    return Trial(plan_run(ModelFile(proto), SizeRequest(), feeds or {}, 0), Device.WEBGPU).run(compare=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "kwargs"),
+    [
+        ("interpolate", {"mode": "nearest", "scale_factor": 2}),
+        ("interpolate", {"mode": "bilinear", "size": (11, 4), "align_corners": True}),
+        ("interpolate", {"mode": "bicubic", "size": (9, 12)}),
+        ("grid_sample", {"mode": "bilinear", "padding_mode": "reflection", "align_corners": False}),
+        ("grid_sample", {"mode": "bilinear", "padding_mode": "zeros", "align_corners": True}),
+        ("pad", {"mode": "circular", "pad": (1, 2, 3, 0)}),
+    ],
+)
+def test_made_models_run_there_with_pytorchs_values(op, kwargs, tmp_path):
+    feeds = {"input": noise([2, 3, 7, 9])}
+    if op == "grid_sample":
+        feeds["grid"] = noise([2, 4, 5, 2], spread=1.3)
+    np.savez(tmp_path / "in.npz", **feeds)
+    proto = onnxfit.make(op, {name: each.shape for name, each in feeds.items()}, **kwargs)
+    text = report(proto, tmp_path, "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz", "--compare")
+    assert "nodes\n  on WebGPU  1\nagainst the CPU" in text and "the CPU agrees" in text
+    assert_same(np.load(tmp_path / "out.npz")["output"], pytorch(op, feeds, **kwargs))
+
+
+def one_node(form):
+    shape = [2, 3, 4, 5, 2, 2][: form.rank]
+    inputs = {"x": shape, **({"g": [*shape[:1], *shape[2:], form.rank - 2]} if form.operator == "GridSample" else {})}
+    constants = {
+        "Resize": {"roi": np.zeros(0, "f"), "scales": np.array([1] * (form.rank - 1) + [2], "f")},
+        "Upsample": {"scales": np.array([1, 1, 2, 2], "f")},
+        "Pad": {"pads": np.ones(2 * form.rank, np.int64)},
+    }.get(form.operator, {})
+    attributes = {"mode": "linear", "antialias": 1} if form.antialias else {}
+    dtype = helper.np_dtype_to_tensor_dtype(np.dtype(form.dtype))
+    graph = helper.make_graph(
+        [helper.make_node(form.operator, [*inputs, *constants], ["y"], **attributes)],
+        "one",
+        [helper.make_tensor_value_info(name, dtype, dims) for name, dims in inputs.items()],
+        [helper.make_empty_tensor_value_info("y")],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", form.opset)])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(SamplingNode("GridSample", opset, "float32", 4) for opset in (16, 19, 20, 22)),
+        *(SamplingNode("Pad", opset, "float32", 4) for opset in (11, 23, 24)),
+        *(SamplingNode("Pad", 19, dtype, 2) for dtype in ("float16", "float64", "int32", "int64", "uint8")),
+        *(SamplingNode("Resize", opset, "float32", 4) for opset in (11, 25)),
+        *(SamplingNode("Resize", 19, dtype, 4) for dtype in ("float16", "int32", "uint8")),
+        *(SamplingNode("Resize", 19, "float32", rank) for rank in (1, 2, 5, 6)),
+        SamplingNode("GridSample", 16, "float16", 4),
+        SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True),
+        SamplingNode("Upsample", 9, "float32", 4),
+    ],
+    ids=lambda form: f"{form.operator}-{form.opset}-{form.dtype}-rank{form.rank}",
+)
+def test_the_table_of_kernels_is_true(form):
+    obstacle = WEBGPU.obstacle(form)
+    if obstacle and obstacle.fails:
+        with pytest.raises(RefusedError, match="cannot run"):
+            outcome(one_node(form))
+    else:
+        result = outcome(one_node(form))
+        assert result.agrees
+        assert [each.message.partition(": ")[2] for each in result.assignment.strays] == (
+            [obstacle.reason] if obstacle else []
+        )
+
+
+def test_nodes_left_to_the_cpu_are_named_wherever_they_are(tmp_path):
+    shape = "float[1,2,4,4]"
+    branches = f"then_branch = t () => ({shape} p) {{ [same] p = GridSample(x, g) }},"
+    branches += f"else_branch = e () => ({shape} q) {{ [same] q = GridSample(r, g) }}"
+    proto = model(
+        f"{WARP}, bool c",
+        f"r = Relu(x) a = GridSample(r, g) [call] b = own.Warp(a, g) [if] d = If(c) <{branches}> y = Add(b, d)",
+        20,
+        own=1,
+        functions='<domain: "own", opset_import: ["": 20]> Warp (i, j) => (k) { [inner] k = GridSample(i, j) }',
+    )
+    text = report(proto, tmp_path)
+    assert sorted(re.findall(r"(?:node|also) (.*) \(GridSample\)", text)) == [
+        "GridSample#1",
+        "call > Warp > inner",
+        "if > else_branch > same",
+        "if > then_branch > same",
+    ]
+    assert "on the CPU  4" in text and "but for 4 of its 7 nodes" in text and "--opset 19" in text
+
+
+def test_a_run_with_no_node_on_the_device_is_not_called_ok(tmp_path):
+    assert report(model(WARP, "y = GridSample(x, g)", 20), tmp_path).endswith("but WebGPU took no node\n")
+
+
+def test_a_node_that_will_fail_is_named_first(tmp_path):
+    text = report(one_node(SamplingNode("Resize", 18, "float32", 4, antialias=True)), tmp_path, status=1)
+    assert text.index("no Resize with antialias") < text.index("--opset 17") < text.index("cannot run the model")
+
+
+def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
+    # The CPU computes this in float32, so the two round differently.
+    proto = model("float[4096] x", "h = Cast <to=10> (x) e = Exp(h) f = Exp(e) y = Cast <to=1> (f)")
+    assert "within the tolerance of 0.3\n" in report(proto, tmp_path, "--compare")
+    text = report(proto, tmp_path, "--tolerance", "1e-5", status=1)
+    assert "of 4096 values are off by more than 0.00015" in text and "WebGPU and the CPU disagree" in text
