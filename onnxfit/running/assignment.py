@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from converter.rewriting.bodies import bodies_of
 from converter.targets import Target
 from converter.tensorrt.limits import Harm
-from converter.tensorrt.objections import Objection, objections
+from converter.tensorrt.objections import objections
 from onnxfit.checking.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding, Severity
 from onnxfit.running.devices import Device, provider_label
-from onnxfit.running.placement import CUDA, WEBGPU, Obstacle, SamplingNode
+from onnxfit.running.placement import CUDA, WEBGPU, Obstacle, SamplingNode, webgpu_misreading
 from shapeinf.engine.state import Scope
 from shapeinf.nodes import Node
 
@@ -36,10 +36,9 @@ class Assignment:
 @dataclass(frozen=True)
 class _Site:
     node: Node
+    scope: Scope
     obstacle: Obstacle | None
     """On CUDA, for a run on TensorRT: CUDA is offered what TensorRT leaves."""
-    objections: list[Objection]
-    """TensorRT's."""
 
 
 class SamplingNodes:
@@ -48,15 +47,27 @@ class SamplingNodes:
     def __init__(self, analysis: Analysis, device: Device) -> None:
         self._model, self._scope, self._device = analysis.model, analysis.inference.scope, device
         provider = WEBGPU if device is Device.WEBGPU else CUDA
-        target = _LINKED_TENSORRT if device is Device.TENSORRT else Target()
         self._sites = [
-            _Site(node, provider.obstacle(form), list(objections(node, scope, target)))
+            _Site(node, scope, provider.obstacle(form))
             for node, scope, form in _sampling_nodes(self._model, self._scope)
         ]
 
     def warnings(self) -> list[Finding]:
         """The nodes that the device takes, and then fails on or gets wrong."""
-        return _merged(finding for site in self._sites for finding in _harms(site))
+        return _merged(finding for site in self._sites for finding in self._harms(site))
+
+    def _harms(self, site: _Site) -> Iterator[Finding]:
+        if (obstacle := site.obstacle) and obstacle.fails:
+            message = f"{obstacle.reason}, but takes the node and then fails"
+            yield Finding("cpu-fallback", Severity.WARNING, site.node, message, obstacle.help)
+        if self._device is Device.WEBGPU and not obstacle and (fault := webgpu_misreading(site.node, site.scope)):
+            yield Finding("webgpu-misread", Severity.WARNING, site.node, *fault)
+        for reason in self._tensorrt_objections(site, Harm.MISREAD):
+            yield Finding("tensorrt-misread", Severity.WARNING, site.node, reason, _CONVERT_FOR_TENSORRT)
+
+    def _tensorrt_objections(self, site: _Site, kind: Harm) -> list[str]:
+        found = objections(site.node, site.scope, _LINKED_TENSORRT) if self._device is Device.TENSORRT else ()
+        return [each.reason for each in found if each.kind is kind]
 
     def tagged_model(self) -> ModelFile:
         """The record knows nodes by name alone, which may be empty or shared, and which inlining adds to."""
@@ -79,21 +90,12 @@ class SamplingNodes:
     def _stray(self, site: _Site, provider: str) -> Finding:
         reason = f"{self._device.label} did not take it"
         advice = "if it only works on shapes, that costs nothing; onnxruntime's verbose log tells why"
-        if refusal := next((each for each in site.objections if each.kind is Harm.REFUSED), None):
-            reason, advice = refusal.reason, _CONVERT_FOR_TENSORRT
+        if refusals := self._tensorrt_objections(site, Harm.REFUSED):
+            reason, advice = refusals[0], _CONVERT_FOR_TENSORRT
         elif site.obstacle and provider == Device.CPU.provider:
             reason, advice = site.obstacle.reason, site.obstacle.help
         message = f"{site.node.operator} was left to {provider_label(provider)}: {reason}"
         return Finding("cpu-fallback", Severity.WARNING, site.node, message, advice)
-
-
-def _harms(site: _Site) -> Iterator[Finding]:
-    if (obstacle := site.obstacle) and obstacle.fails:
-        message = f"{obstacle.reason}, but takes the node and then fails"
-        yield Finding("cpu-fallback", Severity.WARNING, site.node, message, obstacle.help)
-    for each in site.objections:
-        if each.kind is Harm.MISREAD:
-            yield Finding("tensorrt-misread", Severity.WARNING, site.node, each.reason, _CONVERT_FOR_TENSORRT)
 
 
 def _sampling_nodes(model: ModelFile, scope: Scope) -> Iterator[tuple[Node, Scope, SamplingNode]]:

@@ -11,7 +11,10 @@ from dataclasses import dataclass, replace
 
 from onnx import defs
 
+from converter.readers.standard import ResizeNode, StandardNode
 from converter.targets import OLDEST_OPSET, Feature
+from converter.tensorrt.limits import Limit
+from converter.tensorrt.objections import limits_met
 from shapeinf.engine.registry import attribute_value
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor, dtype_name
@@ -70,6 +73,7 @@ class Kernel:
     """The opset from which onnxruntime 1.23 has no kernel yet."""
     ranks: Container[int] | None = None
     antialias: bool = True
+    cubic_dtypes: Container[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -86,9 +90,9 @@ class Obstacle:
     @property
     def help(self) -> str:
         if self.opset is None:
-            return "no opset changes that; give the node a float32 input of rank 4, or let it run on the CPU"
+            return "no opset changes that; the provider runs such a node on a float32 input of rank 4"
         newer = ", or install a newer onnxruntime-gpu" if self.old_releases_only else ""
-        return f"write the model at opset {self.opset} with `onnxfit convert --opset {self.opset}`{newer}"
+        return _convert_to(self.opset) + newer
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,8 @@ class Provider:
             return Obstacle(f"{lacks} at opset {node.opset}")
         if node.dtype and node.dtype not in kernel.dtypes:
             return Obstacle(f"{lacks} for {node.dtype}")
+        if node.mode == "cubic" and node.dtype and kernel.cubic_dtypes and node.dtype not in kernel.cubic_dtypes:
+            return Obstacle(f"{lacks} in mode cubic for {node.dtype}", fails=True)
         if node.antialias and not kernel.antialias:
             return Obstacle(f"{lacks} with antialias", fails=True)
         if node.rank is not None and kernel.ranks is not None and node.rank not in kernel.ranks:
@@ -143,8 +149,26 @@ WEBGPU = Provider(
     {
         "GridSample": Kernel(range(16, 20), ("float32", "float16")),
         "Pad": Kernel(range(1, 24), _WEBGPU_TYPES),
-        "Resize": Kernel(_OPSETS, _WEBGPU_TYPES, ranks=range(2, 6), antialias=False),
+        "Resize": Kernel(_OPSETS, _WEBGPU_TYPES, ranks=range(2, 6), antialias=False, cubic_dtypes=("float32",)),
     },
 )
 PROVIDERS = {"cuda": CUDA, "webgpu": WEBGPU}
 """By the name that `--device` takes."""
+
+
+def webgpu_misreading(node: Node, scope: Scope) -> tuple[str, str] | None:
+    """If WebGPU runs a node to other values than the CPU does: what it gets wrong, and what to do."""
+    standard = StandardNode.of(node, scope)
+    if isinstance(standard, ResizeNode):
+        is_smooth_image = standard.attribute("mode") != "nearest" and len(standard.shape() or ()) == 4
+        if is_smooth_image and any(axis.index == 1 for axis in standard.changed_axes):
+            advice = "transpose its input to channels first, and its output back"
+            return "WebGPU gives wrong values for a linear or cubic Resize with channels last", advice
+    elif standard and Limit.CROPPED_WRAP in limits_met(standard, standard.opset):
+        opset = Feature.WRAP.opset - 1
+        return "WebGPU gives wrong values for a wrapping Pad that also crops", _convert_to(opset)
+    return None
+
+
+def _convert_to(opset: int) -> str:
+    return f"write the model at opset {opset} with `onnxfit convert --opset {opset}`"

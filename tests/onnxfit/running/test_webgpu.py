@@ -5,10 +5,12 @@ import re
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from onnx import helper, numpy_helper
 
 import onnxfit
 from onnxfit.checking.request import SizeRequest
+from onnxfit.cli import main
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
 from onnxfit.running.checked_run import plan_run
@@ -70,7 +72,7 @@ def one_node(form):
         "Upsample": {"scales": np.array([1, 1, 2, 2], "f")},
         "Pad": {"pads": np.ones(2 * form.rank, np.int64)},
     }.get(form.operator, {})
-    attributes = {"mode": "linear", "antialias": 1} if form.antialias else {}
+    attributes = {"mode": form.mode, "antialias": int(form.antialias)} if form.mode else {}
     dtype = helper.np_dtype_to_tensor_dtype(np.dtype(form.dtype))
     graph = helper.make_graph(
         [helper.make_node(form.operator, [*inputs, *constants], ["y"], **attributes)],
@@ -93,6 +95,7 @@ def one_node(form):
         *(SamplingNode("Resize", 19, "float32", rank) for rank in (1, 2, 5, 6)),
         SamplingNode("GridSample", 16, "float16", 4),
         SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True),
+        *(SamplingNode("Resize", 18, dtype, 4, "cubic") for dtype in ("float32", "float16")),
         SamplingNode("Upsample", 9, "float32", 4),
     ],
     ids=lambda form: f"{form.operator}-{form.opset}-{form.dtype}-rank{form.rank}",
@@ -136,8 +139,45 @@ def test_a_run_with_no_node_on_the_device_is_not_called_ok(tmp_path):
 
 
 def test_a_node_that_will_fail_is_named_first(tmp_path):
-    text = report(one_node(SamplingNode("Resize", 18, "float32", 4, antialias=True)), tmp_path, status=1)
+    text = report(one_node(SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True)), tmp_path, status=1)
     assert text.index("no Resize with antialias") < text.index("--opset 17") < text.index("cannot run the model")
+
+
+@pytest.mark.parametrize(
+    ("node", "constant", "is_wrong"),
+    [
+        ('Pad <mode="wrap"> (x, c)', "int64[8] c = {0,0,0,3, 0,0,0,-1}", True),
+        ('Pad <mode="wrap"> (x, c)', "int64[8] c = {0,0,-1,2, 0,0,0,2}", False),
+        ('Pad <mode="reflect"> (x, c)', "int64[8] c = {0,0,0,3, 0,0,0,-1}", False),
+        ('Resize <mode="linear"> (x, , c)', "float[4] c = {1, 2, 2, 1}", True),
+        ('Resize <mode="linear"> (x, , c)', "float[4] c = {1, 1, 2, 1}", False),
+        ('Resize <mode="nearest"> (x, , c)', "float[4] c = {1, 2, 2, 1}", False),
+    ],
+)
+def test_wrong_values_are_foretold(node, constant, is_wrong, tmp_path):
+    proto = model("float[1,4,5,8] x", f"y = {node}", constants=constant)
+    assert ("webgpu-misread" in report(proto, tmp_path, "--compare", status=int(is_wrong))) == is_wrong
+
+
+@pytest.mark.parametrize(
+    "proto",
+    [
+        model(WARP, 'y = GridSample <mode="cubic"> (x, g)', 20),
+        model("float[1,4,5,8] x", 'y = Pad <mode="wrap"> (x, c)', constants="int64[8] c = {0,0,0,3, 0,0,0,-1}"),
+        one_node(SamplingNode("Pad", 24, "float32", 4)),
+        one_node(SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True)),
+        one_node(SamplingNode("Upsample", 9, "float32", 4)),
+    ],
+    ids=["grid_sample", "cropped_wrap", "pad", "antialias", "upsample"],
+)
+def test_the_advised_opset_puts_the_model_on_the_device(proto, tmp_path):
+    path = saved(proto, tmp_path)
+    text = CliRunner().invoke(main, ["run", str(path), "--device", "webgpu"]).stdout
+    onnxfit_command("run", path, "-o", tmp_path / "before.npz")
+    moved = onnxfit.convert(proto, opset=int(re.search(r"--opset (\d+)", text)[1])).model
+    text = report(moved, tmp_path, "-o", tmp_path / "after.npz")
+    assert "warning" not in text and "on the CPU" not in text
+    assert_same(np.load(tmp_path / "after.npz")["y"], np.load(tmp_path / "before.npz")["y"])
 
 
 def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
