@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.report import Assessment
@@ -54,8 +55,8 @@ def _dynamic_inputs(analysis: Analysis) -> list[str]:
     return [name for name, shape in shapes.items() if not all(isinstance(dim, int) for dim in shape or ())]
 
 
-def suggest_profile(analysis: Analysis) -> list[str]:
-    """Three shape lists that run, within the requested ranges, written as trtexec and onnxruntime take them."""
+def suggest_profile(analysis: Analysis) -> dict[str, Shapes]:
+    """For each flag, shapes that meet the conditions and lie within the requested ranges."""
     solution, usual = analysis.solution, analysis.example
     if not (dynamic := _dynamic_inputs(analysis)):
         raise RefusedError("no input has a dynamic dim, so TensorRT needs no profile")
@@ -70,7 +71,12 @@ def suggest_profile(analysis: Analysis) -> list[str]:
     )
     greatest = solution.sizes_near(far, all_of(at_most(size, symbol.expr) for symbol, size in usual.items()))
     corners = (analysis.input_shapes(usual if isinstance(each, NoSizes) else each) for each in (least, usual, greatest))
-    return [",".join(_entry(name, shapes[name] or ()) for name in dynamic) for shapes in corners]
+    return {flag: {name: shapes[name] or () for name in dynamic} for flag, shapes in zip(FLAGS, corners, strict=True)}
+
+
+def profile_text(profile: Mapping[str, Shapes]) -> str:
+    """A profile as trtexec's options, quoted for a shell."""
+    return shlex.join(f"{flag}={','.join(starmap(_entry, shapes.items()))}" for flag, shapes in profile.items())
 
 
 def _entry(name: str, shape: Sequence[object]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -97,14 +96,18 @@ def check(
 
 
 def _print_profile(assessment: Assessment) -> None:
-    from onnxfit.checking.profiles import FLAGS, suggest_profile
+    from onnxfit.checking.profiles import assess_profile, profile_text, suggest_profile
+    from onnxfit.errors import RefusedError
     from onnxfit.reports.terminal import plain
 
-    triple = zip(FLAGS, suggest_profile(assessment.analysis), strict=True)
-    click.echo(plain(shlex.join(f"{flag}={text}" for flag, text in triple)))
-    if assessment.gaps:
-        gap = assessment.gaps[0]
-        click.echo(plain(f"warning: this profile may not run: {gap.message}; {gap.help}"), err=True)
+    profile = suggest_profile(assessment.analysis)
+    # Where the conditions are not the whole story, pinning the shapes may settle more.
+    if assessment.gaps and (trouble := assess_profile(assessment.analysis, profile)):
+        doubt = f"{assessment.gaps[0].message}; {assessment.gaps[0].help}"
+        if trouble.verdict == "error":
+            raise RefusedError(f"no valid profile was found: {doubt}")
+        click.echo(plain(f"warning: this profile may not run: {doubt}"), err=True)
+    click.echo(plain(profile_text(profile)))
 
 
 def _profile_remark(assessment: Assessment, is_valid: bool) -> str:

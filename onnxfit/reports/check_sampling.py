@@ -50,7 +50,8 @@ def sampling_nodes(analysis: Analysis) -> dict[Sampling, list[str]]:
 def _samplings(analysis: Analysis) -> Iterator[tuple[Node, Sampling]]:
     model, inference = analysis.model.proto, analysis.inference
     readings: dict[tuple[int | str, ...], Reading] = {}
-    if any(reader_for(node) for body in (model.graph, *model.functions) for node in nested_nodes(body.node)):
+    outermost = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    if any(map(reader_for, nested_nodes(outermost))):
         inference, readings = read_calls(model, analysis.model.folder)
     for body in bodies_of(model, inference.scope):
         for node in body.nodes:

@@ -74,7 +74,8 @@ def _verdict(assessment: Assessment, everything: bool) -> Iterator[str]:
     if strays := analysis.wording.strays(conditions):
         yield f"  {plain(strays)}"
     if conditions:
-        witnesses = (("runs at", analysis.example), ("fails at", analysis.counterexample))
+        runs = "may run at" if assessment.gaps else "runs at"
+        witnesses = ((runs, analysis.example), ("fails at", analysis.counterexample))
         yield from columns((label, _shapes(analysis, sizes, everything)) for label, sizes in witnesses if sizes)
 
 

@@ -33,3 +33,14 @@ def test_print_profile_refuses_the_options_that_it_would_ignore(tmp_path):
         "goes only with"
         in onnxfit_command("check", path, "--print-profile", "-o", tmp_path / "out.onnx", status=2).stderr
     )
+
+
+def test_a_profile_that_is_known_to_fail_is_not_printed(tmp_path):
+    body = """y = If(flag) <then_branch = a () => (float[?] p) {p, i = TopK(x, many)},
+                            else_branch = b () => (float[?] q) {q, j = TopK(x, few)}>"""
+    path = saved(model("float[A] x, bool flag", body, constants="int64[1] many = {40}, int64[1] few = {30}"), tmp_path)
+    refused = onnxfit_command("check", path, "--print-profile", status=1)
+    assert refused.stdout == "" and "--value flag=" in refused.stderr
+    assert onnxfit_command("check", path, "--print-profile", "--value", "flag=true").stdout.startswith(
+        "--minShapes=x:40 "
+    )

@@ -45,3 +45,8 @@ def test_the_report_and_the_model_cannot_share_a_file(tmp_path):
     both = tmp_path / "out"
     onnxfit_command("check", saved(pyramid(), tmp_path), "--report", both, "-o", both, status=2)
     assert not both.exists()
+
+
+def test_a_size_is_not_said_to_run_where_the_verdict_is_unknown(tmp_path):
+    proto = model("float[1,1,W] x, float[1,1,3] w", "a = Conv(x, w) y = mine.Odd(a)", mine=1)
+    assert "\nmay run at  x = [1, 1, 16]" in onnxfit_command("check", saved(proto, tmp_path)).stdout

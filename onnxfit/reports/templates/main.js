@@ -58,7 +58,7 @@ function showSuggestions(sizes, broken) {
     const offers = model.nearest(sizes, dim).map((size) => offer(String(size), withSize(sizes, dim, size), dim));
     return offers.length ? [element("p", "", "Nearest ", element("code", "", dim), ...offers)] : [];
   });
-  const [text, witness] = broken.length ? ["Try one that runs", example] : ["Try one that fails", counterexample];
+  const [text, witness] = broken.length ? ["Try one that passes", example] : ["Try one that fails", counterexample];
   if (!lines.length && witness && model.rules.length) lines.push(element("p", "", offer(text, witness)));
   byId("suggestions").replaceChildren(...lines);
 }
