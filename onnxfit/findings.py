@@ -17,6 +17,18 @@ class Severity(enum.StrEnum):
     WARNING = "warning"
     NOTE = "note"
 
+    def reaches(self, other: Severity) -> bool:
+        """Whether it is at least as grave."""
+        return list(Severity).index(self) <= list(Severity).index(other)
+
+
+class Fix(enum.StrEnum):
+    """That `lint --fix` can mend a finding."""
+
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+    """The fix changes the computed values."""
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -27,6 +39,9 @@ class Finding:
     help: str
     details: tuple[str, ...] = ()
     """Lines that back the message up, such as where two dims came from."""
+    fix: Fix | None = None
+    topic: str | None = None
+    """What a baseline knows it by, where the message holds names that change from one export to the next."""
 
     def to_dict(self, file: str | None) -> dict[str, Any]:
         return {

@@ -12,7 +12,7 @@ from converter.readers import reader_for
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.wording import Wording, bracketed, counted, declared_text, place, shapes_text
 from onnxfit.findings import Finding, Severity
-from shapeinf.claims import false_claims
+from shapeinf.claims import FalseClaim, false_claims
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.evaluation import substitute
@@ -56,6 +56,7 @@ def mismatches(analysis: Analysis) -> Iterator[Finding]:
             f"no size runs: {analysis.wording.failure(last)}",
             advice,
             details,
+            topic=last.reason,
         )
 
 
@@ -77,7 +78,8 @@ def _mismatch(free: Analysis, fault: Requirement, wording: Wording, sizes: Mappi
             "choose other sizes" if sizes and not free.faults else "the graph itself is at fault here; mend the export"
         )
     details = (*wording.origins(fault), *(f"the model needs {Wording(Printer()).rule(each)}" for each in broken))
-    return Finding("shape-mismatch", Severity.ERROR, fault.node, where + wording.failure(fault), advice, details)
+    message = where + wording.failure(fault)
+    return Finding("shape-mismatch", Severity.ERROR, fault.node, message, advice, details, topic=fault.reason)
 
 
 def unchecked_operators(analysis: Analysis) -> Iterator[Finding]:
@@ -91,9 +93,8 @@ def unchecked_operators(analysis: Analysis) -> Iterator[Finding]:
         advice = (
             "`onnxfit convert` replaces it" if reader_for(first.node.proto) else "register one with shapeinf.shape_rule"
         )
-        yield Finding(
-            "unchecked-operator", Severity.NOTE, first.node, f"{first.reason}{more}, so its outputs are unknown", advice
-        )
+        message = f"{first.reason}{more}, so its outputs are unknown"
+        yield Finding("unchecked-operator", Severity.NOTE, first.node, message, advice, topic=first.reason)
 
 
 def open_questions(analysis: Analysis) -> Iterator[Finding]:
@@ -174,16 +175,21 @@ def name_conflicts(analysis: Analysis) -> Iterator[Finding]:
 
 def frozen_dims(analysis: Analysis) -> Iterator[Finding]:
     for condition in analysis.solution.all_conditions:
-        regular = condition.sizes.regular.patterns if condition.sizes else ()
-        if len(regular) == 1 and regular[0].low == regular[0].high:
-            size, name = regular[0].low, condition.symbols[0].name
+        if size := only_size(condition):
+            name = condition.symbols[0].name
             culprit = _freezing_constant(condition, size)
             cause = (
                 f", because of the {culprit.constant} in {place(culprit.origin)}" if culprit and culprit.origin else ""
             )
-            message = f"{name} is declared dynamic, but must be {size}{cause}"
+            topic, node = f"{name} is declared dynamic, but must be {size}", condition.requirements[0].node
             advice = "tracing stores any size that becomes a Python int; keep it symbolic, or declare the dim fixed"
-            yield Finding("frozen-dynamic-dim", Severity.WARNING, condition.requirements[0].node, message, advice)
+            yield Finding("frozen-dynamic-dim", Severity.WARNING, node, topic + cause, advice, topic=topic)
+
+
+def only_size(condition: Condition) -> int | None:
+    """The size to which a condition holds its dim, strays aside."""
+    regular = condition.sizes.regular.patterns if condition.sizes else ()
+    return regular[0].low if len(regular) == 1 and regular[0].low == regular[0].high else None
 
 
 def _freezing_constant(condition: Condition, size: int) -> DimensionHandle | None:
@@ -199,10 +205,13 @@ def _freezing_constant(condition: Condition, size: int) -> DimensionHandle | Non
     )
 
 
-def false_declarations(analysis: Analysis) -> Iterator[Finding]:
+def stale_claims(analysis: Analysis) -> list[FalseClaim]:
     examples = [] if analysis.example is None else list(analysis.solution.other_examples())
-    claims = list(false_claims(analysis.model.proto.graph, analysis.inference, examples))
-    if not claims:
+    return list(false_claims(analysis.model.proto.graph, analysis.inference, examples))
+
+
+def false_declarations(analysis: Analysis) -> Iterator[Finding]:
+    if not (claims := stale_claims(analysis)):
         return
     lines = []
     for claim in claims[:4]:
@@ -213,6 +222,6 @@ def false_declarations(analysis: Analysis) -> Iterator[Finding]:
         lines.append(f"'{claim.declared.name}' is declared as {was}{stated}, but the graph computes {now}{actual}")
     details = (*lines[1:], *([f"and {len(claims) - len(lines)} more"] if len(claims) > len(lines) else []))
     node = claims[0].actual.origin.node if claims[0].actual.origin else None
-    yield Finding(
-        "false-declared-shape", Severity.WARNING, node, lines[0], "`onnxfit check -o` writes the true shapes", details
-    )
+    outputs = {each.name for each in analysis.model.proto.graph.output} & {claim.declared.name for claim in claims}
+    topic, advice = ", ".join(sorted(outputs)) or "value_info", "`onnxfit check -o` writes the true shapes"
+    yield Finding("false-declared-shape", Severity.WARNING, node, lines[0], advice, details, topic=topic)

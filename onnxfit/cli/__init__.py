@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from onnxfit.cli import check, convert, make, modes, run
+from onnxfit.cli import check, convert, lint, make, modes, run
 
 
 class _Commands(click.Group):
@@ -39,7 +39,7 @@ def _exit_status(error: Exception) -> int | None:
 
 @click.group(
     cls=_Commands,
-    commands=[modes.modes, make.make, convert.convert, check.check, check.pin, run.run],
+    commands=[modes.modes, make.make, convert.convert, check.check, check.pin, run.run, lint.lint, lint.rules],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="onnxfit")

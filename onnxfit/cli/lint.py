@@ -1,0 +1,163 @@
+"""`onnxfit lint` and `onnxfit rules`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from onnxfit.cli.options import file_path, format_option
+
+if TYPE_CHECKING:
+    from onnxfit.lint.baseline import Baseline
+    from onnxfit.lint.config import Config
+    from onnxfit.lint.runner import Job, Outcome
+
+
+@click.command(short_help="Find faults in models, for CI.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=file_path)
+@click.option("--target", help="onnxruntime, tensorrt or tensorrt-X.Y.  [default: onnxruntime]")
+@click.option("--device", help="cpu, cuda or webgpu.  [default: cpu]")
+@click.option("--select", multiple=True, metavar="RULE,...", help="Run only these rules.")
+@click.option("--ignore", multiple=True, metavar="RULE,...", help="Leave these rules out.")
+@click.option("--fail-on", metavar="SEVERITY", help="Exit 1 from error, warning or note up.  [default: error]")
+@format_option("text", "json", "sarif", "github", "junit")
+@click.option("--config", "config_path", type=file_path, metavar="FILE", help="Read this configuration.")
+@click.option("--baseline", type=file_path, metavar="FILE", help="Leave out the findings that this file accepts.")
+@click.option("--update-baseline", is_flag=True, help="Accept today's findings: write them to the baseline.")
+@click.option("--fix", is_flag=True, help="Mend what can be mended, in place.")
+@click.option("--diff", is_flag=True, help="Show what --fix would change, and write nothing.")
+@click.option("--unsafe-fixes", is_flag=True, help="Include fixes that change the computed values.")
+@click.option("-j", "--jobs", type=click.IntRange(0), default=1, metavar="N", help="Use N processes; 0 for one a core.")
+def lint(
+    paths: tuple[Path, ...],
+    form: str | None,
+    config_path: Path | None,
+    update_baseline: bool,
+    fix: bool,
+    diff: bool,
+    unsafe_fixes: bool,
+    jobs: int,
+    **options: Any,
+) -> None:
+    """Lint models, and the .onnx files under folders. Neither weights nor a runtime is needed.
+
+    Settings are read from onnxfit.toml or from [tool.onnxfit] in pyproject.toml. `onnxfit rules` lists the rules.
+    """
+    from onnxfit.lint import formats
+    from onnxfit.lint.config_file import find_config, read_config
+    from onnxfit.lint.runner import Action, Job, model_files
+
+    if unsafe_fixes and not (fix or diff):
+        raise click.UsageError("--unsafe-fixes needs --fix or --diff")
+    if diff and (update_baseline or form not in (None, "text")):
+        raise click.UsageError("--diff prints a diff, so it takes neither --format nor --update-baseline")
+    config = _overridden(read_config(config_path) if config_path else find_config(paths), options)
+    baseline = _baseline(config, update_baseline)
+    action = Action.DIFF if diff else Action.FIX if fix else Action.REPORT
+    work = [
+        Job(file, config.for_model(file), () if update_baseline else baseline.entries(file), action, unsafe_fixes)
+        for file in model_files(paths, config)
+    ]
+    outcomes = _outcomes(work, jobs or os.cpu_count() or 1)
+    if diff:
+        fails = _show_diffs(outcomes)
+    else:
+        if update_baseline:
+            _accept(baseline, work, outcomes)
+        if report := formats.rendered(outcomes, form or "text", config.fail_on):
+            click.echo(report + ("\n" if form in (None, "text") else ""))
+        click.echo(formats.summary(outcomes), err=form not in (None, "text"))
+        fails = any(each.severity.reaches(config.fail_on) for outcome in outcomes for each in outcome.findings)
+    sys.exit(2 if any(each.problem for each in outcomes) else int(fails))
+
+
+def _overridden(config: Config, options: dict[str, Any]) -> Config:
+    """The configuration under the command line's options."""
+    from onnxfit.lint.config_file import OPTIONS, SettingError
+
+    changes: dict[str, Any] = {"baseline": options.pop("baseline") or config.baseline}
+    for name, value in options.items():
+        key = name.replace("_", "-")
+        try:
+            changes |= {name: OPTIONS[key](list(value) if isinstance(value, tuple) else value)} if value else {}
+        except SettingError as error:
+            raise click.BadParameter(str(error), param_hint=f"--{key}") from error
+    # A rule that is asked for by name runs, although the file's top level ignores it.
+    changes["ignore"] = config.ignore - changes.get("select", set()) | changes.get("ignore", set())
+    for_all: dict[str, Any] = {name: None for name in ("target", "device") if name in changes}
+    return replace(config, models=[replace(each, **for_all) for each in config.models], **changes)
+
+
+def _baseline(config: Config, will_write: bool) -> Baseline:
+    from onnxfit.lint.baseline import Baseline
+
+    if config.baseline is None and will_write:
+        raise click.UsageError("--update-baseline needs --baseline FILE, or `baseline` in the configuration")
+    if config.baseline is None or (will_write and not config.baseline.exists()):
+        return Baseline(config.baseline or Path(), {})
+    return Baseline.read(config.baseline)
+
+
+def _outcomes(work: Sequence[Job], workers: int) -> list[Outcome]:
+    from onnxfit.lint.runner import lint_files
+    from onnxfit.reports.terminal import bold, plain
+
+    hidden = len(work) < 2 or not sys.stderr.isatty()
+    with click.progressbar(lint_files(work, workers), len(work), show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+        outcomes = list(bar)
+    for problem in (each.problem for each in outcomes if each.problem):
+        click.echo(f"{bold('error', 'red')}: {plain(problem)}", err=True)
+    if not work:
+        click.echo("warning: there is no model to lint", err=True)
+    return outcomes
+
+
+def _show_diffs(outcomes: Sequence[Outcome]) -> bool:
+    from onnxfit.checking.wording import counted
+    from onnxfit.reports.terminal import plain
+
+    for line in (line for outcome in outcomes for line in outcome.diff):
+        click.secho(plain(line), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[0]))
+    count, files = sum(len(each.fixed) for each in outcomes), sum(bool(each.diff) for each in outcomes)
+    click.echo(f"would fix {counted(count, 'finding')} in {counted(files, 'file')}", err=True)
+    return files > 0
+
+
+def _accept(baseline: Baseline, work: Sequence[Job], outcomes: Sequence[Outcome]) -> None:
+    """Move the findings into the baseline. It keeps its entries for the files and rules that did not run."""
+    from onnxfit.lint.baseline import Entry
+    from onnxfit.reports.terminal import plain
+
+    updates = {}
+    for job, outcome in zip(work, outcomes, strict=True):
+        if not outcome.problem:
+            kept = [each for each in baseline.entries(job.path) if each.rule not in job.config.rules]
+            updates[job.path] = [*kept, *map(Entry.of, outcome.findings)]
+            outcome.accepted, outcome.findings = len(outcome.findings), []
+    baseline.write(updates)
+    click.echo(plain(f"wrote {baseline.path}"), err=True)
+
+
+@click.command(short_help="List lint's rules, or explain one.")
+@click.argument("name", metavar="[RULE]", required=False)
+@format_option("text", "markdown")
+def rules(name: str | None, form: str | None) -> None:
+    """List the rules of `onnxfit lint` with their default severities, or explain RULE."""
+    from onnxfit.lint import manual
+    from onnxfit.lint.config_file import SettingError, chosen
+    from onnxfit.lint.rules import RULES
+
+    try:
+        listed = [RULES[chosen(name, RULES, "rule")]] if name else list(RULES.values())
+    except SettingError as error:
+        raise click.UsageError(str(error)) from error
+    if form == "markdown":
+        click.echo(manual.markdown(listed))
+    else:
+        click.echo(manual.rule_page(listed[0]) if name else manual.rule_table(listed))

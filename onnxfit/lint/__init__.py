@@ -1,0 +1,1 @@
+"""The model linter: rules, their configuration, baselines and fixes."""

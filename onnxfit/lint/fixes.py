@@ -1,0 +1,122 @@
+"""Mending a model's findings, and nothing else in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from onnx import GraphProto, ModelProto, ValueInfoProto
+
+from converter.conversion import convert_model
+from onnxfit.checking import diagnosis
+from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.request import SizeRequest
+from onnxfit.files import ModelFile
+from onnxfit.findings import Finding, Fix
+from onnxfit.lint.rules.declarations import badly_named
+from onnxfit.lint.rules.validity import OTHER_SPELLINGS
+from onnxfit.lint.subject import Subject
+from onnxfit.pinning import with_shapes
+from shapeinf.nodes import Node, subgraphs
+
+Mender = Callable[[Subject, Sequence[Finding]], ModelProto]
+
+
+def fixed(
+    subject: Subject, findings: list[Finding], lint: Callable[[Subject], list[Finding]], unsafe: bool
+) -> tuple[Subject, list[Finding]]:
+    """The model after each kind of fix in turn, and the findings that are left.
+
+    `lint` is asked again after each, since a converted node gives shapes to all that follows it.
+    """
+    allowed = (Fix.SAFE, Fix.UNSAFE) if unsafe else (Fix.SAFE,)
+    for rules, mend in _STEPS:
+        chosen = [each for each in findings if each.rule in rules and each.fix in allowed]
+        if chosen and (proto := mend(subject, chosen)) != subject.model.proto:
+            subject = replace(subject, model=replace(subject.model, proto=proto))
+            findings = lint(subject)
+    return subject, findings
+
+
+def _respell_modes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    model = _copy(subject.model)
+    for finding in findings:
+        assert finding.node is not None
+        # A function's node is reported for each of its calls, so the new name is taken from the old model.
+        old = next(each.s.decode() for each in finding.node.proto.attribute if each.name == "mode")
+        for attribute in _counterpart(model, finding.node).proto.attribute:
+            if attribute.name == "mode":
+                attribute.s = OTHER_SPELLINGS[old].encode()
+    return model
+
+
+def _counterpart(model: ModelProto, node: Node) -> Node:
+    """The same node in a copy of its model."""
+    nodes = model.graph.node
+    if node.parent:
+        owner = _counterpart(model, node.parent).proto
+        called = (
+            each
+            for each in model.functions
+            if (each.domain, each.name, each.overload) == (owner.domain, owner.op_type, owner.overload)
+        )
+        nodes = (dict(subgraphs(owner)).get(node.body) or next(called)).node
+    return replace(node, proto=nodes[node.index])
+
+
+def _convert(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    spared = {site.node.address for site in subject.sites} - {each.node.address for each in findings if each.node}
+    model = subject.model
+    return convert_model(model.proto, None, subject.target, False, model.folder, spared)[0]
+
+
+def _rename_dims(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    model, names = _copy(subject.model), subject.analysis.inputs.names.declared
+    places = {place for found in badly_named(subject.analysis).values() for place in found}
+    for declared in _declarations(model.graph):
+        for axis, dim in enumerate(declared.type.tensor_type.shape.dim):
+            if (declared.name, axis) in places:
+                dim.ClearField("value")
+                if declared.name in names:
+                    dim.dim_param = str(names[declared.name][axis])
+    renamed = Analysis(replace(subject.model, proto=model), SizeRequest())
+    return _with_true_shapes(renamed, {name for name, _ in places} - names.keys())
+
+
+def _refresh_shapes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    analysis = subject.analysis
+    return _with_true_shapes(analysis, {claim.declared.name for claim in diagnosis.stale_claims(analysis)})
+
+
+def _with_true_shapes(analysis: Analysis, names: set[str]) -> ModelProto:
+    """The model with the inferred shapes for these tensors. Its main graph's other declarations stay."""
+    old, model = analysis.model.proto.graph, with_shapes(analysis).proto
+    types = {each.name: each.type for each in _declarations(model.graph) if each.name in names}
+    for part in ("input", "value_info", "output"):
+        declarations = getattr(model.graph, part)
+        del declarations[:]
+        declarations.extend(getattr(old, part))
+    for declared in (*model.graph.value_info, *model.graph.output):
+        if declared.name in types:
+            declared.type.CopyFrom(types[declared.name])
+    return model
+
+
+def _declarations(graph: GraphProto) -> tuple[ValueInfoProto, ...]:
+    return (*graph.input, *graph.value_info, *graph.output)
+
+
+def _copy(model: ModelFile) -> ModelProto:
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    return proto
+
+
+# In this order, since each step can uncover work for a later one.
+_STEPS: list[tuple[tuple[str, ...], Mender]] = [
+    (("invalid-for-opset",), _respell_modes),
+    (("unportable-node",), _convert),
+    (("differs-from-pytorch", "tensorrt-misread", "tensorrt-refused"), _convert),
+    (("bad-dim-name",), _rename_dims),
+    (("false-declared-shape",), _refresh_shapes),
+]

@@ -1,0 +1,114 @@
+"""Rules on whether a model's sampling nodes are standard, and compute what PyTorch does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from converter.meanings import meaning_of
+from converter.readers import reader_for
+from converter.readers.standard import ResizeNode, StandardNode
+from converter.repairs import repair_for
+from converter.targets import OLDEST_OPSET
+from onnxfit.findings import Finding, Fix, Severity
+from onnxfit.lint.registry import Rule, lint_rule
+from onnxfit.lint.subject import Subject
+from shapeinf.dims.arithmetic import exact_quotient
+from shapeinf.engine.registry import attribute_value
+from shapeinf.engine.state import Scope
+from shapeinf.nodes import Node, canonical_domain
+
+_PLUGIN_DOMAINS = ("mmdeploy", "trt", "trt.plugins", "tensorrt")
+_FRAMEWORK_DOMAINS = ("mmcv", "prim", "prims", "org.pytorch.prim", "org.pytorch._caffe2")
+_UPSAMPLE_REMOVED = 10
+
+
+@lint_rule("differs-from-pytorch", Severity.WARNING)
+def differs_from_pytorch(subject: Subject, rule: Rule) -> Iterator[Finding]:
+    """A sampling node matches no mode of PyTorch, or not the call that it was exported from.
+
+    The model runs, and its values are off. Linear Resize before opset 11 shifts the image, antialiased bicubic
+    needs another coefficient than plain bicubic, and from 224 to 256 a nearest Resize picks other pixels than
+    PyTorch. The dynamo exporter records each call in the file, and nodes are compared with that record.
+
+    Where the call is recorded, `--fix --unsafe-fixes` lowers it again, exactly. Otherwise export again, from a
+    `.pt2` file with `onnxfit convert` if the exporter is at fault. Ignore this rule for a model that does not
+    come from PyTorch.
+    """
+    for view in subject.standard("Resize", "Upsample", "GridSample", "Pad"):
+        if repair := repair_for(view.node, view.scope):
+            message = f"it does not compute the {repair.call} that it was exported from: {repair.fault}"
+            yield rule.finding(view.node, message, "`onnxfit convert` lowers the call exactly", fix=Fix.UNSAFE)
+            continue
+        opset = min(view.opset, _UPSAMPLE_REMOVED) if view.op_type == "Upsample" else view.opset
+        meaning = meaning_of(view.op_type, view.stored, len(view.shape() or ()) or None, opset, _whole_factors(view))
+        if meaning and meaning.differences:
+            advice = f"the nearest call is {meaning}; export it again"
+            advice += f" at opset {OLDEST_OPSET} or later" if opset < OLDEST_OPSET else ""
+            yield rule.finding(view.node, f"no mode of PyTorch matches: {'; '.join(meaning.differences)}", advice)
+
+
+def _whole_factors(view: StandardNode) -> list[int] | None:
+    """A Resize's factors, if it enlarges each axis by a whole number."""
+    if not isinstance(view, ResizeNode):
+        return None
+    if view.axes is None:
+        scales = [] if view.is_by_sizes else view.numbers(view.SCALES) or []
+    else:
+        scales = [axis.scale or exact_quotient(axis.output_size, axis.input_size) for axis in view.axes]
+    is_whole = all(isinstance(each, int | float) and each >= 1 and float(each).is_integer() for each in scales)
+    return [int(each) for each in scales] if scales and is_whole else None
+
+
+@lint_rule("unportable-node", Severity.ERROR)
+def unportable_node(subject: Subject, rule: Rule) -> Iterator[Finding]:
+    """A node is an ATen fallback, an operator of mmcv, mmdeploy or a TensorRT plugin, or the deprecated Upsample.
+
+    A stock runtime does not load such a model. The finding is a warning where onnxruntime runs the node, as with
+    Upsample up to opset 9 and `com.microsoft::GridSample`, and for a plugin when the target is TensorRT.
+
+    `--fix` replaces the nodes that stand for interpolate, grid_sample, pad or affine_grid by standard ones. The
+    finding states what that has to assume. Where the node's own kernel differs from PyTorch, it needs
+    `--unsafe-fixes`.
+    """
+    for node, scope in (site for sites in subject.by_operator.values() if is_foreign(sites[0].node) for site in sites):
+        if node.operator == "Upsample":
+            severity = Severity.WARNING if scope.opsets[""] < _UPSAMPLE_REMOVED else None
+            advice = "replace it by a Resize"
+            yield rule.finding(node, "Upsample is deprecated", advice, severity=severity, fix=Fix.SAFE)
+        else:
+            yield _foreign(subject, rule, node, scope)
+
+
+def _foreign(subject: Subject, rule: Rule, node: Node, scope: Scope) -> Finding:
+    attributes = {name: attribute_value(each) for name, each in scope.attributes_of(node).items()}
+    name = f"aten::{attributes.get('operator', '?')}" if node.proto.op_type == "ATen" else node.operator
+    runs = node.operator == "com.microsoft::GridSample"
+    severity = Severity.WARNING if runs or (subject.target.is_tensorrt and _is_plugin(node)) else None
+    message, reading = f"{name} is not standard ONNX", reader_for(node.proto) and subject.readings.get(node.address)
+    if not reading or not reading.call:
+        advice = "rewrite the call in operators that the exporter translates, or ship its kernel with the model"
+        return rule.finding(node, message, advice, [reading.problem] if reading else [], severity=severity)
+    meaning = meaning_of("GridSample", attributes, 4, 16) if runs else None
+    notes = [*reading.notes, *([meaning.caveat] if meaning and meaning.caveat else [])]
+    # These two have kernels of their own, which a note says differ from the call.
+    fix = Fix.UNSAFE if notes and (runs or node.proto.op_type == "TRTBicubicInterpolate") else Fix.SAFE
+    advice = f"it stands for {reading.call}; `onnxfit convert` writes that in standard nodes"
+    return rule.finding(node, message, advice, notes, severity=severity, fix=fix)
+
+
+def is_foreign(node: Node) -> bool:
+    return (
+        reader_for(node.proto) is not None
+        or node.operator == "Upsample"
+        or node.proto.domain in _FRAMEWORK_DOMAINS
+        or _is_plugin(node)
+    )
+
+
+def _is_plugin(node: Node) -> bool:
+    op_type = node.proto.op_type
+    return (
+        canonical_domain(node.proto.domain).lower() in _PLUGIN_DOMAINS
+        or op_type.endswith("_TRT")
+        or op_type == "GridSample3D"
+    )

@@ -1,0 +1,145 @@
+"""Linting files: finding them, judging each, and doing so in several processes."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass, field, replace
+from multiprocessing import get_context
+from pathlib import Path
+
+from onnx import NodeProto
+
+from converter import ConversionError
+from onnxfit.errors import FileError, RefusedError, SetupError
+from onnxfit.files import read_model, write_model
+from onnxfit.findings import Finding, Severity
+from onnxfit.lint.baseline import Entry, not_accepted
+from onnxfit.lint.config import Config
+from onnxfit.lint.diff import model_diff
+from onnxfit.lint.fixes import fixed
+from onnxfit.lint.rules import RULES
+from onnxfit.lint.subject import Subject
+from shapeinf import SizeError
+from shapeinf.nodes import Node
+
+_SKIPPED_FOLDERS = ("node_modules", "site-packages")
+
+
+class Action(enum.Enum):
+    REPORT = enum.auto()
+    FIX = enum.auto()
+    DIFF = enum.auto()
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    config: Config
+    """As it applies to this file."""
+    accepted: Sequence[Entry] = ()
+    action: Action = Action.REPORT
+    unsafe_fixes: bool = False
+
+
+@dataclass
+class Outcome:
+    path: Path
+    findings: list[Finding] = field(default_factory=list)
+    problem: str | None = None
+    """Why the file could not be linted, or not be fixed."""
+    accepted: int = 0
+    fixed: list[Finding] = field(default_factory=list)
+    diff: Sequence[str] = ()
+
+
+def model_files(paths: Iterable[Path], config: Config) -> list[Path]:
+    """The paths, with the .onnx files under each folder in its place, each once and without the excluded ones."""
+    found: dict[Path, Path] = {}
+    for file in (file for path in paths for file in (_files_under(path) if path.is_dir() else [path])):
+        if not config.covers(config.exclude, file):
+            found.setdefault(file.parent.resolve() / file.name, file)
+    return list(found.values())
+
+
+def _files_under(top: Path) -> list[Path]:
+    files: list[Path] = []
+    errors: list[OSError] = []
+    for folder, folders, names in os.walk(top, onerror=errors.append):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
+        files += [Path(folder, name) for name in names if name.lower().endswith(".onnx") and not name.startswith(".")]
+    # A folder that cannot be listed is passed on as a file, so that reading it says why.
+    return sorted([*files, *(Path(error.filename) for error in errors)])
+
+
+def lint_files(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
+    """An outcome for each job, in their order."""
+    if min(workers, len(jobs)) <= 1:
+        yield from map(lint_file, jobs)
+        return
+    pool = ProcessPoolExecutor(min(workers, len(jobs)), get_context("spawn"))
+    try:
+        yield from pool.map(lint_file, jobs)
+    except BrokenExecutor as error:
+        raise SetupError("a worker process was ended, perhaps for want of memory; try fewer --jobs") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def lint_file(job: Job) -> Outcome:
+    outcome = Outcome(job.path)
+    try:
+        _lint(job, outcome)
+    except FileError as error:
+        outcome.problem = str(error)
+    except SizeError as error:
+        outcome.problem = f"the sizes in {job.config.path} do not suit {job.path}: {error}"
+    except (ConversionError, RefusedError) as error:
+        outcome.problem = f"cannot fix {job.path}, which is left as it was: {'; '.join(str(error).splitlines())}"
+    except Exception as error:  # A model too odd for a rule must not cost the reports on the others.
+        outcome.problem = f"cannot lint {job.path}: onnxfit failed on it ({type(error).__name__}: {error})"
+    for findings in (outcome.findings, outcome.fixed):
+        findings[:] = (replace(each, node=_detached(each.node)) for each in findings)
+    return outcome
+
+
+def _lint(job: Job, outcome: Outcome) -> None:
+    config = job.config
+    requests = [each.request for each in config.models if each.request]
+    subject = Subject(read_model(job.path), config.target, config.device, requests)
+    findings = _findings(subject, config)
+    outcome.findings = not_accepted(findings, job.accepted)
+    outcome.accepted = len(findings) - len(outcome.findings)
+    if job.action is Action.REPORT:
+        return
+    mended, left = fixed(
+        subject, outcome.findings, lambda each: not_accepted(_findings(each, config), job.accepted), job.unsafe_fixes
+    )
+    if mended is subject:
+        return
+    if job.action is Action.DIFF:
+        outcome.diff = model_diff(subject.model.proto, mended.model.proto, str(job.path))
+    else:
+        write_model(mended.model, job.path)
+    outcome.fixed, outcome.findings = not_accepted(outcome.findings, map(Entry.of, left)), left
+
+
+def _findings(subject: Subject, config: Config) -> list[Finding]:
+    # A model that no rule can judge must not pass for clean, whatever was selected.
+    rules = [RULES[name] for name in (["invalid-model"] if subject.malformation else config.rules)]
+    findings = (finding for rule in rules for finding in rule.check(subject, rule))
+    shown = (each for each in findings if not any(settings.hides(each) for settings in config.models))
+    rated = (replace(each, severity=config.severity.get(each.rule, each.severity)) for each in shown)
+    return sorted(rated, key=lambda each: list(Severity).index(each.severity))
+
+
+def _detached(node: Node | None) -> Node | None:
+    """A node with only what reports say of it. The real one would keep its whole model in memory."""
+    if node is None:
+        return None
+    kept = ("name", "op_type", "domain", "doc_string", "metadata_props")
+    return replace(
+        node, proto=NodeProto(**{name: getattr(node.proto, name) for name in kept}), parent=_detached(node.parent)
+    )

@@ -1,0 +1,319 @@
+"""Models that trigger each rule, and near misses that do not."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper, shape_inference
+
+from onnxfit import make
+from onnxfit.files import reading
+from onnxfit.lint.rules import RULES
+from onnxfit.lint.rules.validity import _NAMES
+from tests.support.command import onnxfit_command
+from tests.support.graphs import model, ones, run, session
+from tests.support.lint import (
+    IMAGE,
+    NEAREST,
+    aten_nearest,
+    findings,
+    named,
+    report,
+    resize,
+    rules_of,
+    warp,
+    wrongly_exported,
+)
+from tests.support.networks import pyramid
+
+TENSORRT, WEBGPU = ("--target", "tensorrt"), ("--device", "webgpu")
+VOLUME = "float[1,1,2,2,2] x, float[1,2,2,2,3] grid => float[?,?,?,?,?] y"
+RELU = model(IMAGE, "y = Relu(x)")
+FED_SHAPE = model("float[N,6] x, int64[2] s => float[?,?] y", "y = Reshape(x, s)")
+FOREIGN = model(IMAGE, "y = my.Op(x)", my=1)
+
+
+class Case(NamedTuple):
+    proto: onnx.ModelProto
+    says: str | None
+    """A part of the finding, with its severity in front; None if the rule must be quiet."""
+    options: tuple = ()
+    sizes: str = ""
+
+
+def sized(sizes, signature="float[N,1,H,W] x => float[?,?,?,?] y"):
+    return model(signature, f"y = Resize <{NEAREST}> (x, , , s)", constants=f"int64[4] s = {{{sizes}}}")
+
+
+def reshape(target, signature="float[N,6] x => float[?,?] y"):
+    return model(signature, "y = Reshape(x, s)", constants=f"int64[2] s = {{{target}}}")
+
+
+def pool(attributes, opset=19):
+    return model("float[1,1,12,12] x => float[?,?,?,?] y", f"y = MaxPool <{attributes}> (x)", opset)
+
+
+def transposed(attributes, kernel=3):
+    signature = f"float[1,1,5,5] x, float[1,1,{kernel},{kernel}] w => float[?,?,?,?] y"
+    return model(signature, f'y = ConvTranspose <strides=[2,2], auto_pad="SAME_UPPER"{attributes}> (x, w)')
+
+
+def reversal(end):
+    constants = f"int64[1] a = {{-1}}, int64[1] b = {{{end}}}, int64[1] axis = {{0}}"
+    return model("float[5] x => float[?] y", "y = Slice(x, a, b, axis, a)", constants=constants)
+
+
+def crop(roi):
+    body = 'y = Resize <coordinate_transformation_mode="tf_crop_and_resize"> (x, roi, s)'
+    return model(IMAGE, body, constants=f"float[8] roi = {{{roi}}}, float[4] s = {{1, 1, 2, 2}}")
+
+
+def labelled(*labels, output=None):
+    """A Relu whose dims have names that onnx's text syntax cannot write."""
+    x, y = (
+        helper.make_tensor_value_info(*each) for each in (("x", 1, labels), ("y", 1, output or [None] * len(labels)))
+    )
+    return helper.make_model(helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "test", [x], [y]))
+
+
+def squeezing(otherwise):
+    branches = f"then_branch = t () => (float[?] a) {{ a = Squeeze(x, zero) }}, else_branch = e () => ({otherwise}"
+    signature = "float[N,4] x, bool c => float[?] y"
+    return model(signature, f"y = If(c) <{branches}>", constants="int64[1] zero = {0}")
+
+
+def upsample(opset):
+    return model(IMAGE, "y = Upsample(x, s)", opset, constants="float[4] s = {1, 1, 2, 2}")
+
+
+LAST_WINDOW = "kernel_shape=[1,1], strides=[2,2], ceil_mode=1"
+AMBIGUOUS = [
+    Case(resize(NEAREST, 0.7, signature="float[1,1,10,720] x => float[?,?,?,?] y"), "503 in PyTorch, 504 in onnxr"),
+    Case(pool(LAST_WINDOW), "12 gives 6 in onnxruntime and 7 by"),
+    Case(pool('kernel_shape=[3,3], dilations=[2,2], auto_pad="SAME_UPPER"'), "auto_pad SAME_UPPER"),
+    Case(transposed(", output_padding=[1,1]"), "output_padding"),
+    Case(reversal(2**63 - 1), "backward Slice"),
+]
+CASES = {
+    "ambiguous-output-size": [
+        *AMBIGUOUS,
+        Case(resize(NEAREST, 0.7), "warning the output size depends on how the scale is rounded"),
+        Case(crop("0, 0, 0.25, 0.25, 1, 1, 0.75, 0.75"), "extent of roi"),
+        Case(transposed("", kernel=1), "5 gives 9 in onnxruntime and 10 by"),
+        Case(resize(NEAREST, 0.7, signature="float[1,1,11,11] x => float[?,?,?,?] y"), None),
+        Case(resize(NEAREST, 1.5), None),
+        Case(crop("0, 0, 0, 0, 1, 1, 1, 1"), None),
+        Case(pool(LAST_WINDOW, 22), None),
+        Case(model(IMAGE, "y = MaxPool <kernel_shape=[3,3], strides=[2,2], ceil_mode=1> (x)"), None),
+        Case(pool('kernel_shape=[3,3], strides=[2,2], auto_pad="SAME_UPPER"'), None),
+        Case(transposed(""), None),
+        Case(reversal(-(2**63) + 1), None),
+    ],
+    "bad-dim-name": [
+        Case(labelled(-1, 4), "warning a dim has the size -1"),
+        Case(labelled("1", 4), "the name '1'"),
+        Case(labelled("?", "?"), "share the placeholder '?'"),
+        Case(labelled("None", "H", output=[None, "None"]), "axis 0 of 'x', axis 1 of 'y'"),
+        Case(labelled("?", 4, output=["?", 4]), None),
+        Case(labelled("N", "N", None, None), None),
+    ],
+    "cpu-fallback": [
+        Case(warp(opset=20), "warning WebGPU has no GridSample at opset 20, so the node runs on the CPU", WEBGPU),
+        Case(resize(NEAREST), "note CUDA has no Resize at opset 19 in", ("--device", "CUDA")),
+        Case(warp(opset=19), None, WEBGPU),
+        Case(warp(opset=20), None),
+    ],
+    "differs-from-pytorch": [
+        Case(resize('mode="linear"', opset=10), "warning no mode of PyTorch matches: its coordinates are asymmetric"),
+        Case(resize('mode="cubic", antialias=1'), "cubic_coeff_a is -0.75"),
+        Case(resize(scale=1.5), "round_prefer_floor"),
+        Case(wrongly_exported(), "size=(256, 256), mode='nearest') that it was exported from"),
+        Case(resize(scale=2), None),
+        Case(resize('mode="linear"', 1.5), None),
+    ],
+    "false-declared-shape": [
+        Case(model("float[N,4] x => float[1,4] y", "y = Relu(x)"), "warning 'y' is declared as [1, 4], but the"),
+        Case(model("float[N,4] x => float[N,4] y", "y = Concat <axis=0> (x, x)"), "[2 * N, 4]"),
+        Case(model("float[N,4] x => float[M,4] y", "y = Concat <axis=0> (x, x)"), None),
+    ],
+    "frozen-dynamic-dim": [
+        Case(reshape("4, 3"), "warning N is declared dynamic, but must be 2"),
+        Case(reshape("1, -1"), "N is declared dynamic, but this node reshapes axis 0 to the constant 1"),
+        Case(sized("1, 1, 8, 8"), "N is declared dynamic, but this node resamples axis 0"),
+        Case(sized("1, 1, 8, 8", "float[1,1,H,8] x => float[1,1,H,8] y"), "H is declared dynamic"),
+        Case(sized("1, 1, 8, 8", "float[1,1,H,W] x => float[1,1,8,8] y"), None),
+        Case(reshape("-1, 3"), None),
+        Case(reshape("2, -1"), None),
+    ],
+    "invalid-for-opset": [
+        Case(warp('mode="linear"', 16), "error at opset 16 GridSample has no mode 'linear' this opset spells it 'bil"),
+        Case(warp('mode="bicubic"', 20), "spells it 'cubic'"),
+        Case(warp(opset=16, signature=VOLUME), "warning at opset 16 GridSample takes rank 4, not 5"),
+        Case(warp('mode="bicubic"', 16, VOLUME), "error at opset 16 GridSample takes rank 4, not 5"),
+        Case(resize('mode="cubic"', opset=10), "warning at opset 10 Resize has no mode 'cubic'"),
+        Case(resize('mode="bilinear"'), "choose from nearest, linear, cubic"),
+        Case(warp('mode="linear"', 20, VOLUME), None),
+    ],
+    "invalid-model": [
+        Case(named(model(IMAGE, "y = Relu <slope=1> (x)")), "error node_0 Unrecognized attribute: slope"),
+        Case(model(IMAGE, "a = Relu(y) y = Relu(a)"), "cycle"),
+        Case(model(IMAGE, "y = Relu(z)"), "'z', which nothing produces"),
+        Case(model("float[2] x", "y = Relu(x)"), "Field 'type' of 'value_info' is required"),
+        Case(model(IMAGE, "y = Relu(a) a = Relu(x)"), None),
+        Case(squeezing("float[?] b) { b = Neg(m) m = ReduceMax <keepdims=0> (x, zero) }"), None),
+    ],
+    "shape-mismatch": [
+        Case(model("float[N,3] x, float[N,4] z => float[?,?] y", "y = Add(x, z)"), "3 and 4 differ"),
+        Case(pyramid(), "error join2 image = [batch, 1, 36, width] does not run", sizes="dims.height = 36"),
+        Case(pyramid(), "is within the range and does not run", sizes='dims.height = "32..64:4"'),
+        Case(pyramid(), "is fixed at 1, not 3", sizes="shapes.image = [1, 3, 32, 32]"),
+        Case(pyramid(), None, sizes='dims.height = "32..64:8"'),
+        Case(pyramid(), None),
+        Case(warp('mode="linear"', 16), None),
+    ],
+    "size-condition": [
+        Case(pyramid(), "warning join0 height is declared free, but the model runs only where height % 8 == 0"),
+        Case(pyramid(), "width % 8 == 0", sizes='dims.height = "32..64:8"'),
+        Case(pyramid(), None, sizes='dims = {height = "32..64:8", width = 64}'),
+        Case(pyramid(), None, sizes='dims.height = 64\n[[models]]\nfiles = "*"\ndims.width = 64'),
+        Case(reshape("4, 3"), None),
+        Case(RELU, None),
+    ],
+    "tensorrt-misread": [
+        Case(warp('mode="linear"', 20), "error TensorRT misreads GridSample's mode 'linear'", TENSORRT),
+        Case(warp('padding_mode="reflection"'), "note ", TENSORRT),
+        Case(warp('mode="bilinear"'), None, TENSORRT),
+        Case(warp('mode="linear"', 20), None),
+    ],
+    "tensorrt-refused": [
+        Case(warp(opset=20, signature=VOLUME), "error TensorRT before 11.2 refuses GridSample on rank 5", TENSORRT),
+        Case(squeezing("float[?,?] b) { b = Identity(x) }"), "different ranks", TENSORRT),
+        Case(warp(opset=20, signature=VOLUME), None, ("--target", "tensorrt-11.2")),
+        Case(warp(opset=20, signature=VOLUME), None),
+    ],
+    "unchecked-operator": [Case(FOREIGN, "note Op#0 there is no shape rule for my::Op"), Case(aten_nearest(), None)],
+    "undecided": [
+        Case(FED_SHAPE, "note the data, not the input sizes, decides", sizes="dims.N = 2"),
+        Case(FED_SHAPE, None, sizes="dims.N = 2\nvalues.s = [3, 4]"),
+        Case(FED_SHAPE, None),
+    ],
+    "unknown-opset": [Case(model(IMAGE, "y = Relu(x)", 99), "warning opset 99 is newer"), Case(RELU, None)],
+    "unportable-node": [
+        Case(aten_nearest(), "error ATen#0 aten::upsample_nearest2d is not standard ONNX"),
+        Case(upsample(9), "warning Upsample#0 Upsample is deprecated"),
+        Case(upsample(11), "error Upsample#0"),
+        Case(model(IMAGE, "y = mmcv.MMCVRoiAlign(x)", mmcv=1), "error MMCVRoiAlign#0"),
+        Case(model(IMAGE, "y = trt.EfficientNMS_TRT(x)", trt=1), "error EfficientNMS_TRT#0"),
+        Case(model(IMAGE, "y = trt.EfficientNMS_TRT(x)", trt=1), "warning EfficientNMS_TRT#0", TENSORRT),
+        Case(FOREIGN, None),
+        Case(
+            model(
+                IMAGE,
+                "y = aten.f(x)",
+                aten=1,
+                functions='<domain: "aten", opset_import: ["": 19]> f (a) => (b) { b = Relu(a) }',
+            ),
+            None,
+        ),
+    ],
+}
+
+
+def test_each_rule_has_a_model_that_triggers_it_and_one_that_does_not():
+    assert {name: {case.says is None for case in cases} for name, cases in CASES.items()} == {
+        name: {True, False} for name in RULES
+    }
+
+
+@pytest.mark.parametrize(
+    ("rule", "case"),
+    [pytest.param(rule, case, id=f"{rule}-{n}") for rule, cases in CASES.items() for n, case in enumerate(cases)],
+)
+def test_rule(rule, case, tmp_path):
+    config = f'[[models]]\nfiles = "*.onnx"\n{case.sizes}'
+    found = [each for each in findings(case.proto, tmp_path, *case.options, config=config) if each["rule"] == rule]
+    if case.says is None:
+        assert found == []
+        return
+    texts = [
+        " ".join([each["severity"], *node, each["message"], each["help"], *each["details"]])
+        for each in found
+        for node in ([], [str(each["node"])])
+    ]
+    assert any(case.says in text for text in texts), texts
+
+
+@pytest.mark.parametrize("case", AMBIGUOUS)
+def test_onnx_and_onnxruntime_do_disagree_on_an_ambiguous_size(case):
+    shapes = {each.name: [dim.dim_value for dim in each.type.tensor_type.shape.dim] for each in case.proto.graph.input}
+    inferred = shape_inference.infer_shapes(case.proto).graph.output[0].type.tensor_type.shape.dim
+    (actual,) = session(case.proto).run(None, ones(case.proto, shapes))
+    assert list(actual.shape) != [dim.dim_value for dim in inferred]
+
+
+@pytest.mark.parametrize("opset", [16, 20])
+def test_an_undefined_name_is_an_error_exactly_where_onnxruntime_refuses_it(opset, tmp_path):
+    signature = "float[1,1,4,4] x, float[1,4,4,2] grid => float[?,?,?,?] y"
+    inputs = {"GridSample": "x, grid", "Pad": "x, pads", "Resize": "x, roi, s"}
+    constants = "int64[8] pads = {0,0,1,1,0,0,1,1}, float[4] s = {1,1,2,2}, float[8] roi = {0,0,0,0,1,1,1,1}"
+    for operator, attributes in _NAMES.items():
+        for attribute, name in ((key, name) for key, names in attributes.items() for name in (*names, "other")):
+            if attribute != "keep_aspect_ratio_policy":
+                body = f'y = {operator} <{attribute}="{name}"> ({inputs[operator]})'
+                proto = model(signature, body, opset, constants=constants)
+                try:
+                    runs = bool(run(proto, **ones(proto, {"x": (1, 1, 4, 4), "grid": (1, 4, 4, 2)})))
+                except Exception:
+                    runs = False
+                found = findings(proto, tmp_path, "--select", "invalid-for-opset")
+                assert runs == all(each["severity"] != "error" for each in found), body
+
+
+def test_a_finding_names_the_path_to_its_node_and_the_source_line(tmp_path):
+    (found,) = findings(wrongly_exported(), tmp_path)
+    assert found["source"] == "net.py:12"
+    nested = squeezing("float[?] b) { b = my.Op(x) }")
+    nested.opset_import.append(helper.make_opsetid("my", 1))
+    assert [each["node"] for each in findings(nested, tmp_path)] == ["If#0 > else_branch > Op#0"]
+
+
+@pytest.mark.parametrize("storage", ["absent", "external", "inline"])
+def test_weights_are_not_needed(storage, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "LEAST_SCANNED", 0)
+    proto = model("float[N,1024] x => float[N,1024] y", "y = MatMul(x, w)")
+    proto.graph.initializer.append(numpy_helper.from_array(np.ones((1024, 1024), np.float32), "w"))
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=storage != "inline", location="m.data")
+    if storage == "absent":
+        (tmp_path / "m.data").unlink()
+    assert report(tmp_path)["findings"] == []
+
+
+def test_weights_outside_the_folder_are_invalid(tmp_path):
+    proto = model("float[2] x => float[2] y", "y = Add(x, w)")
+    entries = [{"key": "location", "value": "../w.data"}]
+    proto.graph.initializer.add(name="w", dims=[2], data_type=1, data_location=1, external_data=entries)
+    (tmp_path / "m.onnx").write_bytes(proto.SerializeToString())
+    assert rules_of(report(tmp_path)["findings"]) == ["invalid-model"]
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic", "area"])
+@pytest.mark.parametrize("amount", [{"scale_factor": 0.7}, {"scale_factor": 2}, {"size": (7, 9)}], ids=str)
+def test_what_make_writes_is_clean(mode, amount, target, tmp_path):
+    proto = make("interpolate", {"input": ["N", 3, "H", "W"]}, mode=mode, target=target, **amount)
+    found = findings(proto, tmp_path, "--target", target, "--ignore", "size-condition")
+    assert [each for each in found if each["severity"] != "note"] == []
+
+
+def test_the_rules_page_is_current():
+    page = Path(__file__).parents[3] / "docs" / "rules.md"
+    written = onnxfit_command("rules", "--format", "markdown").stdout
+    assert page.read_text() == written, "run: onnxfit rules --format markdown > docs/rules.md"
+
+
+def test_rules_lists_and_explains():
+    assert [line.split()[0] for line in onnxfit_command("rules").stdout.splitlines()] == list(RULES)
+    assert "position table" in onnxfit_command("rules", "Size_Condition").stdout
+    assert "did you mean 'size-condition'" in onnxfit_command("rules", "size-conditions", status=2).stderr
