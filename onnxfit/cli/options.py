@@ -60,12 +60,18 @@ def echo_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
-def refuse_overwriting(path: Path | None, *inputs: Path | None) -> None:
-    """A report or an array file must not take the place of a file that the command reads."""
-    for each in inputs:
-        with suppress(OSError):  # a file that is not there is in no danger
-            if path and each and path.samefile(each):
-                raise click.UsageError(f"{path} is an input of this command; write to another file")
+def refuse_overwriting(path: Path | None, model: Path, *others: Path | None) -> None:
+    """A report or an array file must not take the place of the model, of its weights or of another input."""
+    from onnxfit.files import read_model
+
+    if path is None or not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        return
+    inputs = [model, *others]
+    with suppress(OSError):  # the command itself says what is wrong with its model
+        if model.is_file():  # a pipe can be read only once
+            inputs += read_model(model).weight_files().values()
+    if any(each and os.path.isfile(each) and path.samefile(each) for each in inputs):  # noqa: PTH113
+        raise click.UsageError(f"{path} is an input of this command; write to another file")
 
 
 def save_model(model: ModelFile, path: Path) -> None:

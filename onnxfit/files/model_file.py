@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,28 @@ class ModelFile:
                     f"'{location}' is a path or a link that leaves it"
                 )
         return {location: self.folder and weights_file(self.folder, location) for location in locations}
+
+    def relocated(self, moves: Mapping[str, str]) -> ModelFile:
+        """The model with some external-data locations replaced by others."""
+        if all(old == new for old, new in moves.items()):
+            return self
+        proto = ModelProto()
+        proto.CopyFrom(self.proto)
+        for entry in location_entries(proto):
+            entry.value = moves.get(entry.value, entry.value)
+        return ModelFile(proto, self.path)
+
+    def without_links(self) -> ModelFile:
+        """The model as if it lay where its weights really do.
+
+        Given a model as bytes, onnxruntime refuses the links that a Hugging Face cache is made of.
+        """
+        real = {location: file.resolve() for location, file in self.weight_files().items() if file}
+        if not real or not self.path:
+            return self
+        folder = Path(os.path.commonpath([file.parent for file in real.values()]))
+        moves = {location: file.relative_to(folder).as_posix() for location, file in real.items()}
+        return ModelFile(self.relocated(moves).proto, folder / self.path.name)
 
 
 def location_entries(model: ModelProto) -> Iterator[StringStringEntryProto]:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import filecmp
 import os
 import shutil
-from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import chain, count
 from pathlib import Path, PurePath
 
 from google.protobuf.message import EncodeError
-from onnx import ModelProto, serialization
+from onnx import serialization
 
 from onnxfit.errors import FileError
 from onnxfit.files import formats
 from onnxfit.files.atomic import is_stream, replacing, reported_as_unwritable
 from onnxfit.files.inline import Piece, blocks, size_of, with_weights
-from onnxfit.files.model_file import ModelFile, location_entries
+from onnxfit.files.model_file import ModelFile
 from shapeinf.engine.storage import stays_inside
 
 LARGEST_FILE = 2**31 - 1
@@ -34,7 +33,7 @@ def write_model(model: ModelFile, path: Path) -> list[str]:
         if path.exists() and any(map(path.samefile, present.values())):
             raise FileError(f"cannot write {path}: it holds the model's weights")
         moves = {} if is_stream(path) else {old: _place(file, old, path, undo) for old, file in present.items()}
-        pieces = _encoded(_relocated(model, moves), path)
+        pieces = _encoded(model.relocated(moves), path)
         with replacing(path) as stream:
             stream.writelines(blocks(pieces))
         undo.pop_all()
@@ -59,16 +58,6 @@ def _place(file: Path, location: str, model_path: Path, undo: ExitStack) -> str:
                 shutil.copyfileobj(source, target)
             undo.callback(wanted.unlink)
             return name
-
-
-def _relocated(model: ModelFile, moves: Mapping[str, str]) -> ModelFile:
-    if all(old == new for old, new in moves.items()):
-        return model
-    proto = ModelProto()
-    proto.CopyFrom(model.proto)
-    for entry in location_entries(proto):
-        entry.value = moves.get(entry.value, entry.value)
-    return ModelFile(proto, model.path)
 
 
 def _encoded(model: ModelFile, path: Path) -> list[Piece]:

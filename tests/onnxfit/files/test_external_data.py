@@ -4,6 +4,8 @@ import pytest
 from onnx import TensorProto
 
 import onnxfit
+from onnxfit.files import read_model
+from onnxfit.running.sessions import Session
 from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model
 
@@ -76,7 +78,7 @@ def test_weights_are_shared_in_one_folder_and_overwrite_nothing_in_another(tmp_p
     assert (other.parent / "w.bin").read_bytes() == SHAPE[::-1]
 
 
-@pytest.mark.parametrize("command", [f"{each} -o" for each in WRITERS])
+@pytest.mark.parametrize("command", [*(f"{each} -o" for each in WRITERS), "run -o", "check --report"])
 def test_no_output_takes_the_place_of_the_weights(command, tmp_path):
     onnxfit_command(*command.split(), tmp_path / "w.bin", reshaping(tmp_path), status=2)
     assert (tmp_path / "w.bin").read_bytes() == SHAPE
@@ -131,4 +133,5 @@ def test_a_model_in_a_hugging_face_cache_runs(tmp_path):
     source = reshaping(tmp_path / "models--a--b/snapshots/0123/onnx")
     proto = model("int64[2] x => int64[2] y", "y = Add(x, shape)")
     proto.graph.initializer.extend(onnx.load(source, load_external_data=False).graph.initializer)
-    assert "as predicted" in onnxfit_command("run", cached(saved(proto, source.parent))).stdout
+    session = Session(read_model(cached(saved(proto, source.parent))).without_links())
+    assert session.run({"x": np.array([1, 1])})["y"].tolist() == [3, 7]
