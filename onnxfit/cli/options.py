@@ -22,6 +22,16 @@ def file_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
 
 
+def _output_path(text: str) -> Path:
+    if text.endswith(("/", os.sep)):
+        raise click.BadParameter(f"{text} is a folder; name the file to write in it")
+    path = file_path(text)
+    with suppress(OSError):  # it need not exist
+        if text == "-" or (os.path.samestat(path.stat(), os.fstat(1)) and text != os.devnull):
+            raise click.BadParameter("standard output carries the report; name a file or another pipe")
+    return path
+
+
 def together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -38,7 +48,7 @@ def format_option(*formats: str) -> Decorator:
 
 
 def output_option(meaning: str, required: bool = False) -> Decorator:
-    return click.option("-o", "--output", type=file_path, metavar="FILE", required=required, help=meaning)
+    return click.option("-o", "--output", type=_output_path, metavar="FILE", required=required, help=meaning)
 
 
 model_argument = click.argument("path", metavar="MODEL", type=file_path)

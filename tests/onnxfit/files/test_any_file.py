@@ -123,3 +123,10 @@ def test_names_in_any_script_can_be_pinned(tmp_path):
     for option in ("--shape=وارد صورة=5", "--dim=高さ=5"):
         report = json.loads(onnxfit_command("check", source, option, "--format", "json").stdout)
         assert report["inputs"] == {"وارد صورة": [5]}
+
+
+@pytest.mark.parametrize("output, cause", [("-", "the report"), ("/dev/stdout", "the report"), ("new/", "a folder")])
+def test_an_output_that_would_not_be_what_was_meant(output, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cause in onnxfit_command("convert", saved(GOOD, tmp_path), "-o", output, status=2).stderr
+    assert list(tmp_path.iterdir()) == [tmp_path / "model.onnx"]
