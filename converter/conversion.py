@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from onnx import FunctionProto, ModelProto, NodeProto, helper
+from onnx import FunctionProto, ModelProto, NodeProto
 
 from converter.calls import Call
-from converter.errors import ConversionError
+from converter.errors import ConversionError, InvalidCallError
 from converter.lowering import lower, native_opset
 from converter.readers import reader_for
-from converter.reading import Reading, read_calls
+from converter.readers.node_view import UnreadableError
+from converter.readers.records import CALL_KEY
+from converter.readers.standard import StandardNode
+from converter.reading import Address, Reading, read_calls
+from converter.restating import obstacles_to, restated
 from converter.rewriting.bodies import Body, bodies_of, inherit, remove_unread
 from converter.rewriting.functions import FunctionCopies
+from converter.rewriting.imports import domains_in_use, set_imports
 from converter.rewriting.opsets import Move, OpsetError, moved
 from converter.targets import OLDEST_OPSET, Target, checked_opset
+from converter.tensorrt.annotations import annotate_in_place, annotate_new, remove_annotations
 from shapeinf.engine.state import Scope
 from shapeinf.engine.walk import opset_versions
 from shapeinf.nodes import Node, canonical_domain, nested_nodes
@@ -51,12 +58,21 @@ class Change:
 
 
 def convert_model(
-    source: ModelProto, opset: int | None, target: Target, native: bool, folder: Path | None
+    source: ModelProto,
+    opset: int | None,
+    target: Target,
+    native: bool,
+    folder: Path | None,
+    spare: Collection[Address] = (),
 ) -> tuple[ModelProto, list[Change]]:
+    """The nodes in `spare` keep what they compute, and their form too as far as the opset allows."""
     model = ModelProto()
     model.CopyFrom(source)
-    conversion = _Conversion(model, target, native, folder)
-    return model, conversion.run(None if opset is None else checked_opset(opset))
+    changes = _Conversion(model, target, native, folder, spare).run(None if opset is None else checked_opset(opset))
+    if changes and target.is_tensorrt and opset_versions(source.opset_import).get("", OLDEST_OPSET) < OLDEST_OPSET:
+        # Only now are Upsample and the first Resize in a form that can be restated.
+        changes += _Conversion(model, target, native, folder, ()).run(None)
+    return model, changes
 
 
 def _is_upsample(node: NodeProto) -> bool:
@@ -64,24 +80,30 @@ def _is_upsample(node: NodeProto) -> bool:
 
 
 class _Conversion:
-    def __init__(self, model: ModelProto, target: Target, native: bool, folder: Path | None) -> None:
-        self._model, self._target, self._native = model, target, native
+    def __init__(
+        self, model: ModelProto, target: Target, native: bool, folder: Path | None, spare: Collection[Address]
+    ) -> None:
+        self._model, self._target, self._native, self._spare = model, target, native, spare
         self._functions = FunctionCopies(model)
-        inference, self._readings = read_calls(model, folder)
+        inference, self._readings = read_calls(model, folder, spare)
         self._bodies = bodies_of(model, inference.scope)
         self._changes: list[Change] = []
         self._problems: list[tuple[str, str]] = []
         self._suspects: dict[Scope, set[str]] = defaultdict(set)
+        self._annotated = 0
 
     def run(self, requested: int | None) -> list[Change]:
         old = opset_versions(self._model.opset_import).get("")
         opset, reason = (requested, "it was asked for") if requested else self._lowest_opset(old)
         if opset != old and opset is not None:
             self._changes.append(Change(None, f"opset {old}" if old else "no opset", f"opset {opset}", reason))
-        domains = self._domains_in_use()
+        domains = domains_in_use(self._model)
         for body in self._bodies:
             for node in body.nodes:
-                self._convert(body, node, opset or OLDEST_OPSET, opset != old)
+                try:
+                    self._convert(body, node, opset or OLDEST_OPSET, opset != old)
+                except (OpsetError, UnreadableError, InvalidCallError) as error:
+                    self._problems.append((str(node), str(error)))
         if self._problems:
             raise ConversionError(list(dict.fromkeys(self._problems)))
         for body in self._bodies:
@@ -89,51 +111,76 @@ class _Conversion:
         remove_unread(self._bodies, self._suspects)
         self._functions.merge(self._unusable_functions(opset != old))
         if self._changes and opset is not None:
-            self._update_imports(opset, domains - self._domains_in_use())
+            set_imports(self._model, opset, domains - domains_in_use(self._model))
+        if self._annotated:
+            nodes = f"{self._annotated} node{'s' * (self._annotated > 1)}"
+            self._changes.append(Change(None, nodes, "annotated", "TensorRT's layer settings go into node metadata"))
         return self._changes
 
     def _lowest_opset(self, old: int | None) -> tuple[int | None, str]:
+        calls = (each.call for each in self._readings.values() if each.call)
         needs = [
-            (native_opset(each.call, self._target, self._native), each.call)
-            for each in self._readings.values()
-            if each.call
+            (native_opset(call, self._target, self._native), f"with the nodes for {call.function}") for call in calls
         ]
-        if (
-            any(_is_upsample(node.proto) for body in self._bodies for node in body.nodes)
-            and (old or 0) < OLDEST_OPSET
-            and not needs
-        ):
-            return OLDEST_OPSET, "it is the lowest whose Resize says how it places samples"
-        needed, call = max(needs, key=lambda need: need[0], default=(0, None))
-        return (
-            (needed, f"it is the lowest with the nodes for {call.function}")
-            if call and needed > (old or 0)
-            else (old, "")
-        )
+        if (old or 0) < OLDEST_OPSET and any(self._is_outdated(b, node) for b in self._bodies for node in b.nodes):
+            needs.append((OLDEST_OPSET, "whose Resize says how it places samples"))
+        needed, reason = max(needs, key=lambda need: need[0], default=(0, ""))
+        return (needed, f"it is the lowest {reason}") if needed > (old or 0) else (old, "")
+
+    def _is_outdated(self, body: Body, node: Node) -> bool:
+        """Whether a node from before opset 11 cannot stay."""
+        standard = StandardNode.of(node, body.scope)
+        is_unfit = standard and obstacles_to(standard, standard.opset, self._target, self._native)
+        return node.address not in self._spare and bool(is_unfit or _is_upsample(node.proto))
 
     def _convert(self, body: Body, node: Node, opset: int, opset_changes: bool) -> None:
-        is_function_call = (node.index, node.proto.op_type) in body.scope.children
-        if reader_for(node.proto) and not is_function_call:
-            reading = self._readings.get(node.address, Reading(None, "its inputs are not what this operator takes"))
-            if reading.call is None:
-                self._problems.append((str(node), reading.problem))
-            else:
-                self._lower(body, node, reading.call, reading.notes, opset)
-        elif _is_upsample(node.proto) or (opset_changes and not canonical_domain(node.proto.domain)):
+        is_spared = bool(self._spare) and node.address in self._spare
+        if reader_for(node.proto) and (node.index, node.proto.op_type) not in body.scope.children:
+            if not is_spared:
+                unread = Reading(None, "its inputs are not what this operator takes")
+                self._lower(body, node, self._readings.get(node.address, unread), opset)
+            return
+        if standard := StandardNode.of(node, body.scope):
+            if reading := self._readings.get(node.address):
+                self._lower(body, node, reading, opset)
+            if node.index not in body.replacements and standard.opset >= OLDEST_OPSET:
+                self._restate(body, standard, opset, Target() if is_spared else self._target)
+        must_move = opset_changes or (_is_upsample(node.proto) and not is_spared)
+        if must_move and node.index not in body.replacements and not canonical_domain(node.proto.domain):
             self._move(body, node, opset)
+        if self._target.is_tensorrt and node.index not in body.replacements and not is_spared:
+            self._annotated += annotate_in_place(node, body.scope, body.names.new)
 
-    def _lower(self, body: Body, node: Node, call: Call, notes: tuple[str, ...], opset: int) -> None:
+    def _lower(self, body: Body, node: Node, reading: Reading, opset: int) -> None:
+        if (call := reading.call) is None:
+            raise UnreadableError(reading.problem)
         lowered = lower(call, node.proto.output[0], opset, self._target, self._native, body.names.under(node.name))
+        if reading.fault and self._native and lowered.notes:
+            reason = "no one node gives PyTorch's values"
+            self._changes.append(Change(node.path, str(call), "kept", reason, (reading.fault,)))
+            return
+        if reading.fault:
+            lowered.nodes[-1].metadata_props.add(key=CALL_KEY, value=str(call))
         self._replace(body, node, lowered.nodes)
-        reason = f"{node.operator} is not standard ONNX"
-        self._changes.append(Change(node.path, str(call), lowered.summary, reason, notes + lowered.notes, call=call))
+        reason = (
+            f"it was exported wrongly: {reading.fault}" if reading.fault else f"{node.operator} is not standard ONNX"
+        )
+        notes = reading.notes + lowered.notes
+        self._changes.append(Change(node.path, str(call), lowered.summary, reason, notes, bool(reading.fault), call))
+
+    def _restate(self, body: Body, standard: StandardNode, opset: int, target: Target) -> None:
+        if (obstacles := obstacles_to(standard, opset, target, self._native)) is None:
+            return
+        node = standard.node
+        try:
+            lowered = restated(standard, obstacles, opset, target, self._native, body.names.under(node.name))
+        except UnreadableError as error:
+            raise UnreadableError(f"{obstacles.reason}, and {error}") from error
+        self._replace(body, node, lowered.nodes)
+        self._changes.append(Change(node.path, standard.op_type, lowered.summary, obstacles.reason, lowered.notes))
 
     def _move(self, body: Body, node: Node, opset: int) -> None:
-        try:
-            nodes = moved(Move(node, body.scope, body.scope.opsets[""], opset, body.names.under(node.name)))
-        except OpsetError as error:
-            self._problems.append((str(node), str(error)))
-            return
+        nodes = moved(Move(node, body.scope, body.scope.opsets[""], opset, body.names.under(node.name)))
         if nodes is None:
             return
         self._replace(body, node, nodes)
@@ -149,6 +196,10 @@ class _Conversion:
 
     def _replace(self, body: Body, node: Node, nodes: list[NodeProto]) -> None:
         inherit(node.proto, nodes)
+        for each in nodes:
+            remove_annotations(each)  # they were the old node's
+        if self._target.is_tensorrt:
+            annotate_new(nodes, body.names.new)
         body.replacements[node.index] = nodes
         self._suspects[body.scope].update(node.proto.input)
 
@@ -164,20 +215,3 @@ class _Conversion:
             for each in uncalled
         ]
         return uncalled
-
-    def _domains_in_use(self) -> set[str]:
-        bodies = [self._model.graph.node, *(function.node for function in self._model.functions)]
-        return {node.domain for nodes in bodies for node in nested_nodes(nodes)}
-
-    def _update_imports(self, opset: int, unused: set[str]) -> None:
-        model, old = self._model, opset_versions(self._model.opset_import).get("")
-        for imports in (model.opset_import, *(function.opset_import for function in model.functions)):
-            entries = [each for each in imports if each.domain not in unused - {""}]
-            if all(canonical_domain(each.domain) for each in entries):
-                entries.insert(0, helper.make_opsetid("", opset))
-            for entry in entries:
-                entry.version = entry.version if canonical_domain(entry.domain) else opset
-            del imports[:]
-            imports.extend(entries)
-        if opset != old:
-            model.ir_version = max(model.ir_version, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,3 +42,11 @@ Integer: TypeAlias = int | Computed
 
 def size_of(integer: Integer) -> Size:
     return integer if isinstance(integer, int) else integer.size
+
+
+def has_ratio(n: Size, m: Size, scale: float) -> bool:
+    """Whether m / n is the scale, within float32's rounding, at every size."""
+    if isinstance(n, int) and isinstance(m, int):
+        return math.isclose(m, n * scale, rel_tol=2**-23)
+    ratio = Fraction(scale).limit_denominator(1024)
+    return math.isclose(ratio, scale, rel_tol=2**-23) and m * ratio.denominator == n * ratio.numerator

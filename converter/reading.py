@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from onnx import ModelProto, NodeProto, helper
 
@@ -11,11 +13,17 @@ from converter.calls import Call
 from converter.errors import InvalidCallError
 from converter.readers import reader_for
 from converter.readers.node_view import NodeView, UnreadableError
+from converter.readers.records import record_of
+from converter.readers.standard import SAMPLING_OPERATORS
+from converter.repairs import repair_for
 from shapeinf.dims.handle import DimensionHandle
 from shapeinf.engine.context import Context, Unresolved
-from shapeinf.engine.registry import Rule
+from shapeinf.engine.registry import Rule, find_rule
+from shapeinf.engine.schemas import find_schema
 from shapeinf.engine.values import Shape, Tensor
 from shapeinf.inference import Inference, infer_with
+
+Address: TypeAlias = tuple[int | str, ...]
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,14 @@ class Reading:
     call: Call | None
     problem: str = ""
     notes: tuple[str, ...] = ()
+    fault: str = ""
+    """How a standard node differs from the call that it was exported from."""
 
 
-def read_calls(model: ModelProto, folder: Path | None) -> tuple[Inference, dict[tuple[int | str, ...], Reading]]:
-    """The model's shapes, with those of its non-standard nodes, and a Reading for each of these by address."""
+def read_calls(
+    model: ModelProto, folder: Path | None, spare: Collection[Address] = ()
+) -> tuple[Inference, dict[Address, Reading]]:
+    """A Reading for each non-standard or wrongly exported node, and the shapes that the model has with these calls."""
     readings = {}
 
     def read(ctx: Context) -> Tensor:
@@ -42,11 +54,35 @@ def read_calls(model: ModelProto, folder: Path | None) -> tuple[Inference, dict[
             readings[ctx.node.address] = Reading(None, str(error))
             return Tensor(None)
         readings[ctx.node.address] = Reading(call, notes=tuple(view.notes))
-        return Tensor(Shape(map(DimensionHandle, call.output_shape)), helper.np_dtype_to_tensor_dtype(call.input.dtype))
+        return _output(call)
 
-    rule = Rule(read)
+    def review(ctx: Context) -> Tensor:
+        if ctx.node.address in spare:
+            return _by_own_rule(ctx)
+        # A wrong Pad does not run at all, so the record is tried before the node's own rule too.
+        if not (repair := repair_for(ctx.node, ctx.scope, Tensor(None))):
+            output = _by_own_rule(ctx)
+            if not (repair := repair_for(ctx.node, ctx.scope, output)):
+                return output
+        readings[ctx.node.address] = Reading(repair.call, fault=repair.fault)
+        return _output(repair.call)
+
+    reading, reviewing = Rule(read), Rule(review)
 
     def rule_for(node: NodeProto) -> Rule | None:
-        return rule if reader_for(node) else None
+        if reader_for(node):
+            return reading
+        return reviewing if node.op_type in SAMPLING_OPERATORS and not node.domain and record_of(node) else None
 
     return infer_with(model, rule_for, {}, {}, {}, folder), readings
+
+
+def _output(call: Call) -> Tensor:
+    return Tensor(Shape(map(DimensionHandle, call.output_shape)), helper.np_dtype_to_tensor_dtype(call.input.dtype))
+
+
+def _by_own_rule(ctx: Context) -> Tensor:
+    op_type = ctx.node.proto.op_type
+    rule, schema = find_rule("", op_type, ctx.opset), find_schema("", op_type, ctx.opset)
+    output = rule(ctx, schema.defaults)[0] if rule and schema else None
+    return output if isinstance(output, Tensor) else Tensor(output if isinstance(output, Shape) else None)

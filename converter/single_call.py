@@ -17,6 +17,7 @@ from converter.lowering import Lowered, lower, native_opset
 from converter.names import Names
 from converter.operands import Computed, Operand
 from converter.targets import Target, checked_opset
+from converter.tensorrt.annotations import annotate_new
 from shapeinf.dims.expr import Size, Symbol
 from shapeinf.dims.printing import show
 from shapeinf.engine.inputs import is_placeholder
@@ -58,7 +59,10 @@ def build_model(
     }
     call = make_call(function, operands, arguments, dims)
     opset = max(DEFAULT_OPSET, native_opset(call, target, native)) if opset is None else checked_opset(opset)
-    lowered = lower(call, "output", opset, target, native, Names(["output", *operands]).under(function))
+    new_name = Names(["output", *operands]).under(function)
+    lowered = lower(call, "output", opset, target, native, new_name)
+    if target.is_tensorrt:
+        annotate_new(lowered.nodes, new_name)
 
     def declared(name: str, shape: Sequence[Size | None]) -> Any:
         sizes = [size if size is None or isinstance(size, int) else show(size) for size in shape]

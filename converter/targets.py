@@ -35,7 +35,7 @@ class Feature(enum.Enum):
     AFFINE_GRID = "AffineGrid", 20
 
     def __init__(self, description: str, opset: int) -> None:
-        self.description, self.opset = description, opset
+        self.opset, self.text = opset, f"{description} needs opset {opset}"
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from onnx import NodeProto, defs
 
 from converter.calls import AffineGrid, Call, GridSample, Interpolate, Pad
@@ -20,6 +21,7 @@ from converter.names import Names
 from converter.targets import Target
 
 NATIVE_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid", "AveragePool", "GlobalAveragePool")
+_NEAREST_MODES = (InterpolateMode.NEAREST, InterpolateMode.NEAREST_EXACT)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Lowered:
     """Why one native node would not do; empty if it does."""
     notes: tuple[str, ...]
     """How the result can differ from PyTorch's."""
+
+    @classmethod
+    def of(cls, builder: Builder, result: Array, output: str) -> Lowered:
+        return cls(builder.finish(result, output), builder.why_expanded, tuple(builder.notes))
 
     @property
     def native_node(self) -> NodeProto | None:
@@ -46,20 +52,24 @@ class Lowered:
 
 def lower(call: Call, output: str, opset: int, target: Target, native: bool, new_name: Callable[[str], str]) -> Lowered:
     builder = Builder(opset, target, new_name)
-    nodes = builder.finish(_build(builder, call, native), output)
-    return Lowered(nodes, builder.why_expanded, tuple(builder.notes))
+    return Lowered.of(builder, build(builder, call, native), output)
 
 
 def native_opset(call: Call, target: Target, native: bool) -> int:
     """The lowest opset that has every native node that the call can use."""
     builder = Builder(defs.onnx_opset_version(), target, Names().under(""))
-    _build(builder, call, native)
+    build(builder, call, native)
     return builder.needed_opset
 
 
-def _build(builder: Builder, call: Call, native: bool) -> Array:
+def build(builder: Builder, call: Call, native: bool) -> Array:
+    only_copies = isinstance(call, Pad) or (isinstance(call, Interpolate) and call.mode in _NEAREST_MODES)
+    if call.input.dtype == np.uint8 and only_copies and builder.target.is_tensorrt:
+        # TensorRT takes uint8 only into and out of a Cast.
+        wide = builder.as_operand(builder.operand(call.input).to(np.float32), call.input.shape)
+        return build(builder, replace(call, input=wide), native).to(np.uint8)
     match call:
-        case Interpolate(mode=InterpolateMode.NEAREST | InterpolateMode.NEAREST_EXACT):
+        case Interpolate() if only_copies:
             return lower_nearest(builder, call, native)
         case Interpolate(mode=InterpolateMode.AREA):
             return lower_area(builder, call, native)

@@ -9,6 +9,7 @@ from converter.lowering.builder import Array, Builder
 from converter.lowering.taps import working_type
 from converter.operands import size_of
 from converter.targets import Feature
+from converter.tensorrt.limits import Limit
 from shapeinf.dims.bounds import bounds
 
 
@@ -21,23 +22,28 @@ def lower_affine_grid(builder: Builder, call: AffineGrid, native: bool) -> Array
         obstacle = "onnxruntime's AffineGrid computes in float32 only"
     if obstacle and not native:
         builder.why_expanded = obstacle
-    elif builder.offers(Feature.AFFINE_GRID):
+    elif not builder.avoids(Limit.AFFINE_GRID) and builder.offers(Feature.AFFINE_GRID):
         builder.notes += [obstacle] if obstacle else []
         narrow = theta.to(np.float32) if theta.dtype == np.float64 else theta
         return builder.op("AffineGrid", narrow, builder.vector(sizes), align_corners=int(call.align_corners)).to(
             theta.dtype
         )
-    return _summed(theta.to(working_type(theta.dtype)), sizes[2:], call.align_corners).to(theta.dtype)
+    return summed(theta, sizes[2:], call.align_corners)
 
 
-def _summed(theta: Array, lengths: list[Array], align_corners: bool) -> Array:
-    """The translation, plus each column of theta times the coordinates of its axis."""
-    count = len(lengths)
-    columns = theta.unsqueeze(*range(1, count + 1))
+def summed(theta: Array, lengths: list[Array], align_corners: bool, lone_corner: int = 0) -> Array:
+    """The translation, plus each column of theta times the coordinates of its axis.
+
+    With align_corners, `lone_corner` is the coordinate on an axis of length 1.
+    """
+    count, dtype = len(lengths), working_type(theta.dtype)
+    columns = theta.to(dtype).unsqueeze(*range(1, count + 1))
     grid = columns.take(count, count + 2)
     for column, length in enumerate(reversed(lengths)):
-        size = length.to(theta.dtype)
-        offsets = theta.builder.positions(length, theta.dtype) * 2 + 1 - size
+        size = length.to(dtype)
+        offsets = theta.builder.positions(length, dtype) * 2 + 1 - size
         coordinates = offsets / ((size - 1).maximum(1) if align_corners else size)
+        if align_corners and lone_corner:
+            coordinates = coordinates + length.equals(1).to(dtype) * lone_corner
         grid = grid + columns.take(column, count + 2) * coordinates.unsqueeze(*range(1, column + 2))
-    return grid
+    return grid.to(theta.dtype)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,11 @@ from numpy.typing import DTypeLike
 
 from converter.calls import Interpolate
 from converter.lowering.builder import Array, Builder
+from converter.lowering.lengths import resize_gives_length, scaled_length
 from converter.modes import InterpolateMode
+from converter.operands import has_ratio
 from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.expr import Size
-
-LONGEST_AXIS = 2**20
-"""Claims about a dynamic axis are tested at every length up to this one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,10 @@ class Axis:
     @property
     def input_size(self) -> Size:
         return self.call.input.shape[self.index]
+
+    @property
+    def static_length(self) -> int | None:
+        return self.input_size if isinstance(self.input_size, int) else None
 
     @property
     def output_size(self) -> Size:
@@ -54,10 +56,7 @@ class Axis:
         if self.call.scale_factor is None:
             assert self.call.size is not None
             return self.builder.integer(self.call.size[self.index - 2])
-        scale = self.call.scale_factor[self.index - 2]
-        if fraction := _as_fraction(scale):
-            return self.n * fraction.numerator / fraction.denominator
-        return (self.n.to(np.float64) * scale).floor().to(np.int64)
+        return scaled_length(self.n, self.call.scale_factor[self.index - 2])
 
     @property
     def whole_factor(self) -> int | None:
@@ -65,42 +64,20 @@ class Axis:
         factor = exact_quotient(self.output_size, self.input_size)
         return factor if isinstance(factor, int) and factor > 0 and self.scale in (None, factor) else None
 
+    @property
+    def is_placed_by_lengths(self) -> bool:
+        """Whether a Resize that is given only the output length places the samples right."""
+        return self.scale is None or has_ratio(self.input_size, self.output_size, self.scale)
+
     def step(self, dtype: DTypeLike) -> Array:
         """The distance in the input between two outputs, rounded as PyTorch rounds it."""
         if self.call.align_corners:
-            return (self.m > 1).choose((self.n - 1).to(dtype) / (self.m - 1).to(dtype).maximum(1), 0)
+            return ((self.n - 1) * (self.m - 1).minimum(1)).to(dtype) / (self.m - 1).maximum(1).to(dtype)
         return self.n.to(dtype) / self.m.to(dtype) if self.scale is None else self.builder.array(1 / self.scale, dtype)
 
 
 def spatial_axes(builder: Builder, call: Interpolate) -> list[Axis]:
     return [Axis(builder, call, index) for index in range(2, call.input.rank)]
-
-
-def every_length() -> Any:
-    return np.arange(1, LONGEST_AXIS + 1)
-
-
-@lru_cache(maxsize=256)
-def _as_fraction(scale: float) -> Fraction | None:
-    """A fraction that gives PyTorch's floor(n * scale) in integers. 0.7 has none: 720 * 0.7 is just under 504."""
-    fraction, n = Fraction(scale).limit_denominator(1024), every_length()
-    is_same = 0 < fraction < 1024 and np.array_equal(
-        n * fraction.numerator // fraction.denominator, np.floor(n * scale)
-    )
-    return fraction if is_same else None
-
-
-@lru_cache(maxsize=256)
-def resize_gives_length(scale: float, stored: float, length: int | None) -> bool:
-    """Whether a Resize by `stored` gives PyTorch's length for `scale`, at one input length or (None) at all.
-
-    onnxruntime multiplies in float32, and onnx's inference in float64. Both must agree.
-    """
-    n = every_length() if length is None else np.array([length])
-    wanted, factor = np.floor(n * scale), np.float32(stored)
-    return np.array_equal(np.floor(n.astype(np.float32) * factor), wanted) and np.array_equal(
-        np.floor(n * float(factor)), wanted
-    )
 
 
 def resize_attributes(call: Interpolate) -> dict[str, Any]:
@@ -126,12 +103,17 @@ def cubic_coefficient(antialias: bool) -> float:
 def resize(x: Array, axes: Sequence[Axis], scales: Sequence[Array | float] | None = None) -> Array:
     """One Resize: by `scales`, or else to the call's output lengths."""
     builder, call = x.builder, axes[0].call
-    factors = [axis.whole_factor for axis in axes]
-    if scales is None and call.scale_factor and all(factors):
-        scales = [factor or 1 for factor in factors]
+    # Scales keep the node free of the batch size, so they are preferred where they say the same.
+    if scales is None and call.scale_factor and all(map(_is_exact_scale, axes, call.scale_factor)):
+        scales = call.scale_factor
     # Before opset 13, roi and scales cannot be left out.
     nothing = builder.array([], np.float32) if builder.opset < 13 else None
     if scales is not None:
         return builder.op("Resize", x, nothing, builder.vector([1, 1, *scales], np.float32), **resize_attributes(call))
     sizes = builder.vector([builder.length(call.input, 0), builder.length(call.input, 1), *(axis.m for axis in axes)])
     return builder.op("Resize", x, nothing, nothing, sizes, **resize_attributes(call))
+
+
+def _is_exact_scale(axis: Axis, scale: float) -> bool:
+    is_same = has_ratio(axis.input_size, axis.output_size, scale)
+    return is_same and (scale % 1 == 0 or resize_gives_length(scale, scale, axis.static_length))

@@ -6,7 +6,7 @@ One piece of code thus serves static shapes, where it leaves a table, and dynami
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,8 @@ from onnx import NodeProto, helper
 
 from converter.operands import Integer, Operand
 from converter.targets import OLDEST_OPSET, Feature, Target
+from converter.tensorrt.limits import Limit
+from shapeinf.dims.expr import Size
 from shapeinf.engine.order import names_read
 
 _FOLDS: dict[str, Callable[..., Any]] = {
@@ -137,6 +139,12 @@ class Array:
     def take(self, index: Like, axis: int = 0) -> Array:
         return self.builder.op("Gather", self, self.builder.array(index, np.int64), axis=axis)
 
+    def pick(self, index: Array, outer: Iterable[Array | int]) -> Array:
+        """`take` on the last axis, after axes of these lengths. onnxruntime's Gather is ten times slower there."""
+        shape = self.builder.vector([*outer, 1])
+        everywhere = self.builder.op("Expand", index.to(np.int32), shape)
+        return self.builder.op("GatherElements", self, everywhere, axis=-1)
+
     def unsqueeze(self, *axes: int) -> Array:
         return self.along("Unsqueeze", axes) if axes else self
 
@@ -150,7 +158,8 @@ class Array:
         return self.builder.op(op_type, self, self.builder.array(list(axes), np.int64), **attributes)
 
     def transpose(self, order: Iterable[int]) -> Array:
-        return self.builder.op("Transpose", self, perm=list(order))
+        perm = list(order)
+        return self if perm == sorted(perm) else self.builder.op("Transpose", self, perm=perm)
 
     def reshape(self, *lengths: Array | int) -> Array:
         return self.builder.op("Reshape", self, self.builder.vector(lengths))
@@ -160,25 +169,40 @@ class Builder:
     """Collects the nodes that replace one call, as an onnx-graphsurgeon graph."""
 
     def __init__(self, opset: int, target: Target, new_name: Callable[[str], str]) -> None:
-        import onnx_graphsurgeon  # only those who convert pay for its import
-
         self.opset, self.target = opset, target
         self.needed_opset = OLDEST_OPSET
         """The lowest opset at which this graph would have the same nodes."""
         self.notes: list[str] = []
         """How the result can differ from PyTorch's."""
         self.why_expanded = ""
-        self._gs, self._new_name = onnx_graphsurgeon, new_name
+        self._new_name = new_name
         self._nodes: list[Any] = []
         self._made: dict[Any, Any] = {}
+
+    @cached_property
+    def _gs(self) -> Any:
+        import onnx_graphsurgeon  # only those who make a node pay for its import
+
+        return onnx_graphsurgeon
 
     def offers(self, feature: Feature) -> bool:
         """Whether the feature may be used. Ask only when it would be."""
         if self.opset < feature.opset:
-            self.why_expanded = f"{feature.description} needs opset {feature.opset}"
+            self.why_expanded = feature.text
             return False
         self.needed_opset = max(self.needed_opset, feature.opset)
         return True
+
+    def avoids(self, limit: Limit) -> bool:
+        """Whether the target mishandles this form, so that it must be expanded. Ask only when it would be written."""
+        if limit.harm_on(self.target):
+            self.why_expanded = limit.text(self.target)
+        return limit.harm_on(self.target) is not None
+
+    def risks(self, limit: Limit) -> None:
+        """Say that a form is written although the target may mishandle it."""
+        if limit.harm_on(self.target) and limit.text(self.target) not in self.notes:
+            self.notes.append(limit.text(self.target))
 
     def array(self, value: Like, dtype: DTypeLike) -> Array:
         return value if isinstance(value, Array) else Array(self, dtype, value=np.asarray(value).astype(dtype))
@@ -187,6 +211,12 @@ class Builder:
         if operand.name not in self._made:
             self._made[operand.name] = self._gs.Variable(operand.name)
         return Array(self, operand.dtype, self._made[operand.name])
+
+    def as_operand(self, array: Array, shape: tuple[Size, ...]) -> Operand:
+        """Lets a call take what was computed here."""
+        variable = self._variable(array)
+        self._made[variable.name] = variable
+        return Operand(variable.name, array.dtype, shape)
 
     def length(self, operand: Operand, axis: int) -> Array:
         size = operand.shape[axis]
@@ -219,6 +249,8 @@ class Builder:
         if op_type in _FOLDS and all(each.value is not None for each in given):
             with np.errstate(all="ignore"):
                 return self.array(_FOLDS[op_type](*(each.value for each in given), **attributes), dtype)
+        if any(each.dtype == np.float64 for each in given):
+            self.risks(Limit.FLOAT64)
         while inputs and inputs[-1] is None:
             inputs = inputs[:-1]
         variables = [self._gs.Variable.empty() if each is None else self._variable(each) for each in inputs]

@@ -67,7 +67,7 @@ def _antialias_taps(axis: Axis, step: Array, spread: bool) -> Taps:
     centre = (builder.positions(axis.m, step.dtype) + 0.5) * step
     first = (centre - support + 0.5).floor().clip(0, (axis.n - 1).to(step.dtype))
     end = (centre + support + 0.5).floor().minimum(axis.n.to(step.dtype))
-    most = builder.op("Ceil", support).to(np.int64) * 2 + 1
+    most = builder.op("Ceil", axis.step(step.dtype).maximum(1) * _radius(axis)).to(np.int64) * 2 + 1
 
     def kernel(positions: Array) -> Array:
         return _kernel(axis, (positions - centre.unsqueeze(1) + 0.5) * (1 / width))
@@ -85,6 +85,6 @@ def _filtered_bytes(x: Array, axes: Sequence[Axis]) -> Array:
         units = x.builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), np.float64)
         unit = (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
         magnitudes = (abs(taps.weights) * unit + 0.5).floor() / unit
-        y = apply_taps(y, axis, Taps(taps.index, (taps.weights < 0).choose(-magnitudes, magnitudes)))
+        y = apply_taps(y, 4, axis.index, Taps(taps.index, (taps.weights < 0).choose(-magnitudes, magnitudes)))
         y = (y + 0.5).floor().clip(0, 255)
     return y.to(np.uint8)

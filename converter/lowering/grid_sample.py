@@ -6,6 +6,7 @@ import itertools
 import operator
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from converter.lowering.builder import Array, Builder
 from converter.lowering.taps import cubic, working_type
 from converter.modes import GridSampleMode, GridSamplePaddingMode
 from converter.targets import Feature
+from converter.tensorrt.limits import Limit
 
 _NAMES_FROM_OPSET_20 = {GridSampleMode.BILINEAR: "linear", GridSampleMode.BICUBIC: "cubic"}
 
@@ -22,23 +24,44 @@ def lower_grid_sample(builder: Builder, call: GridSample, native: bool) -> Array
     x, grid = builder.operand(call.input), builder.operand(call.grid)
     if x.dtype == np.float16 and call.mode is not GridSampleMode.NEAREST:
         builder.notes.append("PyTorch on a CPU rounds each step to float16 and this does not, so values differ by that")
-    if not builder.offers(_feature(call)):
+    if _lacks_node(builder, call):
         return _gathered(builder, call)
-    obstacle = _obstacle(call)
-    if obstacle and not native:
-        builder.why_expanded = obstacle
-        lengths = _lengths(builder, call)
-        pixels = builder.op("Round", _padded(call, _pixels(call, grid.to(lengths.dtype), lengths), lengths))
-        # Sampling at the centre of the pixel that PyTorch picks leaves no rounding to go wrong.
-        centres = (pixels * 2 + 1) / lengths - 1
-        padding = (
-            GridSamplePaddingMode.ZEROS
-            if call.padding_mode is GridSamplePaddingMode.ZEROS
-            else GridSamplePaddingMode.BORDER
-        )
-        return _node(x.to(lengths.dtype), centres, replace(call, padding_mode=padding, align_corners=False)).to(x.dtype)
-    builder.notes += [obstacle] if obstacle else []
+    obstacle = grid_obstacle(call)
+    reflects_at_edge = call.padding_mode is GridSamplePaddingMode.REFLECTION and not call.align_corners
+    if native:
+        builder.notes += [obstacle] if obstacle else []
+        if reflects_at_edge:
+            builder.risks(Limit.EDGE_REFLECTION)
+    elif obstacle or (reflects_at_edge and builder.avoids(Limit.EDGE_REFLECTION)):
+        builder.why_expanded = obstacle or builder.why_expanded
+        # Bicubic reflects each of its taps, which no grid can stand in for.
+        return _gathered(builder, call) if call.mode is GridSampleMode.BICUBIC else _on_resolved_grid(builder, call)
     return _node(x, grid, call)
+
+
+def _lacks_node(builder: Builder, call: GridSample) -> bool:
+    return (
+        (call.input.rank == 5 and builder.avoids(Limit.GRID_SAMPLE_3D))
+        or not builder.offers(_feature(call))
+        or (call.mode is GridSampleMode.BICUBIC and builder.opset >= 20 and builder.avoids(Limit.CUBIC_NAME))
+    )
+
+
+def _on_resolved_grid(builder: Builder, call: GridSample) -> Array:
+    """GridSample at positions that are reflected already and, for nearest, lie on the pixel that PyTorch picks."""
+    x, lengths = builder.operand(call.input), _lengths(builder, call)
+    pixels = _padded(call, _pixels(call, builder.operand(call.grid).to(lengths.dtype), lengths), lengths)
+    pixels = builder.op("Round", pixels) if call.mode is GridSampleMode.NEAREST else pixels
+    is_zeros = call.padding_mode is GridSamplePaddingMode.ZEROS
+    padding = GridSamplePaddingMode.ZEROS if is_zeros else GridSamplePaddingMode.BORDER
+    resolved = replace(call, padding_mode=padding, align_corners=False)
+    return _node(x.to(lengths.dtype), (pixels * 2 + 1) / lengths - 1, resolved).to(x.dtype)
+
+
+def on_pixel_centres(builder: Builder, call: GridSample) -> Array:
+    """The grid, without align_corners, rounded to whole pixels before any padding, as GridSample rounds it."""
+    lengths = _lengths(builder, call)
+    return (builder.op("Round", _pixels(call, builder.operand(call.grid), lengths)) * 2 + 1) / lengths - 1
 
 
 def _feature(call: GridSample) -> Feature:
@@ -47,7 +70,8 @@ def _feature(call: GridSample) -> Feature:
     return Feature.GRID_SAMPLE_FLOAT64 if call.input.dtype == np.float64 else Feature.GRID_SAMPLE
 
 
-def _obstacle(call: GridSample) -> str | None:
+def grid_obstacle(call: GridSample) -> str | None:
+    """Why no GridSample gives PyTorch's values."""
     if call.mode is not GridSampleMode.NEAREST:
         return None
     if call.input.dtype == np.float16:
@@ -62,10 +86,12 @@ def mode_name(mode: GridSampleMode, opset: int) -> str:
 
 
 def _node(x: Array, grid: Array, call: GridSample) -> Array:
-    mode = mode_name(call.mode, x.builder.opset)
-    return x.builder.op(
-        "GridSample", x, grid, mode=mode, padding_mode=call.padding_mode.value, align_corners=int(call.align_corners)
-    )
+    builder = x.builder
+    settings: dict[str, Any] = {"padding_mode": call.padding_mode.value, "align_corners": int(call.align_corners)}
+    # Left out, the mode is linear at every opset and in every parser.
+    if (mode := mode_name(call.mode, builder.opset)) != "linear" or not Limit.LINEAR_NAME.harm_on(builder.target):
+        settings = {"mode": mode, **settings}
+    return builder.op("GridSample", x, grid, **settings)
 
 
 def _lengths(builder: Builder, call: GridSample) -> Array:
@@ -112,27 +138,25 @@ def _axis_taps(call: GridSample, coordinates: Array, length: Array) -> list[tupl
 
 
 def _gathered(builder: Builder, call: GridSample) -> Array:
-    """The input becomes a table with a row of channels for each pixel, and a last row of zeros for outside."""
+    """Each channel becomes one row of pixels, with a zero at its end for what lies outside."""
     rank, dtype = call.input.rank, working_type(call.input.dtype)
     batch, channels, *lengths = (builder.length(call.input, axis) for axis in range(rank))
-    image = reduce(operator.mul, lengths)
-    outside = batch * image
-    rows = builder.operand(call.input).to(dtype).transpose([0, *range(2, rank), 1]).reshape(outside, channels)
-    table = builder.op("Pad", rows, builder.array([0, 0, 1, 0], np.int64))
-    grid, stride = builder.operand(call.grid).to(dtype), builder.array(1, np.int64)
-    first_rows = (builder.positions(batch, np.int64) * image).unsqueeze(*range(1, rank - 1))
-    corners: list[tuple[Array, Array | None]] = [(first_rows, None)]
+    outputs = [builder.length(call.grid, axis) for axis in range(1, rank - 1)]
+    outside, points = reduce(operator.mul, lengths), reduce(operator.mul, outputs)
+    rows = builder.operand(call.input).to(dtype).reshape(batch, channels, outside)
+    rows = builder.op("Pad", rows, builder.array([0, 0, 0, 0, 0, 1], np.int64))
+    grid = builder.operand(call.grid).to(dtype).reshape(batch, points, rank - 2).transpose([0, 2, 1])
+    stride, axes = builder.array(1, np.int64), []
     for place, length in enumerate(reversed(lengths)):
         taps = []
-        for position, weight in _axis_taps(call, grid.take(place, rank - 1), length.to(dtype)):
+        for position, weight in _axis_taps(call, grid.take([place], 1), length.to(dtype)):
             is_inside = (position > -1) & (position < length.to(dtype))
             taps.append((is_inside.choose(position.to(np.int64) * stride, outside), weight))
-        corners = [
-            (row + offset, a * b if a and b else b) for (row, a), (offset, b) in itertools.product(corners, taps)
-        ]
+        axes.append(taps)
         stride = stride * length
     terms = []
-    for row, weight in corners:
-        values = table.take(row.minimum(outside))
-        terms.append(values * weight.unsqueeze(rank - 1) if weight else values)
-    return reduce(operator.add, terms).transpose([0, rank - 1, *range(1, rank - 1)]).to(call.input.dtype)
+    for corner in itertools.product(*axes):
+        index = reduce(operator.add, (offset for offset, _ in corner)).minimum(outside)
+        values, weights = rows.pick(index, [1, channels]), [weight for _, weight in corner if weight]
+        terms.append(values * reduce(operator.mul, weights) if weights else values)
+    return reduce(operator.add, terms).reshape(batch, channels, *outputs).to(call.input.dtype)

@@ -13,12 +13,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from converter.calls import Interpolate
-from converter.lowering.axes import LONGEST_AXIS, Axis, resize, resize_gives_length, spatial_axes
+from converter.lowering.axes import Axis, resize, spatial_axes
 from converter.lowering.builder import Array, Builder
+from converter.lowering.lengths import LONGEST_AXIS, resize_gives_length
 from converter.lowering.taps import Taps, resample, working_type
 from converter.modes import InterpolateMode
 from converter.operands import Operand
 from converter.targets import OLDEST_OPSET, Target
+from converter.tensorrt.limits import Limit
 
 # PyTorch has a second kernel for rank-4 outputs whose height and width add up to no more than this.
 _SMALL_OUTPUT = 128
@@ -33,16 +35,33 @@ def lower_nearest(builder: Builder, call: Interpolate, native: bool) -> Array:
     if x.dtype == np.float64 and not native:
         builder.why_expanded = "onnxruntime has no float64 Resize"
         return _gathered(x, axes)
-    if call.coordinate_scales and all(_agrees(axis, by_scale=True) for axis in axes):
-        return resize(x.to(_resizable(x)), axes, call.coordinate_scales).to(x.dtype)
-    if not all(_agrees(axis, by_scale=False) for axis in axes):
-        if not native:
-            builder.why_expanded = "Resize would pick other pixels than PyTorch" + (
-                "" if all(map(_is_static, axes)) else " at some sizes"
-            )
-            return _gathered(x, axes) if call.scale_factor else _resized_where_safe(x, axes)
+    narrow, is_tensorrt = x.to(_resizable(x)), builder.target.is_tensorrt
+    is_fractional = not all(axis.is_placed_by_lengths for axis in axes)
+    takes_scales = all(map(_scale_gives_length, axes)) and not (is_fractional and is_tensorrt)
+    if takes_scales and not nearest_misfit(axes, by_scale=True):
+        return resize(narrow, axes, call.coordinate_scales).to(x.dtype)
+    if not (misfit := nearest_misfit(axes, by_scale=False)):
+        return resize(narrow, axes).to(x.dtype)
+    if native:
         builder.notes.append("Resize can pick the pixel next to PyTorch's, or give a length that is one off")
-    return resize(x.to(_resizable(x)), axes, call.coordinate_scales if native else None).to(x.dtype)
+        if is_fractional:
+            builder.risks(Limit.FRACTIONAL_LENGTH)
+        return resize(narrow, axes, call.coordinate_scales).to(x.dtype)
+    if not (is_fractional and builder.avoids(Limit.FRACTIONAL_LENGTH)):
+        builder.why_expanded = misfit
+    # An If would stop TensorRT from working out shapes before it runs.
+    return _gathered(x, axes) if call.scale_factor or is_tensorrt else _resized_where_safe(x, axes)
+
+
+def nearest_misfit(axes: Sequence[Axis], by_scale: bool) -> str | None:
+    """How a Resize that is given the call's scales, or else its sizes, differs from PyTorch."""
+    if all(_agrees(axis, by_scale) for axis in axes):
+        return None
+    return "Resize picks other pixels than PyTorch" + ("" if all(map(_is_static, axes)) else " at some sizes")
+
+
+def _scale_gives_length(axis: Axis) -> bool:
+    return axis.scale is not None and resize_gives_length(axis.scale, axis.scale, axis.static_length)
 
 
 def _resizable(x: Array) -> DTypeLike:
@@ -100,9 +119,8 @@ def _agrees(axis: Axis, by_scale: bool) -> bool:
         siblings = spatial_axes(axis.builder, call)
         is_small = _is_small(siblings).value if all(isinstance(a.output_size, int) for a in siblings) else None
         kernels = (True, False) if is_small is None else (bool(is_small),)
-        return all(
-            _agrees_at(call.mode, axis.input_size, axis.output_size, axis.scale, by_scale, small) for small in kernels
-        )
+        n, m, target = axis.input_size, axis.output_size, axis.builder.target
+        return all(_agrees_at(call.mode, n, m, axis.scale, by_scale, small, target.is_tensorrt) for small in kernels)
     return by_scale and axis.scale is not None and _agrees_everywhere(call.mode, axis.scale)
 
 
@@ -110,7 +128,7 @@ def _agrees(axis: Axis, by_scale: bool) -> bool:
 def _agrees_everywhere(mode: InterpolateMode, scale: float) -> bool:
     # With a scale, an output's source does not depend on the length. Only the short axes are special.
     lengths = [*range(1, _SMALL_OUTPUT + 1), int(LONGEST_AXIS / max(scale, 1))]
-    return resize_gives_length(scale, scale, None) and all(
+    return all(
         _agrees_at(mode, n, int(n * scale), scale, True, small)
         for n in lengths
         for small in ((True, False) if n * scale <= _SMALL_OUTPUT else (False,))
@@ -118,9 +136,16 @@ def _agrees_everywhere(mode: InterpolateMode, scale: float) -> bool:
     )
 
 
-def _agrees_at(mode: InterpolateMode, n: int, m: int, scale: float | None, by_scale: bool, is_small: bool) -> bool:
-    if by_scale and scale is not None and not resize_gives_length(scale, scale, n):
-        return False
+@lru_cache(maxsize=4096)
+def _agrees_at(
+    mode: InterpolateMode,
+    n: int,
+    m: int,
+    scale: float | None,
+    by_scale: bool,
+    is_small: bool,
+    on_tensorrt: bool = False,
+) -> bool:
     builder = Builder(OLDEST_OPSET, Target(), str)
     call = Interpolate(Operand("", np.dtype(np.float32), (1, 1, n)), size=(m,), mode=mode)
     call = call if scale is None else replace(call, size=None, scale_factor=(scale,))
@@ -133,4 +158,6 @@ def _agrees_at(mode: InterpolateMode, n: int, m: int, scale: float | None, by_sc
         picked = np.floor(((outputs + 0.5) / factor - 0.5).astype(np.float64) + 0.5 + _TIE_TOLERANCE)
     # Resize copies when no axis changes its length, so at m == n both readings must agree.
     readings = [picked.clip(0, n - 1), outputs] if m == n else [picked.clip(0, n - 1)]
+    if on_tensorrt:  # by the formula that it documents
+        readings.append((2 * np.arange(m) + (mode is InterpolateMode.NEAREST_EXACT)) * n // (2 * m))
     return wanted is not None and all(np.array_equal(reading, wanted) for reading in readings)

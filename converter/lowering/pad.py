@@ -12,6 +12,7 @@ from converter.lowering.builder import Array, Builder
 from converter.modes import PadMode
 from converter.operands import Operand, size_of
 from converter.targets import Feature
+from converter.tensorrt.limits import Limit
 from shapeinf.dims.bounds import bounds
 
 ONNX_MODES = {
@@ -28,15 +29,25 @@ def lower_pad(builder: Builder, call: Pad, native: bool) -> Array:
     sides = {axis: [builder.integer(amount) for amount in amounts] for axis, amounts in call.sides.items()}
     if not sides:
         return x
-    if call.mode is PadMode.CIRCULAR and not builder.offers(Feature.WRAP):
-        return _wrapped(_cropped(x, call, sides), call, _growth(call, sides))
-    if call.mode in (PadMode.REFLECT, PadMode.REPLICATE) and any(_reads_what_it_crops(call, axis) for axis in sides):
-        reason = "Pad crops first, and PyTorch can copy from the part that it crops"
+    if call.mode is PadMode.CIRCULAR:
+        if builder.avoids(Limit.WRAP) or not builder.offers(Feature.WRAP):
+            return _wrapped(_cropped(x, call, sides), _growth(call, sides))
+        if _may_crop(call) and builder.avoids(Limit.CROPPED_WRAP):
+            return _node(_cropped(x, call, sides), call, _growth(call, sides), call.mode)
+    if reason := pad_obstacle(call):
         if not native:
             builder.why_expanded = reason
             return _cropped(_node(x, call, _growth(call, sides), call.mode), call, sides)
         builder.notes.append(reason)
     return _node(x, call, sides, call.mode, _fill(builder, call))
+
+
+def pad_obstacle(call: Pad) -> str | None:
+    """Why no Pad gives PyTorch's values."""
+    copies = call.mode in (PadMode.REFLECT, PadMode.REPLICATE)
+    if copies and any(_reads_what_it_crops(call, axis) for axis in call.sides):
+        return "Pad crops first, and PyTorch can copy from the part that it crops"
+    return None
 
 
 def _may_crop(call: Pad) -> bool:
@@ -74,7 +85,7 @@ def _cropped(x: Array, call: Pad, sides: _Sides) -> Array:
     return _node(x, call, crops, PadMode.CONSTANT) if _may_crop(call) else x
 
 
-def _wrapped(x: Array, call: Pad, sides: _Sides) -> Array:
+def _wrapped(x: Array, sides: _Sides) -> Array:
     builder, end = x.builder, np.iinfo(np.int64).max
 
     def part(axis: int, start: Array | int, stop: Array | int) -> Array:

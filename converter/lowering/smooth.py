@@ -8,14 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from converter.calls import Interpolate
-from converter.lowering.axes import Axis, resize, resize_gives_length, spatial_axes
+from converter.lowering.axes import Axis, resize, spatial_axes
 from converter.lowering.builder import Array, Builder
 from converter.lowering.filters import filtered
+from converter.lowering.lengths import resize_gives_length
 from converter.modes import InterpolateMode
 from converter.targets import Feature
+from converter.tensorrt.limits import Limit
 
 # Two float32 steps: enough to stay clear of the next length, and no more than PyTorch's own rounding.
 _MARGIN = 1 - 2.0**-22
+_COPIES = "Resize copies an input whose lengths stay the same, where PyTorch resamples it"
 
 
 def lower_smooth(builder: Builder, call: Interpolate, native: bool) -> Array:
@@ -24,8 +27,12 @@ def lower_smooth(builder: Builder, call: Interpolate, native: bool) -> Array:
     if obstacle and not native:
         builder.why_expanded = obstacle
         return filtered(x, axes)
-    if call.antialias and not builder.offers(Feature.ANTIALIAS):
+    if call.antialias and (builder.avoids(Limit.ANTIALIAS) or not builder.offers(Feature.ANTIALIAS)):
         return filtered(x, axes)
+    if not all(axis.is_placed_by_lengths for axis in axes):
+        if not native and builder.avoids(Limit.FRACTIONAL_LENGTH):
+            return filtered(x, axes)
+        builder.risks(Limit.FRACTIONAL_LENGTH)
     if obstacle:
         builder.notes.append(obstacle)
     if x.dtype not in (np.float64, np.uint8):
@@ -43,8 +50,22 @@ def _obstacle(call: Interpolate, axes: Sequence[Axis]) -> str | None:
     if call.input.dtype == np.uint8:
         return "PyTorch rounds uint8 after each axis, and Resize does not"
     if _resamples_in_place(axes) and all(isinstance(axis.input_size, int) for axis in axes):
-        return "Resize copies an input whose lengths stay the same, where PyTorch resamples it"
+        return _COPIES
     return None
+
+
+def smooth_misfit(axes: Sequence[Axis], by_scale: bool) -> str | None:
+    """How a Resize that is given the call's scales, or else its sizes, places samples otherwise than PyTorch."""
+    call = axes[0].call
+    if obstacle := _obstacle(call, axes) or (_COPIES if by_scale and _resamples_in_place(axes) else None):
+        return obstacle
+    copied = [axis for axis in axes if _copies_kept_axes(call) and _may_keep_length(axis)]
+    if by_scale:
+        differs = copied and any(axis.input_size != axis.output_size for axis in axes)
+        return "Resize resamples an axis whose length stays, where PyTorch copies it" if differs else None
+    if all(a.is_placed_by_lengths or a.input_size == 1 or (a.static_length and a in copied) for a in axes):
+        return None
+    return "it places samples by the ratio of the lengths, where PyTorch uses scale_factor"
 
 
 def _may_keep_length(axis: Axis) -> bool:
@@ -68,7 +89,7 @@ def _resamples_in_place(axes: Sequence[Axis]) -> bool:
 
 def _resized(x: Array, axes: Sequence[Axis], native: bool) -> Array:
     builder, call = x.builder, axes[0].call
-    if call.coordinate_scales is None or all(axis.whole_factor for axis in axes):
+    if all(axis.is_placed_by_lengths for axis in axes):
         return resize(x, axes)
     scales = [_scale(axis) for axis in axes]
     is_constant = not any(isinstance(scale, Array) for scale in scales)
@@ -78,7 +99,7 @@ def _resized(x: Array, axes: Sequence[Axis], native: bool) -> Array:
         )
         return resize(x, axes, call.coordinate_scales)
     if _resamples_in_place(axes) and not native:
-        builder.why_expanded = "Resize copies an input whose lengths stay the same, where PyTorch resamples it"
+        builder.why_expanded = _COPIES
         is_kept = builder.all(axis.m.equals(axis.n) for axis in axes)
         return builder.branch(is_kept, lambda: filtered(x, axes), lambda: resize(x, axes, scales))
     if not is_constant:
@@ -88,7 +109,7 @@ def _resized(x: Array, axes: Sequence[Axis], native: bool) -> Array:
 
 def _scale(axis: Axis) -> Array | float:
     """A float32 scale, within rounding of the call's, for which Resize gives PyTorch's length."""
-    scale, length = axis.scale, axis.input_size if isinstance(axis.input_size, int) else None
+    scale, length = axis.scale, axis.static_length
     assert scale is not None
     copies = _copies_kept_axes(axis.call) and _may_keep_length(axis)
     if copies and length:

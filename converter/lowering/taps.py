@@ -70,17 +70,26 @@ def resample(x: Array, axes: Sequence[Axis], taps_of: Callable[[Axis], Taps]) ->
         grows = last.call.scale_factor[-1] > 1
     for axis in reversed(axes) if grows else axes:
         if axis.whole_factor != 1 or axis.call.antialias:
-            x = apply_taps(x, axis, taps_of(axis))
+            x = apply_taps(x, axis.call.input.rank, axis.index, taps_of(axis))
     return x
 
 
-def apply_taps(x: Array, axis: Axis, taps: Taps) -> Array:
-    rank, place = axis.call.input.rank, axis.index
-    # Gather copies whole rows quickly and single elements slowly, so the last axis changes places first.
-    swap = [*range(rank - 2), rank - 1, rank - 2] if place == rank - 1 else None
-    if swap:
-        x, place = x.transpose(swap), place - 1
-    x = x.take(taps.index, place)
-    if taps.weights is not None:
-        x = (x * taps.weights.to(x.dtype).unsqueeze(*range(2, rank + 1 - place))).sum(place + 1)
-    return x.transpose(swap) if swap else x
+def apply_taps(x: Array, rank: int, axis: int, taps: Taps) -> Array:
+    builder = x.builder
+    if builder.target.is_tensorrt or rank == 1:
+        # TensorRT fuses these, and would round a MatMul to TF32.
+        x = x.take(taps.index, axis)
+        if taps.weights is None:
+            return x
+        return (x * taps.weights.to(x.dtype).unsqueeze(*range(2, rank + 1 - axis))).sum(axis + 1)
+    if taps.weights is None:
+        if axis < rank - 1:
+            return x.take(taps.index, axis)
+        shape = builder.op("Shape", x, dtype=np.int64)
+        return x.pick(taps.index, (shape.take(place) for place in range(axis)))
+    # Gather copies whole rows quickly and single elements slowly, so the axis goes before the last one.
+    order = list(range(rank))
+    order[axis], order[-2] = order[-2], order[axis]
+    rows = x.transpose(order).take(taps.index, rank - 2)
+    sums = builder.op("MatMul", taps.weights.to(x.dtype).unsqueeze(1), rows)
+    return sums.along("Squeeze", [rank - 1]).transpose(order)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -20,14 +18,6 @@ from shapeinf.engine.values import Tensor, dtype_name
 from shapeinf.nodes import Node, canonical_domain
 
 SAMPLING_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid")
-
-
-def has_ratio(n: Size, m: Size, scale: float) -> bool:
-    """Whether m / n is the scale, within float32's rounding, at every size."""
-    if isinstance(n, int) and isinstance(m, int):
-        return math.isclose(m, n * scale, rel_tol=2**-23)
-    ratio = Fraction(scale).limit_denominator(1024)
-    return math.isclose(ratio, scale, rel_tol=2**-23) and m * ratio.denominator == n * ratio.numerator
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,14 @@ class Body:
     """What takes the place of a node, by its index."""
 
     def apply_replacements(self) -> None:
-        # In place and from the end, so that large Constant nodes are not copied and indices stay true.
-        for index in sorted(self.replacements, reverse=True):
-            del self.proto.node[index]
-            for offset, node in enumerate(self.replacements[index]):
-                self.proto.node.insert(index + offset, node)
+        if not self.replacements:
+            return
+        nodes, order = self.proto.node, list[int]()
+        for index in range(len(nodes)):
+            end = len(nodes)
+            nodes.extend(self.replacements.get(index, ()))
+            order += range(end, len(nodes)) if index in self.replacements else [index]
+        _keep(nodes, order)
 
 
 def bodies_of(model: ModelProto, scope: Scope) -> list[Body]:
@@ -110,5 +113,13 @@ def remove_unread(bodies: Sequence[Body], suspects: Mapping[Scope, set[str]]) ->
 
 
 def _delete(items: Any, indices: set[int]) -> None:
-    for index in sorted(indices, reverse=True):
-        del items[index]
+    if indices:
+        _keep(items, [index for index in range(len(items)) if index not in indices])
+
+
+def _keep(items: Any, order: Sequence[int]) -> None:
+    """Keep these messages of a repeated field, in this order. One sort moves them, and copies no weights."""
+    held = list(items)  # a message keeps its id while it is held
+    places = {id(held[index]): place for place, index in enumerate(order)}
+    items.sort(key=lambda each: places.get(id(each), len(order)))
+    del items[len(order) :]

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from onnx import ModelProto, NodeProto
 
-from converter.tensorrt.layers import LAYER_KINDS, Layer, parse_setting, setting_text
-from shapeinf.nodes import nested_nodes
+from converter.targets import OLDEST_OPSET
+from converter.tensorrt.layers import LAYER_KINDS, Layer, layer_for, parse_setting, setting_text
+from shapeinf.engine.registry import attribute_value
+from shapeinf.engine.state import Scope
+from shapeinf.engine.values import INDEX_TYPES
+from shapeinf.nodes import Node, canonical_domain, nested_nodes
 
 _PREFIX = "tensorrt."
 
@@ -30,8 +34,29 @@ class NodeLayer:
         self.layer.apply(layer)
 
 
-def annotate(node: NodeProto, layer: Layer, new_name: Callable[[str], str]) -> bool:
-    """Give the node a name and the layer's settings. Returns whether that changed it."""
+def annotate_new(nodes: Iterable[NodeProto], new_name: Callable[[str], str]) -> None:
+    """For nodes that were just made, and so hold their attributes themselves."""
+    for node in nested_nodes(nodes):
+        _annotate(node, {each.name: attribute_value(each) for each in node.attribute}, new_name)
+
+
+def annotate_in_place(node: Node, scope: Scope, new_name: Callable[[str], str]) -> bool:
+    """Returns whether that changed the node. A Slice of a shape samples nothing, and is left alone."""
+    proto = node.proto
+    if proto.op_type not in LAYER_KINDS or canonical_domain(proto.domain) or not proto.input:
+        return False
+    if proto.op_type == "Slice" and getattr(scope.find(proto.input[0]), "dtype", None) in INDEX_TYPES:
+        return False
+    attributes = {name: attribute_value(each) for name, each in scope.attributes_of(node).items()}
+    if proto.op_type == "Resize" and scope.opsets.get("", 1) < OLDEST_OPSET:
+        attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return _annotate(proto, attributes, new_name)
+
+
+def _annotate(node: NodeProto, attributes: Mapping[str, Any], new_name: Callable[[str], str]) -> bool:
+    layer = layer_for(node.op_type, attributes)
+    if layer is None or not layer.settings:
+        return False
     wanted = {_PREFIX + name: setting_text(setting) for name, setting in layer.settings.items()}
     if node.name and wanted == _annotations(node):
         return False

@@ -83,7 +83,7 @@ def layer_for(op_type: str, attributes: Mapping[str, Any]) -> Layer | None:
     """None if TensorRT has no layer for the node, or no setting for one of its modes."""
     try:
         return Layer(LAYER_KINDS[op_type], _settings(op_type, attributes))
-    except KeyError:
+    except (KeyError, TypeError):
         return None
 
 

@@ -54,7 +54,7 @@ class Limit(enum.Enum):
     COMPUTED_PAD_AXES = _Row(Harm.REFUSED, "Pad's axes computed at run time", fixed_in=(10, 4))
     PAD_TYPES = _Row(Harm.REFUSED, "Pad on uint8")
 
-    FLOAT64 = _Row(Harm.UNVERIFIED, "float64, which TensorRT computes as float32")
+    FLOAT64 = _Row(Harm.UNVERIFIED, "float64, computed there as float32,")
     BRANCH_RANKS = _Row(Harm.REFUSED, "an If whose branches give different ranks")
 
     def harm_on(self, target: Target) -> Harm | None:
@@ -68,7 +68,7 @@ class Limit(enum.Enum):
         row = self.value
         match self.harm_on(target):
             case Harm.UNVERIFIED:
-                return f"not verified on TensorRT: {row.subject}"
+                return f"{row.subject} is not verified on TensorRT"
             case Harm.MISREAD if row.consequence:
                 return f"{_releases(row.fixed_in)} misreads {row.subject}, and {row.consequence}"
             case Harm.MISREAD:

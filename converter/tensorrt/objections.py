@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from onnx import GraphProto
 
-from converter.readers.standard import ResizeNode, StandardNode, has_ratio
+from converter.operands import has_ratio
+from converter.readers.standard import ResizeNode, StandardNode
 from converter.targets import Target
 from converter.tensorrt.limits import Harm, Limit, lacked_operator
 from shapeinf.dims.bounds import bounds

@@ -57,7 +57,10 @@ def test_the_default_opset_is_19_unless_only_20_has_the_node(op, inputs, kwargs,
 @pytest.mark.parametrize("lengths", [[4, 5], [1, 3], [2, 3, 4], [3, 2, 1]])
 def test_affine_grid(lengths, align_corners, dtype, opset):
     theta = noise([2, len(lengths), len(lengths) + 1], dtype)
-    matches_pytorch("affine_grid", {"input": theta}, opset=opset, size=[2, 1, *lengths], align_corners=align_corners)
+    arguments = {"size": [2, 1, *lengths], "align_corners": align_corners}
+    # PyTorch has no float16 kernel for an axis of length 1.
+    wanted = pytorch("affine_grid", {"input": theta.astype("float64")}, **arguments).astype(dtype)
+    matches_pytorch("affine_grid", {"input": theta}, opset=opset, wanted=wanted, **arguments)
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])

@@ -1,0 +1,70 @@
+"""The line that PyTorch's dynamo exporter leaves on each node, naming the call that the node came from.
+
+    %up : [num_users=1] = call_function[target=torch.ops.aten.upsample_nearest2d.vec](args = (%x, [3, 256], None), ...
+
+The text is matched against a small grammar, and never evaluated.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from onnx import NodeProto
+
+RECORD_KEY = "pkg.torch.onnx.fx_node"
+CALL_KEY = "onnxfit.call"
+"""Marks a node that onnxfit lowered. The exporter's record on it no longer says how it was written."""
+
+_LONGEST_RECORD = 2000
+_SCALAR = r"%\w+|[A-Za-z_]\w*|-?(?:inf|\d{1,20}(?:\.\d+)?(?:e[-+]?\d{1,3})?)"
+_ARGUMENT = rf"{_SCALAR}|\[(?:(?:{_SCALAR})(?:, (?:{_SCALAR}))*)?\]"
+_RECORD = re.compile(
+    r"%(\w+) : \[[^\]]*\] = call_function\[target=([\w.]+)\]"
+    rf"\(args = \(((?:{_ARGUMENT})(?:, (?:{_ARGUMENT}))*),?\), kwargs = \{{\}}\)",
+    re.ASCII,
+)
+_WORDS = {"None": None, "True": True, "False": False}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The result of another call."""
+
+    name: str
+
+
+Scalar: TypeAlias = Reference | str | float | None
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    target: str
+    arguments: tuple[Scalar | tuple[Scalar, ...], ...]
+
+
+def record_of(node: NodeProto) -> Record | None:
+    metadata = {entry.key: entry.value for entry in node.metadata_props}
+    text = metadata.get(RECORD_KEY)
+    return parse_record(text) if isinstance(text, str) and CALL_KEY not in metadata else None
+
+
+def parse_record(text: str) -> Record | None:
+    """None for anything but a call whose arguments are scalars and flat lists."""
+    if len(text) > _LONGEST_RECORD or not (match := _RECORD.fullmatch(text)):
+        return None
+    arguments = (
+        tuple(map(_scalar, re.findall(_SCALAR, each))) if each.startswith("[") else _scalar(each)
+        for each in re.findall(_ARGUMENT, match[3])
+    )
+    return Record(match[1], match[2], tuple(arguments))
+
+
+def _scalar(text: str) -> Scalar:
+    if text.startswith("%"):
+        return Reference(text[1:])
+    if text.isidentifier():
+        return _WORDS.get(text, text)
+    return int(text) if text.lstrip("-").isdigit() else float(text)
