@@ -1,13 +1,22 @@
 """Limits that keep a small hostile file cheap. All lie well above what real models need."""
 
 MAX_NESTING = 32
-"""Levels of subgraphs and function calls."""
+"""Levels of graphs, subgraphs and function calls."""
 
-MAX_EXPRESSION_WEIGHT = 600
-"""Symbols and operations in one dim. A larger dim is unknown."""
+MAX_CALLED_NODES = 250_000
+"""Nodes in functions, counted once for each call."""
+
+MAX_WALKS = 1000
+"""Walks over one subgraph. A Loop takes a few over its body, and nested ones multiply."""
+
+MAX_EXPRESSION_WEIGHT = 2000
+"""Symbols and operations in one dim or requirement. A larger one is unknown."""
+
+MAX_EXPRESSION_DEPTH = 64
+"""Levels of operations in one dim or requirement, which keeps work on it within Python's recursion limit."""
 
 MAX_RANK = 64
-"""Axes of a tensor whose rank comes from the length of another."""
+"""Axes of a computed tensor."""
 
 MAX_FOLDED_ELEMENTS = 128
 """Elements of a computed tensor whose values are followed."""

@@ -1,4 +1,8 @@
-"""A node's place in a model, and walks over nested graphs."""
+"""A node's place in a model, and walks over nested graphs.
+
+Code that runs for every node slices a repeated field (`node.input[:]`) before it loops over it. protobuf ends a
+loop over the field itself with an exception, which takes several times as long.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from dataclasses import dataclass
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Node:
     proto: NodeProto
     index: int
@@ -52,11 +56,11 @@ def initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto
 
 
 def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
-    for attribute in node.attribute:
+    for attribute in node.attribute[:]:
         if attribute.type == AttributeProto.GRAPH and not attribute.ref_attr_name:
             yield attribute.name, attribute.g
-        for position, graph in enumerate(attribute.graphs):
-            yield f"{attribute.name}[{position}]", graph
+        elif attribute.type == AttributeProto.GRAPHS:
+            yield from ((f"{attribute.name}[{position}]", graph) for position, graph in enumerate(attribute.graphs))
 
 
 def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:

@@ -95,5 +95,7 @@ class DisjointSets:
 
 def complexity(size: Size) -> tuple[bool, bool, int]:
     """Sorts constants first, then what follows from the inputs, then what depends on data, then the unknown."""
+    if isinstance(size, int):
+        return False, False, 0
     sources = sources_of(size)
-    return Source.UNKNOWN in sources, bool(sources - {Source.INPUT}), 0 if isinstance(size, int) else size.weight
+    return Source.UNKNOWN in sources, sources != {Source.INPUT}, size.weight

@@ -13,6 +13,7 @@ from shapeinf.dims.forms import Choice, Comparison, Extremum, Quotient, Remainde
 from shapeinf.dims.logic import at_most, equal, negate
 
 
+@lru_cache(maxsize=4096)
 def floor_divide(dividend: Size, divisor: Size) -> Size:
     """`dividend // divisor`. Where the divisor is 0 the result means nothing: require it not to be."""
     if isinstance(divisor, int):
@@ -63,6 +64,7 @@ def remainder(dividend: Size, divisor: Size) -> Size:
     return dividend - divisor * quotient
 
 
+@lru_cache(maxsize=4096)
 def divides(divisor: Size, dividend: Size) -> Truth:
     """Whether the division leaves nothing over, given a divisor that is not 0."""
     top, bottom = _cancelled(dividend, divisor) if divisor != 0 else (dividend, divisor)
@@ -133,7 +135,6 @@ def _given(test: Truth, outcome: bool, size: Size) -> Size:
     return size
 
 
-@lru_cache(maxsize=4096)
 def _divide_by_constant(dividend: Expr, divisor: int) -> Size:
     if divisor == 1:
         return dividend
@@ -186,6 +187,8 @@ def _extremum(function: Literal["min", "max"], sizes: Iterable[Size], known: Bou
     sign = 1 if function == "max" else -1
     kept: list[Size] = []
     given = list(sizes)
+    if all(isinstance(size, int) for size in given):
+        return max(given, key=lambda size: size * sign)
     for size in given:
         if all(known.of((size - other) * sign).low >= 0 for other in given):
             return size

@@ -9,12 +9,20 @@ from __future__ import annotations
 import enum
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
+from shapeinf.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_WEIGHT
+
+_LEAST, _MOST = -(2**63), 2**63 - 1
 _interned: WeakValueDictionary[tuple[Any, ...], Formula] = WeakValueDictionary()
+
+
+class TooLarge(ArithmeticError):
+    """Multiplied out, a product of sums would be past the limit on expressions."""
 
 
 class _Interned(type):
@@ -34,25 +42,45 @@ class Formula(metaclass=_Interned):
     symbols: frozenset[Symbol]
     weight: int
     """The number of nodes, were the formula written out as a tree."""
-    order: tuple[int, int, int]
-    """A sort key that depends on structure alone, so output is the same in every process."""
+    depth: int
+    """The number of levels of that tree."""
+    is_too_large: bool
+    """Whether it is past a limit, or holds a number that int64 does not."""
 
     def _summarise(self, fields: tuple[Any, ...]) -> None:
-        leaves = list(_flatten(fields))
-        self.operands = tuple(leaf for leaf in leaves if isinstance(leaf, Formula))
-        self.symbols = frozenset().union(*(operand.symbols for operand in self.operands))
-        self.weight = 1 + sum(operand.weight for operand in self.operands)
-        spelling = [leaf.order if isinstance(leaf, Formula) else zlib.crc32(repr(leaf).encode()) for leaf in leaves]
-        fingerprint = hash((zlib.crc32(type(self).__name__.encode()), *spelling))
-        self.order = (min((operand.order[0] for operand in self.operands), default=0), self.weight, fingerprint)
+        self._leaves = _flattened(fields)
+        self.operands = tuple([leaf for leaf in self._leaves if isinstance(leaf, Formula)])
+        self.symbols, self.weight, self.depth = frozenset(), 1, 1
+        for operand in self.operands:
+            self.symbols = self.symbols | operand.symbols if self.symbols else operand.symbols
+            self.weight += operand.weight
+            self.depth = max(self.depth, operand.depth + 1)
+        self.is_too_large = (
+            self.weight > MAX_EXPRESSION_WEIGHT
+            or self.depth > MAX_EXPRESSION_DEPTH
+            or any(map(is_too_large, self._leaves))
+        )
+
+    @cached_property
+    def order(self) -> tuple[int, int, int]:
+        """A sort key that depends on structure alone, so output is the same in every process."""
+        parts = [leaf.order if isinstance(leaf, Formula) else zlib.crc32(repr(leaf).encode()) for leaf in self._leaves]
+        fingerprint = hash((zlib.crc32(type(self).__name__.encode()), *parts))
+        return min(symbol.index for symbol in self.symbols), self.weight, fingerprint
 
 
-def _flatten(fields: tuple[Any, ...]) -> Iterator[Any]:
+def _flattened(fields: tuple[Any, ...]) -> list[Any]:
+    leaves = []
     for field in fields:
         if isinstance(field, tuple):
-            yield from _flatten(field)
+            leaves += _flattened(field)
         else:
-            yield field
+            leaves.append(field)
+    return leaves
+
+
+def is_too_large(value: object) -> bool:
+    return value.is_too_large if isinstance(value, Formula) else isinstance(value, int) and not _LEAST <= value <= _MOST
 
 
 def sort_key(formula: Formula) -> tuple[int, int, int]:
@@ -93,7 +121,6 @@ class Symbol(Atom):
     def _summarise(self, fields: tuple[Any, ...]) -> None:
         super()._summarise(fields)
         self.symbols = frozenset([self])
-        self.order = (self.index, *self.order[1:])
 
 
 Product: TypeAlias = tuple[Atom, ...]
@@ -119,6 +146,8 @@ class Expr(Formula):
             if other in (0, 1):
                 return self if other else 0
             return Expr(tuple((factors, other * times) for factors, times in self.terms), other * self.constant)
+        if len(self.terms) * len(other.terms) > MAX_EXPRESSION_WEIGHT:
+            raise TooLarge
         terms: dict[Product, int] = {}
         for left, left_times in all_terms(self):
             for right, right_times in all_terms(other):
@@ -146,7 +175,9 @@ class Expr(Formula):
 
     def primitive(self) -> tuple[int, Expr]:
         """Split the terms into `scale * base`, with one base for all multiples of the same terms."""
-        scale = math.gcd(*(times for _, times in self.terms)) * (1 if self.terms[0][1] > 0 else -1)
+        scale = math.gcd(*[times for _, times in self.terms]) * (1 if self.terms[0][1] > 0 else -1)
+        if scale == 1:
+            return 1, Expr(self.terms, 0) if self.constant else self
         return scale, Expr(tuple((factors, times // scale) for factors, times in self.terms), 0)
 
 
@@ -197,4 +228,4 @@ def symbols_of(value: object) -> frozenset[Symbol]:
 
 
 def sources_of(value: object) -> set[Source]:
-    return {symbol.source for symbol in symbols_of(value)}
+    return {symbol.source for symbol in value.symbols} if isinstance(value, Formula) else set()

@@ -26,7 +26,7 @@ class Facts(Bounds):
 
     def simplified(self, truth: Truth) -> Truth:
         """The condition without the alternatives that are ruled out."""
-        answer = self.decide(truth)
+        answer = truth if isinstance(truth, bool) else self.decide(truth)
         if answer is not None:
             return answer
         if isinstance(truth, Junction):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from shapeinf.dims import logic
 from shapeinf.dims.arithmetic import floor_divide, remainder, tidied
@@ -14,8 +13,7 @@ from shapeinf.dims.printing import show
 from shapeinf.nodes import Node
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     """The tensor in which a dim first appeared. Graph inputs and initializers have no node."""
 
     node: Node | None
@@ -36,7 +34,7 @@ class DimensionHandle:
 
     def __init__(self, size: Size, operands: Iterable[Dim] = (), origin: Origin | None = None) -> None:
         self.size = size
-        self.operands = tuple(each for each in operands if isinstance(each, DimensionHandle))
+        self.operands = tuple([each for each in operands if isinstance(each, DimensionHandle)]) if operands else ()
         self.origin = origin
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 from shapeinf.dims.bounds import ALWAYS, bounds
@@ -10,14 +11,18 @@ from shapeinf.dims.expr import Expr, Size, sort_key
 from shapeinf.dims.forms import Comparison, Extremum, Junction, Predicate, Quotient, Truth
 
 
+# Layer after layer of a model asks the same questions, so the answers are kept.
+@lru_cache(maxsize=4096)
 def at_most(smaller: Size, larger: Size) -> Truth:
     return _not_negative(larger - smaller)
 
 
+@lru_cache(maxsize=4096)
 def less(smaller: Size, larger: Size) -> Truth:
     return _not_negative(larger - smaller - 1)
 
 
+@lru_cache(maxsize=4096)
 def equal(first: Size, second: Size) -> Truth:
     difference = first - second
     if isinstance(difference, int):
@@ -38,6 +43,7 @@ def differ(first: Size, second: Size) -> Truth:
     return negate(equal(first, second))
 
 
+@lru_cache(maxsize=4096)
 def negate(truth: Truth) -> Truth:
     if isinstance(truth, bool):
         return not truth

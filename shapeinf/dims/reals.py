@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shapeinf.dims.arithmetic import ceil_divide, choose, floor_divide
+from shapeinf.dims.arithmetic import ceil_divide, choose, floor_divide, maximum, minimum
 from shapeinf.dims.bounds import ALWAYS, Bounds
 from shapeinf.dims.expr import Expr, Size
 from shapeinf.dims.forms import Float, Real, RealOperation, Rounded
@@ -94,13 +94,15 @@ def as_ratio(value: Float | Expr, bits: int = 64, any_whole: bool = False) -> tu
         top, bottom = value.as_integer_ratio()
         is_short = not top or abs(top) // (top & -top) <= _MAX_ODD_FACTOR[bits]
         return (top, bottom) if is_short or (any_whole and bottom == 1) else None
-    adds = value.operation in ("+", "-")
-    ratios = [as_ratio(argument, value.bits, any_whole=adds) for argument in value.arguments]
+    scales = value.operation in ("*", "/")
+    ratios = [as_ratio(argument, value.bits, any_whole=not scales) for argument in value.arguments]
     match value.operation, ratios:
         case "cast", [only]:
             return only
         case "+" | "-", [(a, b), (c, d)]:
             return a * d + c * b * (1 if value.operation == "+" else -1), b * d
+        case "min" | "max", [(a, b), (c, d)]:
+            return (maximum if value.operation == "max" else minimum)([a * d, c * b]), b * d
         case "*", [(a, b), (c, d)]:
             return a * c, b * d
         case "/", [(a, b), (int(c), d)] if c > 0 and c & (c - 1) == 0:

@@ -10,10 +10,10 @@ from typing import NoReturn, TypeAlias
 from onnx import AttributeProto, GraphProto, TensorProto
 
 from shapeinf.dims import arithmetic
-from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.dims.expr import Size, Source, is_too_large, sources_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.handle import Dim, DimensionHandle, Origin, derived, handle_of, size_of
-from shapeinf.dims.logic import all_of, implies, negate
+from shapeinf.dims.logic import all_of, at_most, implies, negate
 from shapeinf.engine.state import Gap, Scope, Trail, Workspace
 from shapeinf.engine.values import INDEX_TYPES, Array, Shape, Tensor, UnknownInput, Value, object_array
 from shapeinf.limits import MAX_FOLDED_ELEMENTS, MAX_RANK
@@ -54,6 +54,8 @@ class Context:
     ) -> DimensionHandle:
         """Require two dims to be equal. Returns the plainer one, or the first if they need not always be."""
         first, second = handle_of(first), handle_of(second)
+        if first.size == second.size:
+            return first
         if not self.same(first, second):
             self._pair(first, second, Relation.EQUAL, reason, axis, when)
             if self.decide(when) is not True:
@@ -74,8 +76,8 @@ class Context:
 
     def broadcast(self, *shapes: Sequence[Dim], reason: str = "the inputs must broadcast") -> Shape:
         rank = max(map(len, shapes))
-        dims: list[Dim] = [1] * rank
-        for shape in shapes:
+        dims: list[Dim] = [1] * (rank - len(shapes[0])) + list(shapes[0])
+        for shape in shapes[1:]:
             for axis, dim in enumerate(shape, rank - len(shape)):
                 dims[axis] = self._broadcast_dims(dims[axis], dim, reason, axis)
         return Shape(dims)
@@ -97,6 +99,9 @@ class Context:
 
     def record(self, requirement: Requirement, claim: Truth) -> None:
         trail = self.trail
+        if is_too_large(claim):
+            self.leave_unchecked(f"{requirement.reason}, but its expression is too large to judge")
+            return
         requirement.guard, requirement.claim = trail.guard, trail.facts.simplified(claim)
         if requirement.claim is False and trail.failure and _follows_from_failure(requirement):
             raise UnknownInput
@@ -104,7 +109,7 @@ class Context:
         if requirement.claim is False:
             trail.failure = trail.failure or requirement
             raise CannotRun
-        if _may_assume(requirement.claim):
+        if requirement.claim is not True and _may_assume(requirement.claim):
             trail.facts.assume(requirement.claim)
 
     def leave_unchecked(self, reason: str) -> None:
@@ -138,7 +143,7 @@ class Context:
         return derived(size, dividend, divisor)
 
     def has_elements(self, shape: Iterable[Dim]) -> Truth:
-        return self.trail.facts.simplified(all_of(handle_of(dim) >= 1 for dim in shape))
+        return self.trail.facts.simplified(all_of([at_most(1, size_of(dim)) for dim in shape]))
 
     # Dims that shapes do not decide.
 
@@ -193,8 +198,8 @@ class Context:
             return values
         if tensor.dtype not in INDEX_TYPES:
             return values.astype(object)
-        origin = tensor.origin and Origin(tensor.origin.node, tensor.origin.tensor)
-        return object_array((DimensionHandle(each, (), origin) for each in values.ravel().tolist()), values.shape)
+        handles = [DimensionHandle(each, (), tensor.origin) for each in values.ravel().tolist()]
+        return object_array(handles, values.shape)
 
     def dims(self, tensor: Tensor) -> list[DimensionHandle]:
         """The values of an integer tensor that holds sizes, pads or positions."""

@@ -6,6 +6,7 @@ import keyword
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -19,7 +20,7 @@ from shapeinf.dims.printing import FUNCTION_NAMES
 from shapeinf.engine.state import Symbols
 from shapeinf.engine.values import Array, OptionalValue, Shape, Tensor, TensorSequence, Value, dtype_name
 from shapeinf.engine.walk import stamped
-from shapeinf.errors import SizeError
+from shapeinf.errors import MalformedModelError, SizeError
 from shapeinf.nodes import initializers
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
@@ -100,6 +101,9 @@ def read_inputs(
     graph: GraphProto, symbols: Symbols, shapes: Shapes, dims: Mapping[str, int], values: Mapping[str, Any]
 ) -> Inputs:
     by_name = {each.name: each for each in graph.input}
+    if len(by_name) < len(graph.input):
+        ((name, count),) = Counter(each.name for each in graph.input).most_common(1)
+        raise MalformedModelError(f"{count} inputs are named '{name}'")
     for name in (*shapes, *values):
         if name not in by_name:
             known = ", ".join(each.name for each in fed_inputs(graph)) or "none"

@@ -15,7 +15,7 @@ def execution_order(nodes: Sequence[Node], is_given: Callable[[str], bool]) -> S
     """The nodes sorted by their dependencies, and otherwise as they are stored."""
     producers: dict[str, int] = {}
     for node in nodes:
-        for name in node.proto.output:
+        for name in node.proto.output[:]:
             if name in producers:
                 raise MalformedModelError(f"'{name}' is an output of both {nodes[producers[name]]} and {node}")
             if name:
@@ -49,7 +49,7 @@ def execution_order(nodes: Sequence[Node], is_given: Callable[[str], bool]) -> S
 
 def names_read(node: NodeProto) -> list[str]:
     """A node's inputs, and the outer values that its subgraphs use."""
-    names = list(node.input)
+    names = node.input[:]
     for _, graph in subgraphs(node):
         local = _names_defined(graph)
         used = [*(name for inner in graph.node for name in names_read(inner)), *(each.name for each in graph.output)]

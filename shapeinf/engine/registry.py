@@ -17,6 +17,7 @@ Output: TypeAlias = Shape | Value
 RuleFunction: TypeAlias = Callable[..., Output | Sequence[Output]]
 _Function = TypeVar("_Function", bound=RuleFunction)
 _REQUIRED = inspect.Parameter.empty
+_ANNOTATED = {"int": AttributeProto.INT, "list[int]": AttributeProto.INTS, "str": AttributeProto.STRING}
 
 
 class Rule:
@@ -28,6 +29,12 @@ class Rule:
         self._inputs = [(each.name, each.default) for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         self._attributes = [(each.name, each.default) for each in parameters if each.kind is each.KEYWORD_ONLY]
         self._is_variadic = any(each.kind is each.VAR_POSITIONAL for each in parameters)
+        self.attribute_types = {
+            each.name: kind
+            for each in parameters
+            if each.kind is each.KEYWORD_ONLY and (kind := _ANNOTATED.get(str(each.annotation).removesuffix(" | None")))
+        }
+        """What the annotations ask for, to check a node that onnx has no schema for."""
 
     def __call__(self, ctx: Context, defaults: Mapping[str, AttributeProto]) -> Sequence[Output]:
         inputs: list[Any] = []
@@ -79,13 +86,16 @@ def find_rule(domain: str, op_type: str, opset: int) -> Rule | None:
 
 
 def attribute_value(attribute: AttributeProto) -> Any:
-    if attribute.type == AttributeProto.STRING:
-        return attribute.s.decode(errors="replace")
-    if attribute.type == AttributeProto.STRINGS:
-        return [each.decode(errors="replace") for each in attribute.strings]
+    match attribute.type:
+        case AttributeProto.INTS:
+            return attribute.ints[:]
+        case AttributeProto.STRING:
+            return attribute.s.decode(errors="replace")
+        case AttributeProto.STRINGS:
+            return [each.decode(errors="replace") for each in attribute.strings]
     return helper.get_attribute_value(attribute)
 
 
 def _as_input(attribute: AttributeProto) -> Tensor:
     is_float = attribute.type in (AttributeProto.FLOAT, AttributeProto.FLOATS)
-    return Tensor.of(np.array(helper.get_attribute_value(attribute), np.float32 if is_float else np.int64))
+    return Tensor.of(np.array(attribute_value(attribute), np.float32 if is_float else np.int64))

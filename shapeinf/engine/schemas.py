@@ -33,13 +33,11 @@ class Schema:
         """Require the node to be well formed. Returns the element type of each type variable."""
         if len(ctx.inputs) not in self.input_counts:
             ctx.fail(f"it cannot take {len(ctx.inputs)} inputs at opset {ctx.opset}")
-        for name, attribute in ctx.attributes.items():
-            if (wanted := self.attribute_types.get(name, attribute.type)) != attribute.type:
-                kinds = [AttributeProto.AttributeType.Name(kind) for kind in (wanted, attribute.type)]
-                ctx.fail(f"attribute '{name}' must be of type {kinds[0]}, not {kinds[1]}")
+        require_attribute_types(ctx, self.attribute_types)
         bound: dict[str, int] = {}
+        last = len(self.input_types) - 1
         for position, value in enumerate(ctx.inputs):
-            variable = self.input_types[min(position, len(self.input_types) - 1)]
+            variable = self.input_types[position if position < last else last]
             if variable and isinstance(value, Tensor) and value.dtype:
                 dtype = bound.setdefault(variable, value.dtype)
                 if dtype != value.dtype:
@@ -49,6 +47,13 @@ class Schema:
     def output_dtype(self, position: int, bound: Mapping[str, int]) -> int:
         variable = self.output_types[min(position, len(self.output_types) - 1)] or ""
         return self.fixed_types.get(variable) or bound.get(variable, TensorProto.UNDEFINED)
+
+
+def require_attribute_types(ctx: Context, types: Mapping[str, int]) -> None:
+    for name, attribute in ctx.attributes.items():
+        if types.get(name, attribute.type) != attribute.type:
+            wanted, given = map(AttributeProto.AttributeType.Name, (types[name], attribute.type))
+            ctx.fail(f"attribute '{name}' must be of type {wanted}, not {given}")
 
 
 @lru_cache(maxsize=4096)

@@ -86,7 +86,7 @@ class Scope:
         """A node's attributes, with references to the enclosing function's resolved."""
         return {
             attribute.name: self.arguments[attribute.ref_attr_name] if attribute.ref_attr_name else attribute
-            for attribute in node.proto.attribute
+            for attribute in node.proto.attribute[:]
             if not attribute.ref_attr_name or attribute.ref_attr_name in self.arguments
         }
 

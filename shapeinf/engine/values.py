@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -30,7 +29,7 @@ class Shape(tuple[DimensionHandle, ...]):
     __slots__ = ()
 
     def __new__(cls, dims: Iterable[Dim] = ()) -> Shape:
-        return super().__new__(cls, map(handle_of, dims))
+        return tuple.__new__(cls, map(handle_of, dims))
 
     def replace(self, axis: int, *dims: Dim) -> Shape:
         """The shape with any number of dims in place of one axis."""
@@ -43,12 +42,16 @@ class Shape(tuple[DimensionHandle, ...]):
 
     @property
     def static(self) -> tuple[int, ...] | None:
-        sizes = tuple(dim.size for dim in self if isinstance(dim.size, int))
-        return sizes if len(sizes) == len(self) else None
+        sizes = [dim.size for dim in self if isinstance(dim.size, int)]
+        return tuple(sizes) if len(sizes) == len(self) else None
 
     def holds_at_most(self, count: int) -> bool:
-        sizes = self.static
-        return sizes is not None and math.prod(max(size, 1) for size in sizes) <= count
+        """Whether the shape is static and this small, counting an empty axis as 1."""
+        for dim in self:
+            if not isinstance(dim.size, int):
+                return False
+            count //= dim.size if dim.size > 1 else 1
+        return count > 0
 
     def __repr__(self) -> str:
         return repr(list(self))

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
+from shapeinf.dims.expr import TooLarge, is_too_large
 from shapeinf.dims.handle import DimensionHandle, Origin
+from shapeinf.engine.calls import checked_functions
 from shapeinf.engine.constants import stored_tensor
 from shapeinf.engine.context import CannotRun, Context, Unresolved
 from shapeinf.engine.order import execution_order
 from shapeinf.engine.registry import Output, Rule, find_rule
-from shapeinf.engine.schemas import Schema, find_schema
+from shapeinf.engine.schemas import Schema, find_schema, require_attribute_types
 from shapeinf.engine.state import Gap, GapKind, Scope, Trail, Workspace
 from shapeinf.engine.values import Shape, Tensor, UnknownInput, Value
 from shapeinf.errors import MalformedModelError
-from shapeinf.limits import MAX_EXPRESSION_WEIGHT, MAX_NESTING
+from shapeinf.limits import MAX_NESTING, MAX_RANK, MAX_WALKS
 from shapeinf.nodes import Node, canonical_domain, initializers, subgraphs
 
 ExtraRules: TypeAlias = Callable[[NodeProto], Rule | None]
+
+_TOO_LARGE = "a dim or its expression is too large to follow"
 
 
 class Walker:
     def __init__(self, model: ModelProto, workspace: Workspace, extra_rules: ExtraRules | None = None) -> None:
         self._workspace = workspace
         self._extra_rules = extra_rules
-        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
-        self._calls: list[FunctionProto] = []
+        self._functions = checked_functions(model)
+        self._walks: Counter[tuple[int | str, ...]] = Counter()
         self._depth = 0
 
     def graph(
@@ -68,7 +73,7 @@ class Walker:
     def _node(self, node: Node, scope: Scope, trail: Trail) -> None:
         proto = node.proto
         domain = canonical_domain(proto.domain)
-        inputs = [scope.find(name) if name else None for name in proto.input]
+        inputs = [scope.find(name) if name else None for name in proto.input[:]]
         opset = scope.opsets.get(domain, 1)
         ctx = Context(node, opset, inputs, scope.attributes_of(node), scope, trail, self._workspace, self._subgraph)
         schema = find_schema(domain, proto.op_type, opset)
@@ -81,6 +86,8 @@ class Walker:
             pass
         except Unresolved as error:
             ctx.leave_unchecked(str(error))
+        except TooLarge:
+            ctx.leave_unchecked(_TOO_LARGE)
         except MalformedModelError:
             raise
         except Exception as error:  # A node too odd for its rule must not cost the rest of the report.
@@ -88,7 +95,7 @@ class Walker:
         if ctx.attributes:
             self._walk_skipped_subgraphs(ctx)
         from_data = any(not isinstance(value, Tensor) or value.from_data for value in inputs if value is not None)
-        for position, name in enumerate(proto.output):
+        for position, name in enumerate(proto.output[:]):
             if not name:
                 continue
             if name in scope.values:
@@ -110,6 +117,8 @@ class Walker:
             return self._call(ctx, function)
         rule = (self._extra_rules and self._extra_rules(proto)) or find_rule(domain, proto.op_type, ctx.opset)
         if rule:
+            if schema is None:
+                require_attribute_types(ctx, rule.attribute_types)
             return rule(ctx, schema.defaults if schema else {})
         ctx.trail.gaps.append(Gap(ctx.node, f"there is no shape rule for {ctx.node.operator}", GapKind.NO_RULE))
         return ()
@@ -123,6 +132,9 @@ class Walker:
     def _subgraph(
         self, ctx: Context, name: str, graph: GraphProto, inputs: Sequence[Value], trail: Trail
     ) -> list[Value]:
+        self._walks[*ctx.node.address, name] += 1
+        if self._walks[*ctx.node.address, name] > MAX_WALKS:
+            raise MalformedModelError(f"its loops are nested too deep to follow, at {ctx.node.name}")
         stored = initializers(graph)
         fed = [each for position, each in enumerate(graph.input) if position < len(inputs) or each.name not in stored]
         ctx.expect(len(fed) == len(inputs), f"its {name} must take {len(inputs)} inputs, not {len(fed)}")
@@ -135,8 +147,6 @@ class Walker:
         return self.graph(graph, scope, trail, ctx.node, name)
 
     def _call(self, ctx: Context, function: FunctionProto) -> list[Value]:
-        if any(function is caller for caller in self._calls):
-            raise MalformedModelError(f"the function '{function.name}' calls itself")
         arguments = {each.name: each for each in function.attribute_proto} | dict(ctx.attributes)
         scope = Scope({**ctx.scope.opsets, **opset_versions(function.opset_import)}, arguments=arguments)
         scope.values = {
@@ -144,11 +154,7 @@ class Walker:
         }
         scope.omitted = frozenset(function.input) - scope.values.keys()
         ctx.scope.children[ctx.node.index, function.name] = scope
-        self._calls.append(function)
-        try:
-            return self._nodes(function.node, function.output, scope, ctx.trail, ctx.node, function.name)
-        finally:
-            self._calls.pop()
+        return self._nodes(function.node, function.output, scope, ctx.trail, ctx.node, function.name)
 
 
 def opset_versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -168,16 +174,17 @@ def stamped(tensor: Tensor, node: Node | None, name: str) -> Tensor:
 
 
 def _within_limits(ctx: Context, tensor: Tensor) -> Tensor:
-    if any(map(_is_too_large, tensor.known_shape or ())):
-        ctx.leave_unchecked("a dim's expression is too large to follow")
-        tensor.known_shape = Shape(ctx.unknown_dim() if _is_too_large(dim) else dim for dim in tensor.shape)
-    if any(map(_is_too_large, (*tensor.symbolic_elements, *(end for span in tensor.spans for end in span)))):
+    shape = tensor.known_shape or ()
+    if len(shape) > MAX_RANK:
+        ctx.leave_unchecked(f"its output has more than {MAX_RANK} axes")
+        tensor.known_shape = tensor.values = None
+    elif _has_too_large(shape):
+        ctx.leave_unchecked(_TOO_LARGE)
+        tensor.known_shape = Shape(ctx.unknown_dim() if is_too_large(dim.size) else dim for dim in shape)
+    if _has_too_large(tensor.symbolic_elements) or any(map(_has_too_large, tensor.spans)):
         tensor.values, tensor.spans = None, ()
     return tensor
 
 
-def _is_too_large(element: object) -> bool:
-    formula = element.size if isinstance(element, DimensionHandle) else element
-    if isinstance(formula, int):
-        return formula.bit_length() > 128
-    return getattr(formula, "weight", 0) > MAX_EXPRESSION_WEIGHT
+def _has_too_large(elements: Iterable[object]) -> bool:
+    return any(is_too_large(each.size if isinstance(each, DimensionHandle) else each) for each in elements)
