@@ -167,8 +167,9 @@ def test_wrong_values_are_foretold(node, constant, is_wrong, tmp_path):
         one_node(SamplingNode("Pad", 24, "float32", 4)),
         one_node(SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True)),
         one_node(SamplingNode("Upsample", 9, "float32", 4)),
+        model("float[2,2,3] x", "y = AffineGrid(x, c)", 20, constants="int64[4] c = {2, 1, 3, 4}"),
     ],
-    ids=["grid_sample", "cropped_wrap", "pad", "antialias", "upsample"],
+    ids=["grid_sample", "cropped_wrap", "pad", "antialias", "upsample", "affine_grid"],
 )
 def test_the_advised_opset_puts_the_model_on_the_device(proto, tmp_path):
     path = saved(proto, tmp_path)
