@@ -4,7 +4,9 @@ const data = JSON.parse(byId("data").textContent);
 const model = new Model(data);
 const table = new TensorTable(data.tensors);
 const boxes = [...document.querySelectorAll("#boxes input")];
-const [example, counterexample] = [data.example, data.counterexample].map(sizesFrom).map((each) => (each.size ? each : null));
+const [example, counterexample] = [data.example, data.counterexample]
+  .map(sizesFrom)
+  .map((each) => (each.size ? each : null));
 const witnesses = [example, counterexample].filter(Boolean);
 const picture = model.rules.length ? new Picture(model, sizesFrom(data.start), witnesses, choose) : null;
 

@@ -1,7 +1,9 @@
 // Draws the picture's parts on a canvas, in the colours of the style sheet.
 
 class Painter {
-  #pen; #plot; #style;
+  #pen;
+  #plot;
+  #style;
 
   constructor(canvas, plot) {
     [this.#pen, this.#plot, this.#style] = [canvas.getContext("2d"), plot, getComputedStyle(canvas)];
@@ -61,7 +63,10 @@ class Painter {
     const [pen, { left, top, width, height }] = [this.#pen, this.#plot];
     pen.beginPath();
     pen.arc(left + x * width, top + y * height, 8, 0, 2 * Math.PI);
-    for (const [colour, lineWidth] of [["--card", 5], ["--text", 2]]) {
+    for (const [colour, lineWidth] of [
+      ["--card", 5],
+      ["--text", 2],
+    ]) {
       this.#colour(colour);
       pen.lineWidth = lineWidth;
       pen.stroke();

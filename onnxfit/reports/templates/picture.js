@@ -1,6 +1,6 @@
 // The accepted sizes as a picture: a map of two dims, or a strip for one. Each cell is one size.
 
-const SPANS = { least: 16, map: 512, strip: 4096 };
+const SPANS = { least: 16, linked: 256, map: 512, strip: 4096 };
 const PERIODS_SHOWN = 4;
 const MARGIN = { top: 40, right: 14, bottom: 6 };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -17,16 +17,34 @@ class Axis {
 
 class Picture {
   #canvas = byId("picture").querySelector("canvas");
-  #model; #choose; #sizes; #isMap; #across; #down; #cells; #cellsKey; #pendingDraw;
+  #model;
+  #choose;
+  #sizes;
+  #dims;
+  #isMap;
+  #across;
+  #down;
+  #cells;
+  #cellsKey;
+  #pendingDraw;
 
   // `witnesses` are sizes that the first view should hold. `choose` is called with the sizes that the user picks.
   constructor(model, sizes, witnesses, choose) {
     [this.#model, this.#sizes, this.#choose] = [model, sizes, choose];
-    const dims = [...sizes.keys()].filter((dim) => model.rules.some((rule) => rule.dims.includes(dim)));
-    const shown = model.rules.find((rule) => rule.dims.length > 1)?.dims ?? dims;
-    this.#isMap = dims.length > 1;
+    this.#dims = [...sizes.keys()].filter((dim) => model.rules.some((rule) => rule.dims.includes(dim)));
+    this.#isMap = this.#dims.length > 1;
     byId("picture").classList.add(this.#isMap ? "map" : "strip");
-    for (const [select, other, dim] of [[byId("across"), byId("down"), shown.at(-1)], [byId("down"), byId("across"), shown.at(-2)]]) {
+    this.#offerAxes(this.#dims);
+    this.#frameAround([sizes, ...witnesses]);
+    this.#listen();
+  }
+
+  #offerAxes(dims) {
+    const shown = this.#model.rules.find((rule) => rule.dims.length > 1)?.dims ?? dims;
+    for (const [select, other, dim] of [
+      [byId("across"), byId("down"), shown.at(-1)],
+      [byId("down"), byId("across"), shown.at(-2)],
+    ]) {
       select.append(...dims.map((each) => new Option(each, each, false, each === dim)));
       select.parentElement.hidden = dims.length < 3;
       select.addEventListener("change", () => {
@@ -34,8 +52,6 @@ class Picture {
         this.#zoom(1);
       });
     }
-    this.#frameAround([sizes, ...witnesses]);
-    this.#listen();
   }
 
   show(sizes) {
@@ -50,7 +66,9 @@ class Picture {
   }
 
   get #widestSpan() {
-    return this.#isMap ? SPANS.map : SPANS.strip;
+    if (!this.#isMap) return SPANS.strip;
+    // A rule on several dims is tried cell by cell.
+    return this.#model.rules.some((rule) => rule.dims.length > 1) ? SPANS.linked : SPANS.map;
   }
 
   #size = (dim) => Number(this.#sizes.get(dim));
@@ -63,7 +81,8 @@ class Picture {
       return [(most - least) * 1.1, period > 1 ? PERIODS_SHOWN * period : most / 2];
     });
     const span = Math.min(2 ** Math.ceil(Math.log2(Math.max(2 * SPANS.least, ...lengths))), this.#widestSpan);
-    this.#frame(span, (dim) => (Math.max(...along(dim)) + Math.min(...along(dim))) / 2);
+    const middle = (dim) => (Math.min(...along(dim)) + Math.max(...along(dim))) / 2;
+    this.#frame(span, (dim) => (Math.max(...along(dim)) <= span ? 0 : middle(dim)));
   }
 
   #frame(span, centre = this.#size) {
@@ -84,7 +103,10 @@ class Picture {
     canvas.addEventListener("click", (event) => this.#choose(this.#sizesUnder(event)));
     canvas.addEventListener("pointermove", (event) => {
       const sizes = this.#sizesUnder(event);
-      byId("pointed").textContent = this.#axes.map(({ dim }) => sizes.get(dim)).reverse().join(" \u00d7 ");
+      byId("pointed").textContent = this.#axes
+        .map(({ dim }) => sizes.get(dim))
+        .reverse()
+        .join(" \u00d7 ");
     });
     canvas.addEventListener("pointerleave", () => byId("pointed").replaceChildren());
     canvas.addEventListener("keydown", (event) => {
@@ -104,21 +126,31 @@ class Picture {
   #sizesUnder({ offsetX, offsetY }) {
     const { left, top, width, height } = this.#plot;
     const shares = [(offsetX - left) / width, (offsetY - top) / height];
-    return this.#moved((axis, side) => axis.sizes[Math.max(0, Math.min(Math.floor(shares[side] * axis.span), axis.span - 1))]);
+    return this.#moved(
+      (axis, side) => axis.sizes[Math.max(0, Math.min(Math.floor(shares[side] * axis.span), axis.span - 1))],
+    );
   }
 
   get #plot() {
     const { clientWidth, clientHeight } = this.#canvas;
     const left = this.#isMap ? 32 + 7 * String(this.#down.sizes.at(-1)).length : MARGIN.right;
-    return { left, top: MARGIN.top, width: clientWidth - left - MARGIN.right, height: clientHeight - MARGIN.top - MARGIN.bottom };
+    return {
+      left,
+      top: MARGIN.top,
+      width: clientWidth - left - MARGIN.right,
+      height: clientHeight - MARGIN.top - MARGIN.bottom,
+    };
   }
 
   // Moving within the view changes no cell, so they are kept.
   #passingCells() {
     const [across, down] = [this.#across, this.#isMap ? this.#down : { sizes: [1] }];
-    const others = [...this.#sizes].filter(([dim]) => dim !== across.dim && dim !== down.dim);
+    const others = [...this.#sizes].filter(
+      ([dim]) => this.#dims.includes(dim) && dim !== across.dim && dim !== down.dim,
+    );
     const key = String([across.dim, across.first, across.span, down.dim, down.first, others]);
-    if (key !== this.#cellsKey) this.#cells = this.#model.grid(this.#sizes, across.dim, across.sizes, down.dim, down.sizes);
+    if (key !== this.#cellsKey)
+      this.#cells = this.#model.grid(this.#sizes, across.dim, across.sizes, down.dim, down.sizes);
     this.#cellsKey = key;
     return this.#cells;
   }

@@ -4,7 +4,10 @@ const PAGE = 50;
 
 class TensorTable {
   #body = byId("tensors").querySelector("tbody");
-  #rows; #matches; #limit; #sizedShape;
+  #rows;
+  #matches;
+  #limit;
+  #sizedShape;
 
   constructor(tensors) {
     this.#rows = tensors.map(([name, dtype, text, maker, shape], place) => {
