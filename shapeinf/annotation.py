@@ -10,12 +10,14 @@ from shapeinf.dims.expr import Size, Source, sources_of
 from shapeinf.dims.handle import DimensionHandle
 from shapeinf.dims.printing import Printer
 from shapeinf.engine.state import Scope
-from shapeinf.engine.values import Tensor
+from shapeinf.engine.values import Tensor, dtype_name
 from shapeinf.inference import Inference
 from shapeinf.nodes import nested_graphs, subgraphs
 
 # onnxruntime takes dims with one name for equal, so a long expression is left unnamed rather than cut short.
 _LONGEST_NAME = 120
+# The last three are how C++'s own exceptions arrive.
+_ONNX_ERRORS = (shape_inference.InferenceError, checker.ValidationError, ValueError, IndexError, RuntimeError)
 
 
 def write_shapes(model: ModelProto, inference: Inference) -> str | None:
@@ -29,7 +31,7 @@ def write_shapes(model: ModelProto, inference: Inference) -> str | None:
     declared = {each.name for each in (*graph.value_info, *graph.output)}
     for name in (name for node in graph.node for name in node.output if name and name not in declared):
         value = inference.scope.values[name]
-        if isinstance(value, Tensor) and value.dtype and value.known_shape is not None:
+        if isinstance(value, Tensor) and dtype_name(value.dtype) and value.known_shape is not None:
             graph.value_info.add(name=name)
     writer.refresh(graph, inference.scope)
     if onnx_objection(model) is None:
@@ -41,7 +43,7 @@ def write_shapes(model: ModelProto, inference: Inference) -> str | None:
 def onnx_objection(model: ModelProto) -> str | None:
     try:
         shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-    except (shape_inference.InferenceError, checker.ValidationError) as error:
+    except _ONNX_ERRORS as error:
         return " ".join(str(error).split())
     return None
 
@@ -59,7 +61,7 @@ class _Writer:
     def refresh(self, graph: GraphProto, scope: Scope) -> None:
         for declared in (*graph.input, *graph.value_info, *graph.output):
             value = scope.find(declared.name)
-            if not isinstance(value, Tensor) or value.known_shape is None or not value.dtype:
+            if not isinstance(value, Tensor) or value.known_shape is None or not dtype_name(value.dtype):
                 continue
             tensor = declared.type.tensor_type
             denotations = [dim.denotation for dim in tensor.shape.dim]
@@ -98,7 +100,10 @@ def _keep_what_onnx_confirms(model: ModelProto) -> None:
     for declared in _computed_values(bare):
         if declared.type.HasField("tensor_type"):
             declared.type.tensor_type.ClearField("shape")
-    theirs = {each.name: each.type.tensor_type for each in _computed_values(shape_inference.infer_shapes(bare))}
+    try:
+        theirs = {each.name: each.type.tensor_type for each in _computed_values(shape_inference.infer_shapes(bare))}
+    except _ONNX_ERRORS:  # onnx refuses the model whatever shapes it holds
+        return
     for declared in _computed_values(model):
         ours, other = declared.type.tensor_type.shape.dim, theirs.get(declared.name)
         if other is not None and other.HasField("shape") and len(other.shape.dim) != len(ours):

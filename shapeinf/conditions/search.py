@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice, product
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, pairwise, product
 from typing import TypeAlias
 
 import numpy as np
@@ -14,9 +15,10 @@ from shapeinf.conditions.periodic import accepted_sizes, period_of
 from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.evaluation import Sweep, substitute
-from shapeinf.dims.expr import Size, Source, Symbol, sort_key, symbols_of
+from shapeinf.dims.expr import Size, Source, Symbol, TooLarge, sort_key, symbols_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, conjuncts
+from shapeinf.pairs import DisjointSets
 
 Sizes: TypeAlias = dict[Symbol, int]
 Domains: TypeAlias = Mapping[Symbol, SizeSet]
@@ -40,13 +42,15 @@ def find_sizes(truth: Truth, domains: Domains, near: Mapping[Symbol, int]) -> Si
     return NoSizes.NONE_FOUND if is_open else sizes
 
 
-def linked_groups(truths: Iterable[Truth]) -> list[list[Truth]]:
+def linked_groups(truths: Sequence[Truth]) -> list[list[Truth]]:
     """The conditions, in groups that share no symbol."""
-    groups: dict[frozenset[Symbol], list[Truth]] = {}
+    linked = DisjointSets()
     for truth in truths:
-        linked = [symbols for symbols in groups if symbols & symbols_of(truth) or symbols == symbols_of(truth)]
-        members = [member for symbols in linked for member in groups.pop(symbols)]
-        groups[symbols_of(truth).union(*linked)] = [*members, truth]
+        for first, second in pairwise(symbols_of(truth)):
+            linked.union(first.expr, second.expr)
+    groups: dict[Size, list[Truth]] = defaultdict(list)
+    for truth in truths:
+        groups[next((linked.find(symbol.expr) for symbol in symbols_of(truth)), 0)].append(truth)
     return list(groups.values())
 
 
@@ -63,13 +67,13 @@ def _find(truth: Truth, domains: Domains, near: Mapping[Symbol, int]) -> Sizes |
     limited = all_of([truth, *(sizes.truth(symbol) for symbol, sizes in sets.items())])
     if len(sets) == 1 and (exact := accepted_sizes(limited, *sets)) is not None:
         return {symbol: next(exact.regular.around(near[symbol])) for symbol in sets} if exact else NoSizes.NONE_EXIST
+    if len(sets) > math.log2(_NEARBY):
+        return _try_one_at_a_time(truth, sets, near) or smt.solve(limited, sets)
     count = max(2, int(_NEARBY ** (1 / len(sets))))
-    if len(sets) <= math.log2(_NEARBY):
-        for candidates in (_nearest, _spread):
-            if found := _try_all(
-                truth, {symbol: candidates(sizes, near[symbol], count) for symbol, sizes in sets.items()}, near
-            ):
-                return found
+    for candidates in (_nearest, _spread):
+        grid = {symbol: candidates(sizes, near[symbol], count) for symbol, sizes in sets.items()}
+        if found := _try_all(truth, grid, near):
+            return found
     if (everything := _all_sizes(sets)) is not None:
         return _try_all(truth, everything, near) or NoSizes.NONE_EXIST
     return NoSizes.NONE_EXIST if _fails_in_every_case(truth, sets) else smt.solve(limited, sets)
@@ -106,12 +110,26 @@ def _try_all(truth: Truth, candidates: Mapping[Symbol, list[int]], near: Mapping
     return {symbol: sizes[place] for (symbol, sizes), place in zip(candidates.items(), best, strict=True)}
 
 
+def _try_one_at_a_time(truth: Truth, sets: Domains, near: Mapping[Symbol, int]) -> Sizes | None:
+    """For too many symbols to combine: the nearest sizes, and those with one of the first few symbols changed."""
+    choices = {symbol: _nearest(sizes, near[symbol], 2) for symbol, sizes in sets.items()}
+    rows = np.arange(min(len(sets), _MAX_CASES) + 1)
+    columns = {
+        symbol: np.where(rows == place, sizes[-1], sizes[0]) for place, (symbol, sizes) in enumerate(choices.items(), 1)
+    }
+    passing = np.flatnonzero(Sweep(columns)(truth))
+    return {symbol: int(column[passing[0]]) for symbol, column in columns.items()} if passing.size else None
+
+
 def _fails_in_every_case(truth: Truth, sets: Domains) -> bool:
     """Write each symbol as `period * k + residue`. The divisions then go away, and products often cancel."""
     cases = [list(islice(_cases(truth, symbol, sizes), _MAX_CASES + 1)) for symbol, sizes in sets.items()]
     if math.prod(map(len, cases)) > _MAX_CASES:
         return False
-    return all(substitute(truth, dict(zip(sets, case, strict=True))) is False for case in product(*cases))
+    try:
+        return all(substitute(truth, dict(zip(sets, case, strict=True))) is False for case in product(*cases))
+    except TooLarge:
+        return False
 
 
 def _cases(truth: Truth, symbol: Symbol, sizes: SizeSet) -> Iterator[Size]:

@@ -18,6 +18,8 @@ from shapeinf.pairs import Requirement
 
 # Each test for an implied condition may call the solver, so only so many are made.
 _MAX_IMPLICATION_TESTS = 40
+# A test that the solver cannot settle takes its whole allowance, and the next ones are seldom easier.
+_MAX_UNSETTLED_TESTS = 4
 
 
 @dataclass(eq=False)
@@ -91,7 +93,7 @@ def _given(truth: Truth, rules: Mapping[Symbol, Condition]) -> Truth:
 def _without_implied(
     conditions: list[Condition], domains: Mapping[Symbol, SizeSet], near: Mapping[Symbol, int]
 ) -> list[Condition]:
-    kept = list(conditions)
+    kept, unsettled = list(conditions), 0
     for condition in sorted(conditions, key=lambda each: -getattr(each.truth, "weight", 0))[:_MAX_IMPLICATION_TESTS]:
         related = [
             each for each in kept if each is not condition and symbols_of(each.truth) & symbols_of(condition.truth)
@@ -99,7 +101,11 @@ def _without_implied(
         # Alone it is often a plain identity, which the other conditions would only obscure.
         for others in ([], related) if related else ([],):
             broken = all_of([negate(condition.truth), *(each.truth for each in others)])
-            if find_sizes(broken, domains, near) is NoSizes.NONE_EXIST:
+            found = find_sizes(broken, domains, near)
+            unsettled += found is NoSizes.NONE_FOUND
+            if found is NoSizes.NONE_EXIST:
                 kept.remove(condition)
                 break
+        if unsettled >= _MAX_UNSETTLED_TESTS:
+            break
     return sorted(kept, key=lambda each: len(each.symbols))

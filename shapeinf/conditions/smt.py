@@ -17,6 +17,7 @@ from shapeinf.dims.forms import Choice, Comparison, Extremum, Junction, Quotient
 
 # A count of the solver's steps, not of seconds, so that a verdict is the same on every machine.
 _RESOURCE_LIMIT = 400_000
+_MAX_WEIGHT = 20_000
 # Small solutions are asked for first, as they make better examples.
 _MODEST = 4096
 _LARGEST = 2**31
@@ -31,6 +32,8 @@ def solve(truth: Truth, symbols: Iterable[Symbol]) -> dict[Symbol, int] | NoSize
     """Sizes at which `truth` holds. Floats are only bounded here, so a solution is tested before it is given."""
     if isinstance(truth, bool):
         return dict.fromkeys(symbols, 1) if truth else NoSizes.NONE_EXIST
+    if truth.weight > _MAX_WEIGHT:
+        return NoSizes.NONE_FOUND
     import z3
 
     translation = _Translation(z3)

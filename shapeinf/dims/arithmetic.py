@@ -187,8 +187,8 @@ def _extremum(function: Literal["min", "max"], sizes: Iterable[Size], known: Bou
     sign = 1 if function == "max" else -1
     kept: list[Size] = []
     given = list(sizes)
-    if all(isinstance(size, int) for size in given):
-        return max(given, key=lambda size: size * sign)
+    if len(numbers := [size for size in given if isinstance(size, int)]) == len(given):
+        return max(numbers) if function == "max" else min(numbers)
     for size in given:
         if all(known.of((size - other) * sign).low >= 0 for other in given):
             return size

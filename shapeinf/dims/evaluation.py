@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, TypeVar, cast
 
@@ -18,6 +18,7 @@ from shapeinf.dims.logic import all_of, any_of, at_most, differ, equal
 
 _SizeOrTruth = TypeVar("_SizeOrTruth", Size, Truth)
 _COMPARE = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
+_RELATE: dict[str, Callable[[Size, Size], Truth]] = {"==": equal, "!=": differ, ">=": at_most}
 
 
 def substitute(value: _SizeOrTruth, sizes: Mapping[Symbol, Size], known: Bounds = ALWAYS) -> _SizeOrTruth:
@@ -51,7 +52,7 @@ def substitute(value: _SizeOrTruth, sizes: Mapping[Symbol, Size], known: Bounds 
             case Real(operation, bits, arguments):
                 return reals.compute(operation, bits, *map(visit, arguments))
             case Comparison(expr, relation):
-                truth = {"==": equal, "!=": differ, ">=": at_most}[relation](0, visit(expr))
+                truth = _RELATE[relation](0, visit(expr))
                 answer = known.decide(truth)
                 return truth if answer is None else answer
         assert isinstance(formula, Junction)

@@ -76,7 +76,7 @@ class Context:
 
     def broadcast(self, *shapes: Sequence[Dim], reason: str = "the inputs must broadcast") -> Shape:
         rank = max(map(len, shapes))
-        dims: list[Dim] = [1] * (rank - len(shapes[0])) + list(shapes[0])
+        dims: list[Dim] = [*[1] * (rank - len(shapes[0])), *shapes[0]]
         for shape in shapes[1:]:
             for axis, dim in enumerate(shape, rank - len(shape)):
                 dims[axis] = self._broadcast_dims(dims[axis], dim, reason, axis)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from shapeinf.dims.forms import Truth
-from shapeinf.dims.handle import Dim, DimensionHandle, Origin, handle_of, product
+from shapeinf.dims.handle import Dim, DimensionHandle, Origin, product
 
 Array: TypeAlias = NDArray[Any]
 
@@ -29,7 +29,7 @@ class Shape(tuple[DimensionHandle, ...]):
     __slots__ = ()
 
     def __new__(cls, dims: Iterable[Dim] = ()) -> Shape:
-        return tuple.__new__(cls, map(handle_of, dims))
+        return tuple.__new__(cls, [dim if isinstance(dim, DimensionHandle) else DimensionHandle(dim) for dim in dims])
 
     def replace(self, axis: int, *dims: Dim) -> Shape:
         """The shape with any number of dims in place of one axis."""
@@ -118,7 +118,7 @@ class Tensor:
     def symbolic_elements(self) -> Iterable[object]:
         """The elements of an object array, without reading a stored tensor to find out."""
         values = self._values
-        return values.flat if isinstance(values, np.ndarray) and values.dtype == object else ()
+        return values.ravel().tolist() if isinstance(values, np.ndarray) and values.dtype.hasobject else ()
 
     @property
     def numbers(self) -> Array | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TypeAlias
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
@@ -178,13 +179,10 @@ def _within_limits(ctx: Context, tensor: Tensor) -> Tensor:
     if len(shape) > MAX_RANK:
         ctx.leave_unchecked(f"its output has more than {MAX_RANK} axes")
         tensor.known_shape = tensor.values = None
-    elif _has_too_large(shape):
+    elif any(is_too_large(dim.size) for dim in shape if dim.origin is None):
         ctx.leave_unchecked(_TOO_LARGE)
         tensor.known_shape = Shape(ctx.unknown_dim() if is_too_large(dim.size) else dim for dim in shape)
-    if _has_too_large(tensor.symbolic_elements) or any(map(_has_too_large, tensor.spans)):
-        tensor.values, tensor.spans = None, ()
+    for element in chain(tensor.symbolic_elements, *tensor.spans):
+        if is_too_large(element.size if isinstance(element, DimensionHandle) else element):
+            tensor.values, tensor.spans = None, ()
     return tensor
-
-
-def _has_too_large(elements: Iterable[object]) -> bool:
-    return any(is_too_large(each.size if isinstance(each, DimensionHandle) else each) for each in elements)

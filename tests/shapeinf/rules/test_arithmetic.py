@@ -2,6 +2,7 @@
 
 import pytest
 
+import shapeinf
 from tests.support.differential import agrees_with_onnxruntime
 from tests.support.graphs import model
 
@@ -114,3 +115,20 @@ def test_broadcasting(body):
 @pytest.mark.parametrize("body", ["y = BitwiseAnd(p, q)", 'y = BitShift <direction="RIGHT"> (p, q)'])
 def test_bitwise_broadcasting(body):
     agrees_with_onnxruntime(model("uint8[A,B] p, uint8[C] q", body), range(3))
+
+
+@pytest.mark.parametrize("kernel", [1, 3, 5])
+def test_same_padding_that_is_worked_out_in_floats(kernel):
+    """As timm does it. Unless each step goes back to integers, five layers outgrow the limit on expressions."""
+    layer = """
+        s{i} = Shape<start=2>(x{i})  n{i} = Cast<to=1>(s{i})  a{i} = Div(n{i}, two)  b{i} = Ceil(a{i})
+        c{i} = Mul(b{i}, two)  d{i} = Add(c{i}, reach)  e{i} = Sub(d{i}, n{i})  all{i} = Clip(e{i}, zero)
+        f{i} = Div(all{i}, two)  g{i} = Floor(f{i})  h{i} = Sub(all{i}, g{i})
+        p{i} = Concat<axis=0>(none, g{i}, none, h{i})  q{i} = Cast<to=7>(p{i})
+        r{i} = Pad(x{i}, q{i})  x{j} = Conv<strides=[2]>(r{i}, w)
+    """
+    constants = f"""float two = {{2}}, float zero = {{0}}, float reach = {{{kernel - 2}}}, float[2] none = {{0,0}},
+                    float[1,1,{kernel}] w = {{{",".join("1" * kernel)}}}"""
+    proto = model("float[1,1,L] x0", "".join(layer.format(i=i, j=i + 1) for i in range(5)), constants=constants)
+    agrees_with_onnxruntime(proto, [1, 2, 31, 32, 33, 65])
+    assert str(shapeinf.infer(proto).shapes["x5"]) == "[1, 1, (L + 31) // 32]"
