@@ -8,7 +8,7 @@ demo: .venv/.cpu
 	$(BIN)/python examples/convert_check_run.py build/demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -rs -n auto
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

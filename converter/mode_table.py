@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from converter.arguments import make_call
 from converter.calls import INTERPOLATE_RANKS
 from converter.errors import InvalidCallError
-from converter.lowering import native_opset
+from converter.lowering import last_step, native_opset
 from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
-from converter.single_call import build_model
+from converter.operands import Operand
 from converter.targets import Target
 from converter.tensorrt import SampleMode
 from converter.tensorrt.layers import Layer, layer_for
-from shapeinf.engine.registry import attribute_value
 
 PyTorchMode = InterpolateMode | GridSampleMode | GridSamplePaddingMode | PadMode
 _GRID = {"input": [1, 1, 4, 4], "grid": [1, 4, 4, 2]}
@@ -44,12 +46,13 @@ def mode_rows() -> Iterator[ModeRow]:
 
 
 def _row(function: str, argument: str, mode: PyTorchMode, inputs: dict[str, list[int]], **others: Any) -> ModeRow:
-    made = build_model(function, inputs, {argument: mode, **others})
-    node = made.lowered.nodes[-1]
-    attributes = {each.name: attribute_value(each) for each in node.attribute}
-    layer = layer_for(node.op_type, attributes)
+    operands = {name: Operand(name, np.dtype(np.float32), tuple(shape)) for name, shape in inputs.items()}
+    call = make_call(function, operands, {argument: mode, **others}, {})
+    opset = native_opset(call, Target(), native=False)
+    step = last_step(call, opset)
+    layer = layer_for(step.op_type, step.attributes)
     assert layer is not None
-    return ModeRow(function, argument, mode, node.op_type, attributes, native_opset(made.call, Target(), False), layer)
+    return ModeRow(function, argument, mode, step.op_type, step.attributes, opset, layer)
 
 
 def find_rows(name: str) -> tuple[SampleMode | None, list[ModeRow]]:

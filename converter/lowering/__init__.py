@@ -16,6 +16,7 @@ from converter.lowering.grid_sample import lower_grid_sample
 from converter.lowering.nearest import lower_nearest
 from converter.lowering.pad import lower_pad
 from converter.lowering.smooth import lower_smooth
+from converter.lowering.steps import Step
 from converter.modes import InterpolateMode
 from converter.names import Names
 from converter.targets import Target
@@ -27,27 +28,23 @@ _NEAREST_MODES = (InterpolateMode.NEAREST, InterpolateMode.NEAREST_EXACT)
 @dataclass(frozen=True)
 class Lowered:
     nodes: list[NodeProto]
-    why_expanded: str
-    """Why one native node would not do; empty if it does."""
+    summary: str
+    """What was written and, if one native node would not do, why."""
     notes: tuple[str, ...]
     """How the result can differ from PyTorch's."""
 
     @classmethod
     def of(cls, builder: Builder, result: Array, output: str) -> Lowered:
-        return cls(builder.finish(result, output), builder.why_expanded, tuple(builder.notes))
+        nodes = builder.finish(result, output)
+        return cls(nodes, _summary(nodes, builder.why_expanded), tuple(builder.notes))
 
-    @property
-    def native_node(self) -> NodeProto | None:
-        """The node that does the sampling, if one does it all."""
-        found = [node for node in self.nodes if node.op_type in NATIVE_OPERATORS]
-        return found[0] if len(found) == 1 and not self.why_expanded else None
 
-    @property
-    def summary(self) -> str:
-        operators = [node.op_type for node in self.nodes if node.op_type != "Constant"]
-        if self.native_node or len(operators) == 1:
-            return (self.native_node or self.nodes[-1]).op_type
-        return f"{len(operators)} standard nodes" + (f", as {self.why_expanded}" if self.why_expanded else "")
+def _summary(nodes: list[NodeProto], why_expanded: str) -> str:
+    operators = [node.op_type for node in nodes if node.op_type != "Constant"]
+    native = [each for each in operators if each in NATIVE_OPERATORS]
+    if len(operators) == 1 or (native == operators[-1:] and not why_expanded):
+        return operators[-1]
+    return f"{len(operators)} standard nodes" + (f", as {why_expanded}" if why_expanded else "")
 
 
 def lower(call: Call, output: str, opset: int, target: Target, native: bool, new_name: Callable[[str], str]) -> Lowered:
@@ -57,9 +54,15 @@ def lower(call: Call, output: str, opset: int, target: Target, native: bool, new
 
 def native_opset(call: Call, target: Target, native: bool) -> int:
     """The lowest opset that has every native node that the call can use."""
-    builder = Builder(defs.onnx_opset_version(), target, Names().under(""))
+    builder = Builder(defs.onnx_opset_version(), target, Names().new)
     build(builder, call, native)
     return builder.needed_opset
+
+
+def last_step(call: Call, opset: int) -> Step:
+    """The node that gives the call's result on onnxruntime, without writing any."""
+    builder = Builder(opset, Target(), Names().new)
+    return builder.block(build(builder, call, native=False)).steps[-1]
 
 
 def build(builder: Builder, call: Call, native: bool) -> Array:

@@ -5,19 +5,19 @@ One piece of code thus serves static shapes, where it leaves a table, and dynami
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import NodeProto, helper
 
+from converter.lowering.steps import Block, Step, nodes_of
 from converter.operands import Integer, Operand
 from converter.targets import OLDEST_OPSET, Feature, Target
 from converter.tensorrt.limits import Limit
 from shapeinf.dims.expr import Size
-from shapeinf.engine.order import names_read
 
 _FOLDS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -54,10 +54,8 @@ Like: TypeAlias = "Array | float | Sequence[float] | NDArray[Any]"
 class Array:
     """A tensor of the graph being built. Python numbers take its type. Integer `/` is for positive numbers."""
 
-    def __init__(
-        self, builder: Builder, dtype: DTypeLike, variable: Any = None, value: NDArray[Any] | None = None
-    ) -> None:
-        self.builder, self.dtype, self.variable, self.value = builder, np.dtype(dtype), variable, value
+    def __init__(self, builder: Builder, dtype: DTypeLike, name: str = "", value: NDArray[Any] | None = None) -> None:
+        self.builder, self.dtype, self.name, self.value = builder, np.dtype(dtype), name, value
 
     def _with(self, op_type: str, other: Like, dtype: DTypeLike | None = None) -> Array:
         return self.builder.op(op_type, self, self._like(other), dtype=dtype)
@@ -166,7 +164,7 @@ class Array:
 
 
 class Builder:
-    """Collects the nodes that replace one call, as an onnx-graphsurgeon graph."""
+    """Collects the steps that replace one node."""
 
     def __init__(self, opset: int, target: Target, new_name: Callable[[str], str]) -> None:
         self.opset, self.target = opset, target
@@ -176,14 +174,9 @@ class Builder:
         """How the result can differ from PyTorch's."""
         self.why_expanded = ""
         self._new_name = new_name
-        self._nodes: list[Any] = []
-        self._made: dict[Any, Any] = {}
-
-    @cached_property
-    def _gs(self) -> Any:
-        import onnx_graphsurgeon  # only those who make a node pay for its import
-
-        return onnx_graphsurgeon
+        self._steps: list[Step] = []
+        self._made: dict[Hashable, str] = {}
+        """The name of each result so far, by what computes it."""
 
     def offers(self, feature: Feature) -> bool:
         """Whether the feature may be used. Ask only when it would be."""
@@ -208,15 +201,11 @@ class Builder:
         return value if isinstance(value, Array) else Array(self, dtype, value=np.asarray(value).astype(dtype))
 
     def operand(self, operand: Operand) -> Array:
-        if operand.name not in self._made:
-            self._made[operand.name] = self._gs.Variable(operand.name)
-        return Array(self, operand.dtype, self._made[operand.name])
+        return Array(self, operand.dtype, operand.name)
 
     def as_operand(self, array: Array, shape: tuple[Size, ...]) -> Operand:
         """Lets a call take what was computed here."""
-        variable = self._variable(array)
-        self._made[variable.name] = variable
-        return Operand(variable.name, array.dtype, shape)
+        return Operand(self._name_of(array), array.dtype, shape)
 
     def length(self, operand: Operand, axis: int) -> Array:
         size = operand.shape[axis]
@@ -253,51 +242,44 @@ class Builder:
             self.risks(Limit.FLOAT64)
         while inputs and inputs[-1] is None:
             inputs = inputs[:-1]
-        variables = [self._gs.Variable.empty() if each is None else self._variable(each) for each in inputs]
-        key = (op_type, *(each.name for each in variables), repr(attributes))
+        names = ["" if each is None else self._name_of(each) for each in inputs]
+        key = (op_type, *names, repr(attributes))
         if key not in self._made:
-            self._made[key] = self._add(op_type, variables, attributes)
+            self._made[key] = self._add(op_type, names, attributes)
         return Array(self, dtype, self._made[key])
 
     def branch(self, test: Array, then: Callable[[], Array], otherwise: Callable[[], Array]) -> Array:
         """`then() if test else otherwise()`, decided at run time if it must be."""
         if test.value is not None:
             return then() if test.value else otherwise()
-        graphs, outer = {}, (self._nodes, self._made)
+        blocks, outer = {}, (self._steps, self._made)
         for name, build in (("then_branch", then), ("else_branch", otherwise)):
-            self._nodes, self._made = [], dict(outer[1])
-            result = build()
-            result.variable.dtype = result.dtype
-            graphs[name] = self._gs.Graph(
-                self._nodes, [], [result.variable], name=self._new_name(name), opset=self.opset
-            )
-        self._nodes, self._made = outer
-        return Array(self, result.dtype, self._add("If", [test.variable], graphs))
+            self._steps, self._made = [], dict(outer[1])
+            blocks[name] = self.block(build(), self._new_name(name))
+        self._steps, self._made = outer
+        return Array(self, blocks["then_branch"].dtype, self._add("If", [test.name], blocks))
+
+    def block(self, result: Array, name: str = "") -> Block:
+        """The steps that `result` needs."""
+        if not self._steps or result.name != self._steps[-1].output:
+            self._add("Identity", [self._name_of(result)], {})
+        return Block(name, self._steps, result.dtype).pruned()
 
     def finish(self, result: Array, output: str) -> list[NodeProto]:
         """The nodes that `result` needs, the last of which writes it to `output`."""
-        if not self._nodes or result.variable is not self._nodes[-1].outputs[0]:
-            result = Array(self, result.dtype, self._add("Identity", [self._variable(result)], {}))
-        result.variable.name, result.variable.dtype = output, result.dtype
-        graph = self._gs.Graph(self._nodes, [], [result.variable], opset=self.opset)
-        nodes = list(self._gs.export_onnx(graph, do_type_check=False).graph.node)
-        needed, kept = {output}, []
-        for node in reversed(nodes):
-            if node.output[0] in needed:
-                needed.update(names_read(node))
-                kept.append(node)
-        return kept[::-1]
+        nodes = nodes_of(self.block(result), self.opset)
+        nodes[-1].output[0] = output
+        return nodes
 
-    def _variable(self, array: Array) -> Any:
+    def _name_of(self, array: Array) -> str:
         if array.value is None:
-            return array.variable
+            return array.name
         key = (array.dtype, array.value.shape, array.value.tobytes())
         if key not in self._made:
-            self._made[key] = self._add("Constant", [], {"value": self._gs.Constant("", array.value)})
+            self._made[key] = self._add("Constant", [], {"value": array.value})
         return self._made[key]
 
-    def _add(self, op_type: str, inputs: list[Any], attributes: dict[str, Any]) -> Any:
-        name = self._new_name(op_type)
-        output = self._gs.Variable(self._new_name(f"{op_type}_output"))
-        self._nodes.append(self._gs.Node(op_type, name, attributes, inputs, [output]))
-        return output
+    def _add(self, op_type: str, inputs: list[str], attributes: dict[str, Any]) -> str:
+        step = Step(op_type, self._new_name(op_type), attributes, inputs, self._new_name(f"{op_type}_output"))
+        self._steps.append(step)
+        return step.output

@@ -42,7 +42,7 @@ def restated(
     """Raises UnreadableError where too little is known of the node's inputs."""
     proto = node.node.proto
     if obstacles.limits == [Limit.LINEAR_NAME] and not obstacles.features:
-        return Lowered([_without_mode(node)], "", ())
+        return Lowered([_without_mode(node)], "GridSample with no mode, which every parser reads as linear", ())
     builder = Builder(opset, target, new_name)
     if isinstance(node, ResizeNode):
         result = restate_resize(builder, node, obstacles.features, obstacles.limits)
@@ -55,7 +55,6 @@ def restated(
 
 
 def _without_mode(node: StandardNode) -> NodeProto:
-    """Left out, GridSample's mode is linear at every opset and in every parser."""
     proto, kept = node.node.proto, {name: value for name, value in node.stored.items() if name != "mode"}
     return helper.make_node("GridSample", proto.input, proto.output, **kept)
 

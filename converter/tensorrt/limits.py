@@ -93,7 +93,7 @@ _UNSUPPORTED = frozenset(
     """.split()  # noqa: SIM905
 )
 # An operator of any other domain may be a plugin that the user has.
-_UNSUPPORTED_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview.training", "com.microsoft.nchwc", "org.pytorch.aten")
+_UNSUPPORTED_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview.training", "com.microsoft.nchwc")
 # The parser goes by an operator's name alone, so it takes these from com.microsoft too.
 _MICROSOFT_NAMESAKES = ("DequantizeLinear", "Gelu", "GridSample", "Pad", "QuantizeLinear", "Range", "Trilu")
 

@@ -1,0 +1,55 @@
+"""The manual's `console` blocks are run, page by page, on the example models. Output that they show must be true."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from onnxfit.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+write_models = runpy.run_path(ROOT / "examples" / "models.py")["write_models"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@pages_with("console")
+def test_commands(page, tmp_path, monkeypatch):
+    write_models(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for entry in re.split(r"^\$ ", "".join(blocks(page, "console")).replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+        command, *shown = entry.strip().splitlines()
+        program, *arguments = shlex.split(command, comments=True)
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert program == "onnxfit"
+        assert result.exit_code == (1 if re.search(r"^error\b", result.stdout, re.MULTILINE) else 0), result.output
+        printed = iter(result.output.splitlines())
+        assert all(line in printed for line in shown if line.strip() not in ("", "...")), result.output
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "python.md"], ids=lambda page: page.name)
+def test_python(page, tmp_path, monkeypatch, capsys):
+    write_models(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    capsys.readouterr()
+    code = "\n".join(blocks(page, "python"))
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()

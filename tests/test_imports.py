@@ -1,0 +1,72 @@
+"""Imports run one way between the packages, form no cycle inside one, and are not made before they are needed."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import saved
+from tests.support.networks import pyramid
+
+ROOT = Path(__file__).parent.parent
+LAYERS = ["shapeinf", "converter", "onnxfit"]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in LAYERS
+    for path in (ROOT / package).rglob("*.py")
+}
+
+
+def imported_by(module):
+    """Imports inside functions count too."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_bytes())):
+        if isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            found.update(member if member in MODULES else node.module for member in members)
+    return found
+
+
+IMPORTS = {module: imported_by(module) for module in MODULES}
+
+
+def test_no_package_imports_from_one_above_it():
+    for module, imported in IMPORTS.items():
+        above = LAYERS[LAYERS.index(module.partition(".")[0]) + 1 :]
+        assert not [name for name in imported if name.partition(".")[0] in above], module
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    order = graphlib.TopologicalSorter({module: imported & MODULES.keys() for module, imported in IMPORTS.items()})
+    assert set(order.static_order()) == MODULES.keys()
+
+
+def test_only_onnxfit_knows_a_terminal_or_a_runtime():
+    lower = (imported for module, imported in IMPORTS.items() if not module.startswith("onnxfit"))
+    assert {name.partition(".")[0] for names in lower for name in names}.isdisjoint(
+        {"click", "rich", "onnxruntime", "torch"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "unneeded"),
+    [
+        ("--help", {"numpy", "onnx", "z3", "onnx_graphsurgeon"}),
+        ("modes", {"z3", "onnx_graphsurgeon"}),
+        ("check model.onnx", {"onnx_graphsurgeon", "jinja2"}),
+        ("lint model.onnx", {"onnx_graphsurgeon", "jinja2"}),
+        ("convert model.onnx -o out.onnx", {"z3", "jinja2"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(command, unneeded, tmp_path):
+    saved(pyramid(), tmp_path)
+    arguments = [sys.executable, "-X", "importtime", "-m", "onnxfit", *command.split()]
+    log = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in loaded
+    assert loaded.isdisjoint({"onnxruntime", "torch", *unneeded})
