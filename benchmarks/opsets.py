@@ -112,6 +112,7 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def main() -> None:
+    onnxruntime.set_default_logger_severity(4)
     every = cases()
     print(f"{len(every)} cases")
     for opset in [int(each) for each in sys.argv[1:]] or [11, 13, 16, 18, onnx.defs.onnx_opset_version()]:

@@ -10,12 +10,15 @@ from onnx import AttributeProto, NodeProto
 import converter.rewriting.opsets.rules  # noqa: F401 (fills REWRITES)
 from converter.rewriting.opsets.inlining import inlined
 from converter.rewriting.opsets.operations import Operation, OpsetError, Wire, without_trailing_gaps
-from converter.rewriting.opsets.versions import exists, require_kernel, steps, type_problem
+from converter.rewriting.opsets.versions import exists, is_the_same, loses_kernel, steps, type_problem
 from converter.rewriting.opsets.writer import REWRITES, Rewritten, Writer
-from shapeinf.engine.schemas import find_schema
+from converter.targets import OLDEST_OPSET
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor
 from shapeinf.nodes import Node
+
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What a rewrite raises on a node that no opset allows, such as one whose axis is out of range."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,15 @@ class Move:
 
 def moved(move: Move) -> list[NodeProto] | None:
     """The nodes that compute the same at the target opset; None if the node serves as it is."""
-    op_type = move.node.proto.op_type
-    if find_schema("", op_type, move.source) is None or (
-        exists(op_type, move.target) and not steps(op_type, move.source, move.target)
-    ):
+    if is_the_same(move.node.proto.op_type, move.source, move.target):
         return None
     op, draft = _operation(move), _Draft(move.target)
     try:
         results = draft.write(op)
     except OpsetError as error:
         raise OpsetError(f"{error}{_nearest_opset(op, move.target)}") from None
+    except _MALFORMED as error:
+        raise OpsetError("its inputs and attributes are not what this operator takes") from error
     if len(draft.written) == 1 and _is_unchanged(draft.written[0][0], op, move.node.proto):
         return None
     return draft.finish(results, move.node.proto.output, move.new_name)
@@ -65,10 +67,10 @@ def _is_unchanged(new: Operation, old: Operation, proto: NodeProto) -> bool:
 
 def _nearest_opset(op: Operation, target: int) -> str:
     direction = 1 if target < op.opset else -1
-    for opset in range(target + direction, op.opset + direction, direction):
+    for opset in range(target + direction, max(op.opset, OLDEST_OPSET) + direction, direction):
         try:
             _Draft(opset).write(op)
-        except OpsetError:
+        except (OpsetError, *_MALFORMED):
             continue
         return f"; the {'lowest' if direction == 1 else 'highest'} opset that would do is {opset}"
     return ""
@@ -96,9 +98,9 @@ class _Draft:
         return self._by_definition(op, OpsetError(f"opset {self._target} has no {op.op_type}"))
 
     def _step_by_step(self, op: Operation) -> Sequence[Wire]:
-        way = steps(op.op_type, op.opset, self._target)
-        require_kernel(op.op_type, op.opset, self._target)
-        for step in way:
+        if loses_kernel(op.op_type, op.opset, self._target):
+            raise OpsetError(f"onnxruntime cannot run {op.op_type} at opset {self._target}")
+        for step in steps(op.op_type, op.opset, self._target):
             result = step.rewrite(self._writer, op) if step.rewrite else op
             if not isinstance(result, Operation):
                 return self._wires(result)

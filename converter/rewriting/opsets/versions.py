@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
@@ -49,7 +49,7 @@ class Step:
         if len(op.inputs) > self.most_inputs:
             raise OpsetError(f"{op.op_type} at opset {target} has no input '{op.schema.onnx.inputs[-1].name}'")
         kept = {name: each for name, each in op.attributes.items() if name not in self.lost}
-        return replace(op, opset=self.opset, attributes={**self.other_defaults, **kept})
+        return Operation(op.op_type, self.opset, op.inputs, {**self.other_defaults, **kept}, op.outputs)
 
 
 @cache
@@ -80,9 +80,16 @@ def _step(near: Schema, far: Schema) -> Step:
     )
 
 
-def require_kernel(op_type: str, source: int, target: int) -> None:
-    if source < _NO_KERNEL_FROM.get(op_type, 0) <= target:
-        raise OpsetError(f"onnxruntime cannot run {op_type} at opset {target}")
+def loses_kernel(op_type: str, source: int, target: int) -> bool:
+    return source < _NO_KERNEL_FROM.get(op_type, 0) <= target
+
+
+@cache
+def is_the_same(op_type: str, source: int, target: int) -> bool:
+    """Whether every node of the operator serves as it is. One that onnx does not know is left alone."""
+    return find_schema("", op_type, source) is None or (
+        exists(op_type, target) and not steps(op_type, source, target) and not loses_kernel(op_type, source, target)
+    )
 
 
 def type_problem(op: Operation) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,9 +39,9 @@ class Writer:
         )[0]
 
     def constant(self, value: Any, dtype: int = TensorProto.INT64) -> Wire:
-        array = np.asarray(value).astype(helper.tensor_dtype_to_np_dtype(dtype))
-        attributes = as_attributes({"value": numpy_helper.from_array(array)})
-        return self.write(Operation("Constant", self.target, (), attributes, [Tensor.of(array)]))[0]
+        """Numbers and tuples recur in every layer of a model, so their tensors are built once."""
+        build = _repeated_constant if isinstance(value, Hashable) else _constant
+        return self.write(build(value, dtype, self.target))[0]
 
     def cast(self, x: Wire, dtype: int) -> Wire:
         if x.dtype == dtype:
@@ -69,6 +70,15 @@ class Writer:
             raise self.refusal(op, f"has no {name}={op[name]}")
         return op
 
+
+def _constant(value: Any, dtype: int, opset: int) -> Operation:
+    array = np.asarray(value).astype(helper.tensor_dtype_to_np_dtype(dtype))
+    return Operation(
+        "Constant", opset, (), as_attributes({"value": numpy_helper.from_array(array)}), [Tensor.of(array)]
+    )
+
+
+_repeated_constant = lru_cache(maxsize=256)(_constant)
 
 Rewritten: TypeAlias = Operation | Wire | Sequence[Wire]
 """The node as the other side writes it, or the values that stand for its outputs."""
