@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from onnx import NodeProto
+from onnx.shape_inference import InferenceError
 
 from converter import ConversionError
 from onnxfit.errors import FileError, RefusedError, SetupError
@@ -96,7 +97,7 @@ def lint_file(job: Job) -> Outcome:
         outcome.problem = str(error)
     except SizeError as error:
         outcome.problem = f"the sizes in {job.config.path} do not suit {job.path}: {error}"
-    except (ConversionError, RefusedError) as error:
+    except (ConversionError, InferenceError, RefusedError) as error:
         outcome.problem = f"cannot fix {job.path}, which is left as it was: {'; '.join(str(error).splitlines())}"
     except Exception as error:  # A model too odd for a rule must not cost the reports on the others.
         outcome.problem = f"cannot lint {job.path}: onnxfit failed on it ({type(error).__name__}: {error})"
@@ -127,9 +128,17 @@ def _lint(job: Job, outcome: Outcome) -> None:
 
 
 def _findings(subject: Subject, config: Config) -> list[Finding]:
-    # A model that no rule can judge must not pass for clean, whatever was selected.
-    rules = [RULES[name] for name in (["invalid-model"] if subject.malformation else config.rules)]
-    findings = (finding for rule in rules for finding in rule.check(subject, rule))
+    def check(name: str) -> list[Finding]:
+        return list(RULES[name].check(subject, RULES[name]))
+
+    try:
+        findings = [finding for name in config.rules for finding in check(name)]
+    except SizeError:
+        raise
+    except Exception:
+        # Rules may count on a valid model. One that is not must say so, whatever was selected.
+        if not (findings := check("invalid-model")):
+            raise
     shown = (each for each in findings if not any(settings.hides(each) for settings in config.models))
     rated = (replace(each, severity=config.severity.get(each.rule, each.severity)) for each in shown)
     return sorted(rated, key=lambda each: list(Severity).index(each.severity))

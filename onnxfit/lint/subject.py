@@ -16,7 +16,6 @@ from onnxfit.checking.request import SizeRequest
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
 from onnxfit.reports.check_words import legend
-from shapeinf import MalformedModelError
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor
 from shapeinf.nodes import Node
@@ -31,7 +30,7 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """One model. Nothing but `model` can be asked of one that has a `malformation`."""
+    """One model. Where its graph cannot be walked, all that needs inference raises MalformedModelError."""
 
     model: ModelFile
     target: Target
@@ -43,15 +42,6 @@ class Subject:
     def analysis(self) -> Analysis:
         """With every size free."""
         return Analysis(self.model, SizeRequest())
-
-    @cached_property
-    def malformation(self) -> str | None:
-        """Why the graph cannot be walked."""
-        try:
-            _ = self.analysis
-        except MalformedModelError as error:
-            return str(error)
-        return None
 
     @cached_property
     def required(self) -> list[Analysis]:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from onnx import FunctionProto, GraphProto, ModelProto, checker
+from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, checker, helper
 
 from converter.readers.standard import StandardNode
 from converter.targets import OLDEST_OPSET, Feature
 from onnxfit.checking import diagnosis
 from onnxfit.files import ModelFile
 from onnxfit.files.model_file import location_entries
+from onnxfit.files.tensors import stored_tensors
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.lint.registry import Rule, lint_rule
 from onnxfit.lint.subject import Subject
 from shapeinf import MalformedModelError
 from shapeinf.engine.order import execution_order
-from shapeinf.engine.storage import LEFT_ON_DISK
+from shapeinf.engine.storage import LEFT_ON_DISK, is_left_on_disk, load_from_disk, take_marker
+from shapeinf.engine.values import dtype_name
 from shapeinf.nodes import Node, nested_nodes, subgraphs
 
 _NODE_CONTEXT = re.compile(r"\s*==> Context: Bad node spec for node\. Name: (.*?) OpType: (\S+)", re.DOTALL)
@@ -62,15 +65,17 @@ def invalid_model(subject: Subject, rule: Rule) -> Iterator[Finding]:
     Mend the exporter or the script that last edited the file.
     """
     advice = "mend the exporter or the script that last edited the file"
-    if subject.malformation:
-        yield rule.finding(None, subject.malformation, advice, topic="the graph")
-        return
     try:
+        sites = subject.sites
         checker.check_model(_excused(subject.model))
-    except (checker.ValidationError, MalformedModelError) as error:
+        for tensor in filter(is_left_on_disk, stored_tensors(subject.model.proto)):
+            _check_unread(tensor)
+    except MalformedModelError as error:
+        yield rule.finding(None, str(error), advice, topic="the graph")
+    except checker.ValidationError as error:
         message, culprit = " ".join(_NODE_CONTEXT.sub("", str(error)).split()), None
         if context := _NODE_CONTEXT.search(str(error)):
-            named = [node for node, _ in subject.sites if (node.proto.name, node.proto.op_type) == context.groups()]
+            named = [node for node, _ in sites if (node.proto.name, node.proto.op_type) == context.groups()]
             culprit = named[0] if len(named) == 1 else None
             message += "" if culprit else f" (in a {context[2]} node)"
         yield rule.finding(culprit, message, advice, topic=re.sub(r"'[^']*'|\(.*|\d+", "", message))
@@ -91,6 +96,21 @@ def _excused(model: ModelFile) -> ModelProto:
             body.node.extend(node.proto for node in ordered)
             del body.node[: len(nodes)]
     return proto
+
+
+def _check_unread(marked: TensorProto) -> None:
+    """Check a tensor whose data was left in the file. Plain bytes of the right length are not read."""
+    tensor = TensorProto()
+    tensor.CopyFrom(marked)
+    first, *others = take_marker(tensor)
+    if not others and first.field == TensorProto.RAW_DATA_FIELD_NUMBER and dtype_name(tensor.data_type):
+        size = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        header = 1 + -(-size.bit_length() // 7)  # the field's tag, and its length at seven bits a byte
+        if first.end - first.start == header + size:
+            return
+    tensor.CopyFrom(marked)
+    load_from_disk(tensor)
+    checker.check_tensor(tensor)
 
 
 @lint_rule("unknown-opset", Severity.WARNING)

@@ -1,6 +1,7 @@
 """The configuration and the baseline, also as editors and other systems save them."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -207,3 +208,10 @@ def test_a_file_that_is_no_baseline_is_not_overwritten(text, message, project):
     (project / "b.json").write_text(text)
     assert message in onnxfit_command("lint", ".", "--baseline", "b.json", "--update-baseline", status=2).stderr
     assert (project / "b.json").read_text() == text
+
+
+def test_the_manuals_configuration_proves_its_sizes(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs" / "linting.md").read_text()
+    (tmp_path / "onnxfit.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    assert "size-condition" in rules_of(report(saved(pyramid(), tmp_path, "other.onnx"))["findings"])
+    assert "size-condition" not in rules_of(report(saved(pyramid(), tmp_path, "unet.onnx"))["findings"])

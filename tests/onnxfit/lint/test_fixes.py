@@ -120,7 +120,9 @@ def test_a_kernel_that_differs_from_pytorch_is_not_replaced_safely(body, tmp_pat
 def test_ignored_and_unconvertible_nodes_stay(tmp_path):
     call = 'org.pytorch.aten.ATen <operator="upsample_nearest2d">'
     body = f'a = {call} (x, size) b = {call} (x, size) y = org.pytorch.aten.ATen <operator="fft"> (a, b)'
-    proto = named(model(IMAGE, body, constants="int64[2] size = {8, 8}", org_pytorch_aten=1))
+    proto = named(
+        model("float[1,1,4,4] x => float[?,?,?,?] y", body, constants="int64[2] size = {8, 8}", org_pytorch_aten=1)
+    )
     after, rules = fix(proto, tmp_path, config='[[models]]\nfiles = "*"\nignore-nodes = ["node_0"]')
     assert [node.name for node in after.graph.node if node.op_type == "ATen"] == ["node_0", "node_2"]
     assert rules == ["unportable-node"]

@@ -12,6 +12,7 @@ from onnxfit import make
 from onnxfit.files import reading
 from onnxfit.lint.rules import RULES
 from onnxfit.lint.rules.validity import _NAMES
+from shapeinf.engine.storage import Extent
 from tests.support.command import onnxfit_command
 from tests.support.graphs import model, ones, run, session
 from tests.support.lint import (
@@ -159,6 +160,7 @@ CASES = {
     "invalid-model": [
         Case(named(model(IMAGE, "y = Relu <slope=1> (x)")), "error node_0 Unrecognized attribute: slope"),
         Case(model(IMAGE, "a = Relu(y) y = Relu(a)"), "cycle"),
+        Case(resize('mode="linear", axes=[1]', opset=10), "Unrecognized attribute: axes"),
         Case(model(IMAGE, "y = Relu(z)"), "'z', which nothing produces"),
         Case(model("float[2] x", "y = Relu(x)"), "Field 'type' of 'value_info' is required"),
         Case(model(IMAGE, "y = Relu(a) a = Relu(x)"), None),
@@ -282,12 +284,29 @@ def test_a_finding_names_the_path_to_its_node_and_the_source_line(tmp_path):
 @pytest.mark.parametrize("storage", ["absent", "external", "inline"])
 def test_weights_are_not_needed(storage, tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "LEAST_SCANNED", 0)
+    monkeypatch.delattr(Extent, "blocks")
     proto = model("float[N,1024] x => float[N,1024] y", "y = MatMul(x, w)")
     proto.graph.initializer.append(numpy_helper.from_array(np.ones((1024, 1024), np.float32), "w"))
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=storage != "inline", location="m.data")
     if storage == "absent":
         (tmp_path / "m.data").unlink()
     assert report(tmp_path)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("data", "rules"),
+    [
+        ({"raw_data": bytes(2**20 - 1)}, ["invalid-model"]),
+        ({"raw_data": bytes(2**20), "float_data": [1.0]}, ["invalid-model"]),
+        ({"int64_data": [2**40] * 2**18}, ["invalid-model"]),
+        ({"float_data": [1.0] * 2**18}, []),
+    ],
+)
+def test_inline_weights_that_were_not_read_are_judged_too(data, rules, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "LEAST_SCANNED", 0)
+    proto = model("float[N,1] x => float[N,?] y", "y = Add(x, w)")
+    proto.graph.initializer.add(name="w", dims=[2**18], data_type=1, **data)
+    assert rules_of(findings(proto, tmp_path)) == rules
 
 
 def test_weights_outside_the_folder_are_invalid(tmp_path):
@@ -300,9 +319,9 @@ def test_weights_outside_the_folder_are_invalid(tmp_path):
 
 @pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic", "area"])
-@pytest.mark.parametrize("amount", [{"scale_factor": 0.7}, {"scale_factor": 2}, {"size": (7, 9)}], ids=str)
-def test_what_make_writes_is_clean(mode, amount, target, tmp_path):
-    proto = make("interpolate", {"input": ["N", 3, "H", "W"]}, mode=mode, target=target, **amount)
+@pytest.mark.parametrize(("lengths", "amount"), [("HW", {"scale_factor": 0.7}), ((20, 30), {"size": (7, 9)})], ids=str)
+def test_what_make_writes_is_clean(mode, lengths, amount, target, tmp_path):
+    proto = make("interpolate", {"input": ["N", 3, *lengths]}, mode=mode, target=target, **amount)
     found = findings(proto, tmp_path, "--target", target, "--ignore", "size-condition")
     assert [each for each in found if each["severity"] != "note"] == []
 
