@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -68,10 +68,12 @@ def convert_model(
     """The nodes in `spare` keep what they compute, and their form too as far as the opset allows."""
     model = ModelProto()
     model.CopyFrom(source)
-    changes = _Conversion(model, target, native, folder, spare).run(None if opset is None else checked_opset(opset))
+    first = _Conversion(model, target, native, folder, lambda node: bool(spare) and node.address in spare)
+    changes = first.run(None if opset is None else checked_opset(opset))
     if changes and target.is_tensorrt and opset_versions(source.opset_import).get("", OLDEST_OPSET) < OLDEST_OPSET:
-        # Only now are Upsample and the first Resize in a form that can be restated.
-        changes += _Conversion(model, target, native, folder, ()).run(None)
+        # Only now are Upsample and the first Resize in a form that can be restated. Addresses have shifted.
+        second = _Conversion(model, target, native, folder, lambda node: bool(first.spared & {*node.proto.output}))
+        changes += second.run(None)
     return model, changes
 
 
@@ -81,11 +83,13 @@ def _is_upsample(node: NodeProto) -> bool:
 
 class _Conversion:
     def __init__(
-        self, model: ModelProto, target: Target, native: bool, folder: Path | None, spare: Collection[Address]
+        self, model: ModelProto, target: Target, native: bool, folder: Path | None, is_spared: Callable[[Node], bool]
     ) -> None:
-        self._model, self._target, self._native, self._spare = model, target, native, spare
+        self._model, self._target, self._native, self._is_spared = model, target, native, is_spared
+        self.spared: set[str] = set()
+        """The outputs of the nodes that were spared."""
         self._functions = FunctionCopies(model)
-        inference, self._readings = read_calls(model, folder, spare)
+        inference, self._readings = read_calls(model, folder, is_spared)
         self._bodies = bodies_of(model, inference.scope)
         self._changes: list[Change] = []
         self._problems: list[tuple[str, str]] = []
@@ -131,10 +135,11 @@ class _Conversion:
         """Whether a node from before opset 11 cannot stay."""
         standard = StandardNode.of(node, body.scope)
         is_unfit = standard and obstacles_to(standard, standard.opset, self._target, self._native)
-        return node.address not in self._spare and bool(is_unfit or _is_upsample(node.proto))
+        return not self._is_spared(node) and bool(is_unfit or _is_upsample(node.proto))
 
     def _convert(self, body: Body, node: Node, opset: int, opset_changes: bool) -> None:
-        is_spared = bool(self._spare) and node.address in self._spare
+        if is_spared := self._is_spared(node):
+            self.spared.update(node.proto.output)
         if reader_for(node.proto) and (node.index, node.proto.op_type) not in body.scope.children:
             if not is_spared:
                 unread = Reading(None, "its inputs are not what this operator takes")

@@ -10,7 +10,6 @@ from typing import Any
 
 from converter.lowering.axes import cubic_coefficient
 from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
-from converter.targets import OLDEST_OPSET
 
 _HALF = Fraction(1, 2)
 _CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
@@ -42,7 +41,7 @@ class Meaning:
 
 
 def meaning_of(
-    op_type: str, attributes: Mapping[str, Any], rank: int | None, opset: int, factors: Sequence[int] | None = None
+    op_type: str, attributes: Mapping[str, Any], rank: int | None, factors: Sequence[int] | None = None
 ) -> Meaning | None:
     """None for other operators, and for a mode name that no opset defines.
 
@@ -51,8 +50,7 @@ def meaning_of(
     """
     match op_type:
         case "Resize" | "Upsample":
-            old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            return _resize({**attributes, **old} if opset < OLDEST_OPSET else attributes, rank, factors)
+            return _resize(attributes, rank, factors)
         case "GridSample":
             return _grid_sample(attributes, rank)
         case "Pad":
@@ -61,7 +59,7 @@ def meaning_of(
             return Meaning("pad", {"mode": PadMode(mode)}) if mode in list(PadMode) else None
         case "AffineGrid":
             corners = bool(attributes.get("align_corners", 0))
-            caveat = "on an axis of length 1 PyTorch takes coordinate 0, and AffineGrid -1" if corners else ""
+            caveat = "on an axis of length 1 PyTorch takes coordinate 0, and AffineGrid a corner" if corners else ""
             return Meaning("affine_grid", {"align_corners": corners}, caveat=caveat)
     return None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -22,6 +22,7 @@ from shapeinf.engine.registry import Rule, find_rule
 from shapeinf.engine.schemas import find_schema
 from shapeinf.engine.values import Shape, Tensor
 from shapeinf.inference import Inference, infer_with
+from shapeinf.nodes import Node
 
 Address: TypeAlias = tuple[int | str, ...]
 
@@ -38,7 +39,7 @@ class Reading:
 
 
 def read_calls(
-    model: ModelProto, folder: Path | None, spare: Collection[Address] = ()
+    model: ModelProto, folder: Path | None, is_spared: Callable[[Node], bool] = lambda _: False
 ) -> tuple[Inference, dict[Address, Reading]]:
     """A Reading for each non-standard or wrongly exported node, and the shapes that the model has with these calls."""
     readings = {}
@@ -57,7 +58,7 @@ def read_calls(
         return _output(call)
 
     def review(ctx: Context) -> Tensor:
-        if ctx.node.address in spare:
+        if is_spared(ctx.node):
             return _by_own_rule(ctx)
         # A wrong Pad does not run at all, so the record is tried before the node's own rule too.
         if not (repair := repair_for(ctx.node, ctx.scope, Tensor(None))):

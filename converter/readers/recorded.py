@@ -10,7 +10,6 @@ import numpy as np
 
 from converter.calls import Call, GridSample, Interpolate, Pad
 from converter.errors import InvalidCallError
-from converter.meanings import meaning_of
 from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
 from converter.operands import Computed
 from converter.readers.aten import GRID_SAMPLERS, NAMED_PADS, UPSAMPLE
@@ -53,8 +52,7 @@ def _read(node: StandardNode, operator: str, arguments: Sequence[Any]) -> Call |
 
 def _has_mode_of(node: StandardNode, call: Call) -> bool:
     """A node whose mode has been edited since means what it says now."""
-    meaning = meaning_of(node.op_type, node.stored, call.input.rank, node.opset)
-    if meaning is None:
+    if (meaning := node.meaning) is None:
         return False
     if isinstance(call, Interpolate):
         is_nearest = call.mode in (InterpolateMode.NEAREST, InterpolateMode.NEAREST_EXACT)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from onnx import helper
 
+from converter.meanings import Meaning, meaning_of
 from converter.operands import Operand
 from converter.readers.node_view import UnreadableError
+from converter.targets import OLDEST_OPSET
+from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.expr import Size
 from shapeinf.engine.registry import attribute_value
 from shapeinf.engine.schemas import find_schema
@@ -18,6 +22,7 @@ from shapeinf.engine.values import Tensor, dtype_name
 from shapeinf.nodes import Node, canonical_domain
 
 SAMPLING_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid")
+_BEFORE_OPSET_11 = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class StandardNode:
     def _is_well_formed(self) -> bool:
         schema = find_schema("", self.op_type, self.opset)
         return schema is not None and all(
-            schema.attribute_types.get(name, each.type) == each.type
+            schema.attribute_types.get(name) == each.type or name.startswith("__")
             for name, each in self.scope.attributes_of(self.node).items()
         )
 
@@ -57,6 +62,20 @@ class StandardNode:
     def stored(self) -> dict[str, Any]:
         """The attributes that the node has."""
         return {name: attribute_value(each) for name, each in self.scope.attributes_of(self.node).items()}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """`stored`, with what the node's opset implies and later ones would have to say."""
+        return self.stored
+
+    @property
+    def meaning(self) -> Meaning | None:
+        return meaning_of(self.op_type, self.settings, len(self.shape() or ()) or None, self.whole_factors)
+
+    @property
+    def whole_factors(self) -> list[int] | None:
+        """A Resize's factors, if it enlarges each axis by a whole number."""
+        return None
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """As the node has it, or else as its schema does."""
@@ -114,8 +133,26 @@ class ResizeNode(StandardNode):
         return self.tensor(self.SIZES) is not None and not self.is_empty(self.SIZES)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        is_old = self.op_type == "Upsample" or self.opset < OLDEST_OPSET
+        return self.stored | (_BEFORE_OPSET_11 if is_old else {})
+
+    @property
     def coordinates(self) -> str:
-        return str(self.attribute("coordinate_transformation_mode", "asymmetric"))
+        return str(self.settings.get("coordinate_transformation_mode", "half_pixel"))
+
+    @property
+    def scales(self) -> list[float] | None:
+        """None unless the node has constant scales."""
+        return None if self.is_by_sizes else self.numbers(self.SCALES if self.opset >= OLDEST_OPSET else 1)
+
+    @property
+    def whole_factors(self) -> list[int] | None:
+        factors: Sequence[object] = self.scales or [
+            exact_quotient(axis.output_size, axis.input_size) for axis in self.axes or ()
+        ]
+        whole = [int(each) for each in factors if isinstance(each, int | float) and each >= 1 and each % 1 == 0]
+        return whole if whole and len(whole) == len(factors) else None
 
     @property
     def keeps_aspect_ratio(self) -> bool:
@@ -128,8 +165,7 @@ class ResizeNode(StandardNode):
         if before is None or after is None:
             return None
         places = [axis % len(before) for axis in self.stored.get("axes") or range(len(before))]
-        given = None if self.is_by_sizes else self.numbers(self.SCALES if self.opset >= 11 else 1)
-        scales = given or [None] * len(places)
+        scales: Sequence[float | None] = self.scales or [None] * len(places)
         return [ResizedAxis(axis, before[axis], after[axis], scale) for axis, scale in zip(places, scales, strict=True)]
 
     @cached_property

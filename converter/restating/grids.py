@@ -10,14 +10,13 @@ from converter.calls import GridSample
 from converter.lowering.affine_grid import summed
 from converter.lowering.builder import Array, Builder
 from converter.lowering.grid_sample import grid_obstacle, lower_grid_sample, on_pixel_centres
-from converter.meanings import meaning_of
 from converter.modes import GridSampleMode, GridSamplePaddingMode
 from converter.readers.node_view import UnreadableError
 from converter.readers.standard import StandardNode
 
 
 def restate_grid_sample(builder: Builder, node: StandardNode, native: bool) -> Array:
-    operands, meaning = (node.operand(0), node.operand(1)), meaning_of("GridSample", node.stored, None, node.opset)
+    operands, meaning = (node.operand(0), node.operand(1)), node.meaning
     if meaning is None:
         raise UnreadableError("its modes are not those of any opset")
     dtype = np.float64 if operands[0].dtype == np.float64 else np.float32  # as onnxruntime computes

@@ -9,12 +9,12 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto
 
-from converter.targets import OLDEST_OPSET
+from converter.readers.standard import StandardNode
 from converter.tensorrt.layers import LAYER_KINDS, Layer, layer_for, parse_setting, setting_text
 from shapeinf.engine.registry import attribute_value
 from shapeinf.engine.state import Scope
-from shapeinf.engine.values import INDEX_TYPES
-from shapeinf.nodes import Node, canonical_domain, nested_nodes
+from shapeinf.engine.values import INDEX_TYPES, Tensor
+from shapeinf.nodes import Node, nested_nodes
 
 _PREFIX = "tensorrt."
 
@@ -43,14 +43,10 @@ def annotate_new(nodes: Iterable[NodeProto], new_name: Callable[[str], str]) -> 
 def annotate_in_place(node: Node, scope: Scope, new_name: Callable[[str], str]) -> bool:
     """Returns whether that changed the node. A Slice of a shape samples nothing, and is left alone."""
     proto = node.proto
-    if proto.op_type not in LAYER_KINDS or canonical_domain(proto.domain) or not proto.input:
-        return False
-    if proto.op_type == "Slice" and getattr(scope.find(proto.input[0]), "dtype", None) in INDEX_TYPES:
-        return False
-    attributes = {name: attribute_value(each) for name, each in scope.attributes_of(node).items()}
-    if proto.op_type == "Resize" and scope.opsets.get("", 1) < OLDEST_OPSET:
-        attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return _annotate(proto, attributes, new_name)
+    if standard := StandardNode.of(node, scope):
+        return _annotate(proto, standard.settings, new_name)
+    x = scope.find(proto.input[0]) if node.operator == "Slice" and proto.input else None
+    return isinstance(x, Tensor) and x.dtype not in INDEX_TYPES and _annotate(proto, {}, new_name)
 
 
 def _annotate(node: NodeProto, attributes: Mapping[str, Any], new_name: Callable[[str], str]) -> bool:

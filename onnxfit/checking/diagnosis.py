@@ -70,9 +70,11 @@ def _mismatch(free: Analysis, fault: Requirement, wording: Wording, sizes: Mappi
     nearest = []
     for symbol in dict.fromkeys(symbol for each in broken for symbol in each.symbols if symbol in sizes):
         if found := [str(size) for size in free.solution.nearest(symbol, sizes) if size]:
-            nearest.append(f"{symbol.name} {' or '.join(found)}")
+            nearest.append(f"{symbol.name} = {' or '.join(found)}")
     if nearest:
-        advice = f"the nearest sizes that work are {'; '.join(nearest)}"
+        # Of dims that one rule links, it is enough to change one.
+        joint = ", or " if any(len(each.symbols) > 1 for each in broken) else ", with "
+        advice = f"the nearest sizes that work are {joint.join(nearest)}"
     else:
         advice = (
             "choose other sizes" if sizes and not free.faults else "the graph itself is at fault here; mend the export"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -48,3 +50,5 @@ def main() -> None:
 
     Exit status: 0 fine; 1 the model has a fault or cannot be converted; 2 wrong usage or unreadable input.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model's names need not be in the terminal's script

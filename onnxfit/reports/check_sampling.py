@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from converter.meanings import meaning_of
 from converter.readers import reader_for
-from converter.readers.standard import ResizeNode, StandardNode
+from converter.readers.standard import StandardNode
 from converter.reading import Reading, read_calls
 from converter.rewriting.bodies import bodies_of
-from converter.targets import OLDEST_OPSET, Target
+from converter.targets import Target
 from converter.tensorrt.layers import layer_for, setting_text
 from converter.tensorrt.limits import Harm
 from converter.tensorrt.objections import objections
 from onnxfit.checking.analysis import Analysis
-from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.nodes import Node, nested_nodes
 
 _TENSORRT = Target.parse("tensorrt")
@@ -63,23 +61,14 @@ def _samplings(analysis: Analysis) -> Iterator[tuple[Node, Sampling]]:
 
 
 def _in_pytorch(node: StandardNode) -> Counterpart:
-    meaning = meaning_of(node.op_type, node.stored, len(node.shape() or ()) or None, node.opset, _whole_factors(node))
-    if meaning is None:
+    if (meaning := node.meaning) is None:
         return Counterpart("no such mode")
     name = f"closest to {meaning}" if meaning.differences else str(meaning)
     return Counterpart(name, faults=meaning.differences, doubts=(meaning.caveat,) if meaning.caveat else ())
 
 
-def _whole_factors(node: StandardNode) -> list[int] | None:
-    axes = node.axes if isinstance(node, ResizeNode) else None
-    scales = [axis.scale or exact_quotient(axis.output_size, axis.input_size) for axis in axes or ()]
-    whole = [int(each) for each in scales if isinstance(each, int | float) and each >= 1 and each % 1 == 0]
-    return whole if whole and len(whole) == len(scales) else None
-
-
 def _in_tensorrt(node: StandardNode) -> Counterpart:
-    old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"} if node.opset < OLDEST_OPSET else {}
-    layer = layer_for(node.op_type, node.stored | old)
+    layer = layer_for(node.op_type, node.settings)
     found = list(objections(node.node, node.scope, _TENSORRT))
     return Counterpart(
         layer.kind if layer else "no layer",

@@ -72,6 +72,7 @@ class Session:
         self, model: ModelFile, *, trust_names: bool = True, optimise: bool = True, providers: Providers = CPU_ONLY
     ) -> None:
         """Without `trust_names`, buffers are not reused: reuse takes dims with one name for equal."""
+        model = model.without_links()
         for location, file in model.weight_files().items():
             if file is None:
                 raise FileError(f"the weights file '{location}' is not beside {model.name or 'the model'}")
@@ -82,7 +83,7 @@ class Session:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         if model.folder:
             options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", str(model.folder.resolve())
+                "session.model_external_initializers_file_folder_path", os.fsencode(model.folder.resolve())
             )
         encoded = model.whole().SerializeToString()
         with _reported("load"):

@@ -12,6 +12,9 @@ from onnx import helper
 
 from converter.meanings import meaning_of
 from converter.mode_table import mode_rows
+from converter.readers.standard import StandardNode
+from shapeinf import infer
+from shapeinf.nodes import Node
 from tests.support.graphs import model, run
 
 IMAGE = np.random.default_rng(0).uniform(-1, 1, (1, 1, 6, 12)).astype(np.float32)
@@ -23,7 +26,7 @@ def agrees(attributes, size, factors=None):
     """Whether a Resize is said to match PyTorch, and whether it does."""
     proto = model("float[1,1,6,12] x", "y = Resize(x, , , s)", constants=f"int64[4] s = {{1, 1, {size[0]}, {size[1]}}}")
     proto.graph.node[0].attribute.extend(itertools.starmap(helper.make_attribute, attributes.items()))
-    meaning = meaning_of("Resize", attributes, 4, 19, factors)
+    meaning = meaning_of("Resize", attributes, 4, factors)
     wanted = F.interpolate(torch.from_numpy(IMAGE), size, **meaning.arguments).numpy()
     return not meaning.differences, np.allclose(run(proto, x=IMAGE)[0], wanted, atol=1e-4)
 
@@ -53,21 +56,26 @@ def test_each_lowered_mode_reads_back_as_itself():
     for row in mode_rows():
         if row.mode != "area":
             rank = {"linear": 3, "trilinear": 5}.get(row.mode, 4)
-            meaning = meaning_of(row.operator, row.attributes, rank, row.opset)
+            meaning = meaning_of(row.operator, row.attributes, rank)
             assert (meaning.function, meaning.arguments[row.argument]) == (row.function, row.mode)
             assert not meaning.differences
 
 
 def test_before_opset_11_only_nearest_matches():
-    assert str(meaning_of("Resize", {}, 4, 10)) == "interpolate(mode='nearest')"
-    assert "asymmetric" in meaning_of("Upsample", {"mode": "linear"}, 4, 9).differences[0]
+    def meaning(mode):
+        body, scales = f'y = Resize<mode="{mode}">(x, s)', "float[4] s = {1, 1, 1.5, 1.5}"
+        proto = model("float[1,1,6,12] x", body, 10, constants=scales)
+        return StandardNode.of(Node(proto.graph.node[0], 0), infer(proto).scope).meaning
+
+    assert str(meaning("nearest")) == "interpolate(mode='nearest')"
+    assert "asymmetric" in meaning("linear").differences[0]
 
 
 def test_what_pytorch_has_no_call_for():
-    assert meaning_of("GridSample", {"mode": "cubic"}, 5, 20).differences
-    assert meaning_of("GridSample", {}, 3, 20).differences
-    assert meaning_of("Pad", {"mode": "symmetric"}, 4, 19) is None
-    assert meaning_of("Relu", {}, 4, 19) is None
+    assert meaning_of("GridSample", {"mode": "cubic"}, 5).differences
+    assert meaning_of("GridSample", {}, 3).differences
+    assert meaning_of("Pad", {"mode": "symmetric"}, 4) is None
+    assert meaning_of("Relu", {}, 4) is None
 
 
 def test_graphsurgeon_is_not_imported():

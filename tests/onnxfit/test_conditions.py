@@ -65,7 +65,9 @@ def test_the_conditions_of_a_random_graph_are_exact(steps):
         assert report["verdict"] == "error"
         return
     for a, b in itertools.product(range(1, 26), (1, 2, 3, 4, 7, 12, 18, 25)):
-        holds = report["verdict"] != "error" and all(evaluate(each, {"A": a, "B": b}, report["definitions"]) for each in expressions(report))
+        holds = report["verdict"] != "error" and all(
+            evaluate(each, {"A": a, "B": b}, report["definitions"]) for each in expressions(report)
+        )
         assert holds == runs(runner, proto, {"p": [1, 1, a], "q": [1, 1, b]}), (a, b, expressions(report))
     assert report["example"] is None or runs(runner, proto, report["example"])
     assert report["counterexample"] is None or not runs(runner, proto, report["counterexample"])
@@ -83,7 +85,9 @@ sizes = st.recursive(
     ),
     max_leaves=5,
 )
-comparisons = st.builds(lambda relation, a, b: relation(a, b), st.sampled_from([logic.equal, logic.differ, logic.at_most]), sizes, sizes)
+comparisons = st.builds(
+    lambda relation, a, b: relation(a, b), st.sampled_from([logic.equal, logic.differ, logic.at_most]), sizes, sizes
+)
 
 
 @settings(max_examples=300)
@@ -105,10 +109,26 @@ def test_a_size_set_holds_exactly_the_sizes_that_pass(clauses):
     [
         ("float[1,1,frames] x, float[1,1,4] w", "a = Conv(x, w) y = Conv(a, w)", ["frames >= 7"]),
         ("float[A] p, float[B] q", "y = Add(p, q)", ["A == 1 or A == B or B == 1"]),
-        ("float[1,past] a, float[1,seq] b, float[1,total] c", "j = Concat <axis=1> (a, b) y = Concat <axis=0> (j, c)", ["total == past + seq"]),
-        ("float[H,W] x", "f = Flatten <axis=0> (x) k = Constant <value_ints=[20]> () y, i = TopK(f, k)", ["H * W >= 20"]),
-        ("float[L] x", "a = Constant <value_ints=[0]> () b = Constant <value_ints=[10000000]> () s = Slice(x, a, b) y = Add(s, x)", ["L <= 10000000"]),
-        ("float[H,W] x", "s = Constant <value_floats=[0.7, 1.0]> () r = Resize(x, , s) k = Constant <value_ints=[7]> () y, i = TopK <axis=0> (r, k)", ["H >= 10"]),
+        (
+            "float[1,past] a, float[1,seq] b, float[1,total] c",
+            "j = Concat <axis=1> (a, b) y = Concat <axis=0> (j, c)",
+            ["total == past + seq"],
+        ),
+        (
+            "float[H,W] x",
+            "f = Flatten <axis=0> (x) k = Constant <value_ints=[20]> () y, i = TopK(f, k)",
+            ["H * W >= 20"],
+        ),
+        (
+            "float[L] x",
+            "a = Constant <value_ints=[0]> () b = Constant <value_ints=[10000000]> () s = Slice(x, a, b) y = Add(s, x)",
+            ["L <= 10000000"],
+        ),
+        (
+            "float[H,W] x",
+            "s = Constant <value_floats=[0.7, 1.0]> () r = Resize(x, , s) k = Constant <value_ints=[7]> () y, i = TopK <axis=0> (r, k)",
+            ["H >= 10"],
+        ),
     ],
 )
 def test_conditions_are_short(signature, body, wanted):
@@ -118,7 +138,10 @@ def test_conditions_are_short(signature, body, wanted):
 def test_a_pyramid_has_one_rule_for_each_axis_and_says_why():
     report = check(pyramid(5))
     assert expressions(report) == ["height % 32 == 0", "width % 32 == 0"]
-    assert report["tensors"]["down5"] == {"dtype": "float32", "shape": ["batch", 1, "(height + 31) // 32", "(width + 31) // 32"]}
+    assert report["tensors"]["down5"] == {
+        "dtype": "float32",
+        "shape": ["batch", 1, "(height + 31) // 32", "(width + 31) // 32"],
+    }
     assert report["conditions"][0]["nodes"][0] == "join0"
     traces = [dim["trace"] for dim in report["conditions"][0]["causes"][0]["dims"]]
     assert [trace[-1] for trace in traces] == [{"size": "height", "node": None, "tensor": "image", "axis": 2}] * 2
@@ -130,11 +153,17 @@ def test_a_refused_size_names_the_node_the_dims_and_the_nearest_sizes():
     assert (finding["node"], finding["severity"]) == ("join4", "error")
     assert "8 and 7 differ" in finding["message"]
     assert "from up4" in finding["details"][0] and "from down4" in finding["details"][1]
-    assert finding["help"].endswith("height 96 or 128")
+    assert finding["help"].endswith("height = 96 or 128")
 
 
 def test_conditions_that_contradict_each_other_are_an_error():
-    report = check(model("float[A] x, float[2] p, float[3] q", "a = Mul(x, p) b = Mul(x, q) y, i = TopK(x, k)", constants="int64[1] k = {2}"))
+    report = check(
+        model(
+            "float[A] x, float[2] p, float[3] q",
+            "a = Mul(x, p) b = Mul(x, q) y, i = TopK(x, k)",
+            constants="int64[1] k = {2}",
+        )
+    )
     assert (report["verdict"], report["example"]) == ("error", None)
     assert [each["message"][:12] for each in report["findings"]] == ["no size runs"]
 

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 
 from converter.meanings import meaning_of
 from converter.readers import reader_for
-from converter.readers.standard import ResizeNode, StandardNode
 from converter.repairs import repair_for
 from converter.targets import OLDEST_OPSET
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.lint.registry import Rule, lint_rule
 from onnxfit.lint.subject import Subject
-from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.engine.registry import attribute_value
 from shapeinf.engine.state import Scope
 from shapeinf.nodes import Node, canonical_domain
@@ -39,24 +37,10 @@ def differs_from_pytorch(subject: Subject, rule: Rule) -> Iterator[Finding]:
             message = f"it does not compute the {repair.call} that it was exported from: {repair.fault}"
             yield rule.finding(view.node, message, "`onnxfit convert` lowers the call exactly", fix=Fix.UNSAFE)
             continue
-        opset = min(view.opset, _UPSAMPLE_REMOVED) if view.op_type == "Upsample" else view.opset
-        meaning = meaning_of(view.op_type, view.stored, len(view.shape() or ()) or None, opset, _whole_factors(view))
-        if meaning and meaning.differences:
+        if (meaning := view.meaning) and meaning.differences:
             advice = f"the nearest call is {meaning}; export it again"
-            advice += f" at opset {OLDEST_OPSET} or later" if opset < OLDEST_OPSET else ""
+            advice += f" at opset {OLDEST_OPSET} or later" if view.opset < OLDEST_OPSET else ""
             yield rule.finding(view.node, f"no mode of PyTorch matches: {'; '.join(meaning.differences)}", advice)
-
-
-def _whole_factors(view: StandardNode) -> list[int] | None:
-    """A Resize's factors, if it enlarges each axis by a whole number."""
-    if not isinstance(view, ResizeNode):
-        return None
-    if view.axes is None:
-        scales = [] if view.is_by_sizes else view.numbers(view.SCALES) or []
-    else:
-        scales = [axis.scale or exact_quotient(axis.output_size, axis.input_size) for axis in view.axes]
-    is_whole = all(isinstance(each, int | float) and each >= 1 and float(each).is_integer() for each in scales)
-    return [int(each) for each in scales] if scales and is_whole else None
 
 
 @lint_rule("unportable-node", Severity.ERROR)
@@ -88,7 +72,7 @@ def _foreign(subject: Subject, rule: Rule, node: Node, scope: Scope) -> Finding:
     if not reading or not reading.call:
         advice = "rewrite the call in operators that the exporter translates, or ship its kernel with the model"
         return rule.finding(node, message, advice, [reading.problem] if reading else [], severity=severity)
-    meaning = meaning_of("GridSample", attributes, 4, 16) if runs else None
+    meaning = meaning_of("GridSample", attributes, 4) if runs else None
     notes = [*reading.notes, *([meaning.caveat] if meaning and meaning.caveat else [])]
     # These two have kernels of their own, which a note says differ from the call.
     fix = Fix.UNSAFE if notes and (runs or node.proto.op_type == "TRTBicubicInterpolate") else Fix.SAFE

@@ -2,6 +2,8 @@ import gzip
 import json
 import os
 import pickle
+import subprocess
+import sys
 import threading
 
 import onnx
@@ -130,3 +132,15 @@ def test_an_output_that_would_not_be_what_was_meant(output, cause, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     assert cause in onnxfit_command("convert", saved(GOOD, tmp_path), "-o", output, status=2).stderr
     assert list(tmp_path.iterdir()) == [tmp_path / "model.onnx"]
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path):
+    path = saved(model('float[N] "画像"', 'y = Relu("画像")'), tmp_path)
+    command, variables = [sys.executable, "-m", "onnxfit", "check", path], os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"\u753b\u50cf" in subprocess.run(command, env=variables, capture_output=True, check=True).stdout
+
+
+def test_a_model_runs_in_a_folder_whose_name_is_not_utf8(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    assert "as predicted" in onnxfit_command("run", saved(model("float[2] x", "y = Relu(x)"), folder)).stdout

@@ -133,5 +133,5 @@ def test_a_model_in_a_hugging_face_cache_runs(tmp_path):
     source = reshaping(tmp_path / "models--a--b/snapshots/0123/onnx")
     proto = model("int64[2] x => int64[2] y", "y = Add(x, shape)")
     proto.graph.initializer.extend(onnx.load(source, load_external_data=False).graph.initializer)
-    session = Session(read_model(cached(saved(proto, source.parent))).without_links())
+    session = Session(read_model(cached(saved(proto, source.parent))))
     assert session.run({"x": np.array([1, 1])})["y"].tolist() == [3, 7]
