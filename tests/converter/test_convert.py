@@ -172,3 +172,8 @@ def test_a_declared_rank_serves_after_an_unknown_operator():
     source = model(IMAGE_AND_GRID, "a = mine.Custom(x) y = mmdeploy.AdaptiveAvgPool2d(a, size)", constants="int64[2] size = {1, 1}", mine=1, mmdeploy=1)
     source.graph.value_info.append(helper.make_tensor_value_info("a", onnx.TensorProto.FLOAT, [1, 2, 1, 1]))
     assert operators(converted(source).model) == ["Custom", "GlobalAveragePool"]
+
+
+@pytest.mark.parametrize(("opset", "ir_version"), [(11, 6), (13, 7), (18, 8), (20, 10), (23, 11)])
+def test_the_ir_version_follows_the_opset(opset, ir_version):
+    assert onnxfit.convert(model("float[2] x", "y = Relu(x)", 19), opset=opset).model.ir_version == ir_version
