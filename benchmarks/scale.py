@@ -15,7 +15,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -80,7 +80,7 @@ def run(command: str, path: Path) -> None:
     from onnxfit.cli import main
 
     output = ["-o", str(path.with_suffix(".out.onnx"))] if command == "convert" else []
-    with redirect_stdout(io.StringIO()) as report, redirect_stderr(io.StringIO()) as errors:
+    with redirect_stdout(io.StringIO()) as report, redirect_stderr(io.StringIO()) as errors, suppress(SystemExit):
         main([command, str(path), *output, "--format", "json"], standalone_mode=False)
     if not report.getvalue():
         raise RuntimeError(f"{command} gave no report for {path.name}: {errors.getvalue()}")

@@ -84,6 +84,12 @@ def difference_sign(first: Float, second: Float) -> Size | None:
     return to_integer("floor", difference) + to_integer("ceil", difference)
 
 
+def as_whole(value: Float) -> Size | None:
+    """The value as an integer, if it is known to be one."""
+    ratio = as_ratio(value, any_whole=True)
+    return ratio[0] if ratio and ratio[1] == 1 else None
+
+
 def as_ratio(value: Float | Expr, bits: int = 64, any_whole: bool = False) -> tuple[Size, Size] | None:
     """The value as a numerator and a power of two, if no step that led to it rounded."""
     if isinstance(value, Expr):

@@ -58,7 +58,7 @@ class Shape(tuple[DimensionHandle, ...]):
 
 
 class Span(NamedTuple):
-    """The first and last elements of an integer tensor, which are also its least and greatest."""
+    """The first and last elements of a tensor of whole numbers, which are also its least and greatest."""
 
     first: DimensionHandle
     last: DimensionHandle
@@ -107,7 +107,10 @@ class Tensor:
     @property
     def values(self) -> Array | None:
         if callable(self._values):
-            self._values = self._values()
+            try:
+                self._values = self._values()
+            except (KeyError, TypeError, ValueError):  # the stored data does not fit its type or shape
+                self._values = None
         return self._values
 
     @values.setter

@@ -84,7 +84,12 @@ def _quotient(a: Array, b: Array) -> Any:
 @shape_rule("Div")
 def divide(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
     _require_divisor(ctx, b)
-    return _binary(ctx, a, b, _quotient, ctx.truncated_quotient, "/")
+    result = _binary(ctx, a, b, _quotient, ctx.truncated_quotient, "/")
+    if a.dtype in INDEX_TYPES and (spans := _spans(ctx, a, b)) and ctx.same(*spans[1]):
+        ends, (divisor, _) = spans
+        if ctx.decide(divisor > 0):
+            result.spans = (Span(*(ctx.truncated_quotient(end, divisor) for end in ends)),)
+    return result
 
 
 @shape_rule("Mod")
@@ -177,7 +182,14 @@ def relu(ctx: Context, x: Tensor) -> Tensor:
 
 @shape_rule("Sign")
 def sign(ctx: Context, x: Tensor) -> Tensor:
-    return _unary(ctx, x, np.sign, lambda dim: ctx.maximum(-1, ctx.minimum(dim, 1)))
+    def on_ints(dim: DimensionHandle) -> DimensionHandle:
+        return ctx.maximum(-1, ctx.minimum(dim, 1))
+
+    def on_floats(value: Float, bits: int) -> Float | None:
+        whole = reals.difference_sign(value, 0.0)
+        return None if whole is None else reals.compute("cast", bits, on_ints(DimensionHandle(whole)).size)
+
+    return _unary(ctx, x, np.sign, on_ints, on_floats)
 
 
 @shape_rule("Sqrt")
@@ -266,11 +278,14 @@ def where(ctx: Context, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
             return then if taken else otherwise
         if x.dtype == TensorProto.BOOL:
             return logic.all_of([logic.implies(test, then), logic.any_of([test, otherwise])])
-        return ctx.choose(test, then, otherwise) if x.dtype in INDEX_TYPES else None
+        if x.dtype in INDEX_TYPES:
+            return ctx.choose(test, then, otherwise)
+        wholes = [DimensionHandle(whole) for whole in map(reals.as_whole, (then, otherwise)) if whole is not None]
+        return reals.compute("cast", FLOAT_BITS[x.dtype], ctx.choose(test, *wholes).size) if len(wholes) == 2 else None
 
     shape = ctx.broadcast(condition.shape, x.shape, y.shape)
     result = computed(ctx, shape, x.dtype or y.dtype, (condition, x, y), np.where, symbolic)
-    if condition.spans:
+    if whole_span(condition):
         result.spans = whole_span(x if condition.spans[0].first.constant else y)
     return result
 
@@ -293,7 +308,10 @@ def cast(ctx: Context, x: Tensor, *, to: int) -> Tensor:
     if x.known_shape is None:
         return Tensor(None, to)
     result = computed(ctx, x.shape, to, (x,), np.asarray if to in _PLAIN_TYPES else None, symbolic)
-    result.spans = x.spans if to in INDEX_TYPES and x.dtype in INDEX_TYPES else ()
+    if to in INDEX_TYPES or to in FLOAT_BITS:
+        result.spans = x.spans
+    elif to == TensorProto.BOOL and any(ctx.decide(span.first >= 1) for span in whole_span(x)):
+        result.spans = (Span(*[DimensionHandle(1)] * 2),)
     return result
 
 

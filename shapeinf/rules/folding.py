@@ -90,7 +90,8 @@ def computed(
         if len(arrays) == len(inputs):
             rows = zip(*(array.flat for array in np.broadcast_arrays(*arrays)), strict=True)
             elements = [None if any(each is None for each in row) else symbolic(*row) for row in rows]
-            if dtype in FLOAT_BITS or all(each is not None for each in elements):
+            is_complete = all(each is not None for each in elements)
+            if is_complete or (dtype in FLOAT_BITS and any(each.numbers is None for each in inputs)):
                 wrapped = map(handle_of, elements) if dtype in INDEX_TYPES else elements  # type: ignore[arg-type]
                 result.values = object_array(wrapped, shape.static)
                 return result

@@ -15,7 +15,7 @@ from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Array, Shape, Span, Tensor, object_array
 from shapeinf.limits import MAX_FOLDED_ELEMENTS
 from shapeinf.rules.arithmetic import cast
-from shapeinf.rules.folding import rearranged
+from shapeinf.rules.folding import rearranged, whole_span
 from shapeinf.rules.operands import require_shape
 
 _MAX_CHOICES = 16
@@ -55,6 +55,8 @@ def gather(ctx: Context, data: Tensor, indices: Tensor, *, axis: int) -> Tensor:
         return Tensor(shape)
     if (positions := indices.numbers) is None:
         return _looked_up(ctx, data, indices, axis, shape)
+    if data.rank == 1 and data.dtype in INDEX_TYPES and whole_span(data) and set(positions.flat) <= {0, -1}:
+        return Tensor(shape, data.dtype, object_array((data.spans[0][end] for end in positions.flat), shape.static))
     return rearranged(ctx, shape, lambda array: np.take(array, positions, axis), data)
 
 

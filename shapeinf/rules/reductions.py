@@ -15,8 +15,8 @@ from shapeinf.dims.handle import handle_of, product
 from shapeinf.dims.logic import all_of, any_of
 from shapeinf.engine.context import Context, Unresolved
 from shapeinf.engine.registry import shape_rule
-from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Array, Shape, Tensor, object_array
-from shapeinf.rules.folding import rearranged
+from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Array, Shape, Span, Tensor, object_array
+from shapeinf.rules.folding import rearranged, whole_span
 
 _ON_REALS: dict[str, RealOperation] = {"ReduceMax": "max", "ReduceMin": "min", "ReduceProd": "*", "ReduceSum": "+"}
 _HAS_IDENTITY = ("ReduceProd", "ReduceSum")
@@ -37,6 +37,10 @@ def reduction(
         has_output = ctx.has_elements(shape)
         for axis in reduced:
             ctx.at_most(1, x.shape[axis], "an empty axis of bools cannot be reduced", axis=axis, when=has_output)
+    has_ends = x.dtype in INDEX_TYPES and whole_span(x) and ctx.has_elements(x.shape) is True
+    if has_ends and name in ("ReduceMin", "ReduceMax") and len(reduced) == x.rank:
+        first, last = x.spans[0]
+        return Tensor(shape, x.dtype, object_array([first if name == "ReduceMin" else last], shape.static))
     combine = _combiner(ctx, name, x.dtype)
     elements = ctx.elements(x) if combine else None
     if combine is None or elements is None or not (elements.size or name in _HAS_IDENTITY):
@@ -70,7 +74,7 @@ def _combiner(ctx: Context, name: str, dtype: int) -> Callable[[Any], Any] | Non
 
 
 def _whole(row: Any) -> bool:
-    return all((ratio := reals.as_ratio(each, any_whole=True)) and ratio[1] == 1 for each in row)
+    return all(reals.as_whole(each) is not None for each in row)
 
 
 def _with_unknown_axes(ctx: Context, x: Tensor, axes: Tensor, keepdims: int) -> Shape:
@@ -97,4 +101,9 @@ def cumulative(ctx: Context, x: Tensor, axis: Tensor, *, exclusive: int = 0, rev
         totals = totals[..., :-1] if exclusive else totals[..., 1:]
         return np.moveaxis(totals[..., :: -1 if reverse else 1], -1, place)
 
-    return rearranged(ctx, x.shape, running, x) if x.dtype in INDEX_TYPES else Tensor(x.shape)
+    result = rearranged(ctx, x.shape, running, x) if x.dtype in INDEX_TYPES else Tensor(x.shape)
+    if whole_span(x) and is_sum and not exclusive and not reverse:
+        first, last = x.spans[0]
+        if ctx.same(first, last) and ctx.decide(first >= 0):  # positions, counted up from a mask of ones
+            result.spans = (Span(first, first * x.shape[place]),)
+    return result

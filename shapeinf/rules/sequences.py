@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 
 from onnx import GraphProto, TensorProto, TypeProto
 
@@ -11,9 +13,10 @@ from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import OptionalValue, Shape, Tensor, TensorSequence, UnknownInput, Value, object_array
 from shapeinf.limits import MAX_FOLDED_ELEMENTS
+from shapeinf.rules.folding import reshaped
 from shapeinf.rules.relaxation import any_element, joined, made_since, sequence_of
 from shapeinf.rules.reshaping import unsqueeze
-from shapeinf.rules.slicing import concat
+from shapeinf.rules.slicing import concat, taken
 
 
 def _sequence(ctx: Context, value: Value) -> TensorSequence:
@@ -93,6 +96,13 @@ def split_to_sequence(
     def part(*dims: DimensionHandle | int) -> Tensor:
         return Tensor(x.shape.replace(axis, *dims), x.dtype)
 
+    def cut(lengths: list[DimensionHandle]) -> Iterator[Tensor]:
+        starts = accumulate(lengths, initial=DimensionHandle(0))
+        return (taken(ctx, x, {axis: (start, each, 1)}) for start, each in zip(starts, lengths, strict=False))
+
+    if split is None and x.shape.holds_at_most(MAX_FOLDED_ELEMENTS) and length.constant:
+        items = cut([DimensionHandle(1)] * length.constant)
+        return sequence_of(each if keepdims else reshaped(ctx, each, x.shape.replace(axis)) for each in items)
     if split is None:
         return TensorSequence(length, part(1) if keepdims else part())
     if split.rank and split.shape.static is None:
@@ -102,12 +112,12 @@ def split_to_sequence(
         for each in lengths:
             ctx.at_most(0, each, "a part's length must not be negative", axis=axis)
         ctx.equal(sum(lengths), length, "the parts must add up to the axis", axis=axis)
-        return sequence_of(map(part, lengths), x.dtype)
+        return sequence_of(cut(lengths), x.dtype)
     step = ctx.scalar(split)
     ctx.at_most(1, step, "the parts must not be empty", axis=axis)
     count = length.ceil_div(step)
     if count.constant is not None and count.constant <= MAX_FOLDED_ELEMENTS:
-        return sequence_of((part(ctx.minimum(step, length - step * index)) for index in range(count.constant)), x.dtype)
+        return sequence_of(cut([ctx.minimum(step, length - step * i) for i in range(count.constant)]), x.dtype)
     return TensorSequence(count, part(step), frozenset([] if ctx.decide((length % step).equals(0)) else [axis]))
 
 

@@ -65,7 +65,7 @@ def split(
         ctx.at_most(part * (count - 1), length, "the axis must be long enough for all parts but the last", axis=axis)
         parts = [part] * (count - 1) + [length - part * (count - 1)]
     starts = accumulate(parts, initial=handle_of(0))
-    return [_taken(ctx, x, {axis: (start, part, 1)}) for start, part in zip(starts, parts, strict=False)]
+    return [taken(ctx, x, {axis: (start, part, 1)}) for start, part in zip(starts, parts, strict=False)]
 
 
 @shape_rule("Slice")
@@ -88,7 +88,7 @@ def slice_(
             cuts[axis] = start, ctx.data_dim(at_most=x.shape[axis]) if step.is_known else ctx.unknown_dim(), step
         else:
             cuts[axis] = (*(_forward if forward else _backward)(ctx, x.shape[axis], start, end, step), step)
-    return _taken(ctx, x, cuts)
+    return taken(ctx, x, cuts)
 
 
 def _position(
@@ -117,7 +117,7 @@ def _backward(
     return first, ctx.maximum((first - stop).ceil_div(-step), 0)
 
 
-def _taken(ctx: Context, x: Tensor, cuts: dict[int, tuple[DimensionHandle, DimensionHandle, Dim]]) -> Tensor:
+def taken(ctx: Context, x: Tensor, cuts: dict[int, tuple[DimensionHandle, DimensionHandle, Dim]]) -> Tensor:
     """The part of a tensor that a first position, a count and a step pick on each of some axes."""
     shape = Shape(cuts[axis][1] if axis in cuts else dim for axis, dim in enumerate(x.shape))
     constants = {axis: cut for axis in cuts if (cut := Shape(cuts[axis]).static) is not None}

@@ -12,7 +12,7 @@ from shapeinf.dims.handle import Dim, DimensionHandle
 from shapeinf.engine.constants import stored_tensor
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import attribute_value, shape_rule
-from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, Shape, Span, Tensor, Value, object_array
+from shapeinf.engine.values import FLOAT_BITS, INDEX_TYPES, SYMBOLIC_TYPES, Shape, Span, Tensor, Value, object_array
 from shapeinf.limits import MAX_FOLDED_ELEMENTS
 
 _LITERAL_TYPES: dict[int, Any] = {
@@ -68,7 +68,7 @@ def constant_of_shape(ctx: Context, sizes: Tensor, *, value: TensorProto | None 
     result = Tensor(shape, TensorProto.FLOAT if value is None else value.data_type)
     if shape.holds_at_most(MAX_FOLDED_ELEMENTS):
         result.values = np.full(shape.static or (), fill)
-    if result.dtype in INDEX_TYPES:
+    if result.dtype in INDEX_TYPES or (result.dtype in SYMBOLIC_TYPES and fill in (0, 1)):
         result.spans = (Span(*[DimensionHandle(int(fill))] * 2),)
     return result
 
@@ -100,7 +100,12 @@ def _float_range(ctx: Context, *inputs: Tensor) -> Tensor:
     ctx.expect(delta != 0, "the step must not be 0")
     # onnxruntime works out the count in float64, whatever the type.
     steps = reals.compute("/", 64, reals.compute("-", 64, limit, start), delta)
-    return Tensor(Shape([ctx.maximum(DimensionHandle(reals.to_integer("ceil", steps)), 0)]))
+    count = ctx.maximum(DimensionHandle(reals.to_integer("ceil", steps)), 0)
+    result = Tensor(Shape([count]))
+    first, step = reals.as_whole(start), reals.as_whole(delta)
+    if inputs[0].dtype in FLOAT_BITS and first is not None and isinstance(step, int) and step > 0:
+        result.spans = (Span(DimensionHandle(first), (count - 1) * step + DimensionHandle(first)),)
+    return result
 
 
 @shape_rule("EyeLike")

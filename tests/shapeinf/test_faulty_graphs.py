@@ -139,3 +139,10 @@ def test_a_cache_with_many_unnamed_dims_gets_an_example():
     assert (report["verdict"], len(report["conditions"])) == ("conditional", 20)
     assert len({shape[0] for shape in report["example"].values()}) == 1
     assert len({shape[0] for shape in report["counterexample"].values()}) == 2
+
+
+def test_a_tensor_stripped_of_its_data_still_has_its_shape():
+    proto = model("float[2] x", "a = Neg(bias)  y = Add(x, a)", constants="float[2] bias = {1,2}")
+    proto.graph.initializer[0].ClearField("float_data")
+    report = onnxfit.check(proto).to_dict()
+    assert (report["verdict"], report["tensors"]["y"]["shape"]) == ("ok", [2])
