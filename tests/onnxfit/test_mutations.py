@@ -1,0 +1,34 @@
+"""However a model is damaged, each command gives a report or a message, never a traceback."""
+
+import pytest
+from click.testing import CliRunner
+
+from onnxfit.cli import main
+from tests.support.command import saved
+from tests.support.mutations import mutated, valid_models
+
+MODELS = valid_models()
+
+
+def statuses(proto, folder):
+    path, output = saved(proto, folder), folder / "out.onnx"
+    for command in (
+        ["check", path],
+        ["pin", path, "--dim", "N=2", "-o", output],
+        ["lint", path, "--target", "tensorrt"],
+        ["convert", path, "--opset", "20", "-o", output],
+    ):
+        result = CliRunner().invoke(main, list(map(str, command)), catch_exceptions=False)
+        assert result.output, f"{command[0]} says nothing"
+        yield result.exit_code
+
+
+@pytest.mark.parametrize("proto", MODELS)
+def test_the_models_are_valid_before_the_damage(proto, tmp_path):
+    check, pin, _, convert = statuses(proto, tmp_path)
+    assert (check, pin, convert) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_damaged_model_never_gives_a_traceback(seed, tmp_path):
+    assert set(statuses(mutated(MODELS[seed % len(MODELS)], seed), tmp_path)) <= {0, 1, 2}
