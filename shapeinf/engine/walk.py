@@ -22,6 +22,7 @@ from shapeinf.engine.values import Shape, Tensor, UnknownInput, Value
 from shapeinf.errors import MalformedModelError
 from shapeinf.limits import MAX_NESTING, MAX_RANK, MAX_WALKS
 from shapeinf.nodes import Node, canonical_domain, initializers, subgraphs
+from shapeinf.pairs import Requirement
 
 ExtraRules: TypeAlias = Callable[[NodeProto], Rule | None]
 
@@ -44,6 +45,9 @@ class Walker:
             if name not in scope.values:
                 scope.values[name] = stamped(stored_tensor(proto, self._workspace.folder), None, name)
         scope.declared = {each.name: each for each in (*graph.value_info, *graph.output)}
+        if (index := _first_namesake(graph)) is not None:
+            reason = "an earlier node has the same name, which onnxruntime refuses"
+            trail.requirements.append(Requirement(node=Node(graph.node[index], index, owner, body), reason=reason))
         return self._nodes(graph.node, [each.name for each in graph.output], scope, trail, owner, body)
 
     def _nodes(
@@ -160,6 +164,17 @@ class Walker:
 
 def opset_versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {canonical_domain(each.domain): each.version for each in imports}
+
+
+def _first_namesake(graph: GraphProto) -> int | None:
+    """The first node whose name is taken. Constants do not count, as onnxruntime makes initializers of them."""
+    taken = set()
+    for index, node in enumerate(graph.node):
+        if (name := node.name) and node.op_type != "Constant":
+            if name in taken:
+                return index
+            taken.add(name)
+    return None
 
 
 def stamped(tensor: Tensor, node: Node | None, name: str) -> Tensor:

@@ -1,6 +1,7 @@
 """Graphs that are malformed, unusual but valid, or built to cost more than their size."""
 
 import tracemalloc
+from contextlib import nullcontext
 
 import onnx
 import pytest
@@ -9,7 +10,7 @@ import onnxfit
 import shapeinf
 from shapeinf.limits import MAX_NESTING
 from tests.support.command import onnxfit_command, saved
-from tests.support.graphs import model
+from tests.support.graphs import model, session
 
 
 def function(name, body):
@@ -146,3 +147,12 @@ def test_a_tensor_stripped_of_its_data_still_has_its_shape():
     proto.graph.initializer[0].ClearField("float_data")
     report = onnxfit.check(proto).to_dict()
     assert (report["verdict"], report["tensors"]["y"]["shape"]) == ("ok", [2])
+
+
+@pytest.mark.parametrize(("first", "runs"), [("Relu(x)", False), ("Constant<value_float=1.0>()", True)])
+def test_two_nodes_with_one_name(first, runs):
+    proto = model("float[N] x", f"[twin] a = {first}  [twin] y = Add(x, a)")
+    with nullcontext() if runs else pytest.raises(Exception, match="same node name"):
+        session(proto)
+    messages = [each["message"] for each in onnxfit.check(proto).to_dict()["findings"]]
+    assert messages == ([] if runs else ["an earlier node has the same name, which onnxruntime refuses"])
