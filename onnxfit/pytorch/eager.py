@@ -65,4 +65,5 @@ class EagerModel:
 def _sizes(dim: Any, traced: ExportedProgram) -> range:
     """The sizes of a dim such as `8*k + 1`. PyTorch derives a dim from one symbol, and linearly."""
     (symbol,), bounds = dim.free_symbols, traced.range_constraints[dim]
-    return range(max(int(bounds.lower), 1), int(min(bounds.upper, _LARGEST_DIM)) + 1, int(dim.coeff(symbol)))
+    sizes = range(int(bounds.lower), int(min(bounds.upper, _LARGEST_DIM)) + 1, int(dim.coeff(symbol)))
+    return sizes if sizes.start > 0 else sizes[1:]

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import onnx_ir as ir
 import torch
 from onnx import helper
-from torch._decomp import decomposition_table
 
 from converter.conversion import Change, convert_model
 from converter.errors import ConversionError
@@ -21,11 +19,13 @@ from converter.single_call import DEFAULT_OPSET
 from converter.targets import Target, checked_opset
 from onnxfit.errors import FileError
 from onnxfit.files import ModelFile
+from onnxfit.pytorch.caveats import caveats
 from onnxfit.pytorch.chatter import cause_of, quietly
 from onnxfit.pytorch.dim_names import name_dims
 from onnxfit.pytorch.eager import EagerModel
 from onnxfit.pytorch.source import Source
 from onnxfit.pytorch.table import aten_table
+from onnxfit.pytorch.tracing import shapes_only
 
 LARGEST_INLINE_WEIGHTS = 2**31 - 2**27
 """Bytes. A protobuf ends at 2 GiB, and the graph needs some of that."""
@@ -53,14 +53,14 @@ def export_source(source: Source, opset: int | None, target: Target, native: boo
     # A runtime that needs an old opset refuses a new IR version too.
     proto.ir_version = helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
     model = ModelFile(proto, folder and folder / "model.onnx")
-    return Exported(model, [*_news(changes), *source.caveats()], eager, scratch)
+    return Exported(model, [*_news(changes), *caveats(source.program, program.exported_program)], eager, scratch)
 
 
 def _run_exporter(source: Source, opset: int) -> Any:
     # Without keywords, the exporter would take a last argument that is a dict for them.
     args = source.args if source.kwargs else (*source.args, {})
     try:
-        with quietly(), _dynamic_affine_grid():
+        with quietly(), shapes_only():
             return torch.onnx.export(
                 source.program,
                 args,
@@ -77,19 +77,10 @@ def _run_exporter(source: Source, opset: int) -> Any:
         raise ConversionError([("the program", cause_of(error))]) from error
 
 
-def _dynamic_affine_grid() -> AbstractContextManager[Any]:
-    """Tracing learns affine_grid's shape by decomposing it, which freezes its size. The shape alone is enough."""
-
-    def shaped(theta: torch.Tensor, size: Sequence[int], align_corners: bool) -> torch.Tensor:
-        return theta.new_empty((size[0], *size[2:], len(size) - 2))
-
-    return patch.dict(decomposition_table, {torch.ops.aten.affine_grid_generator.default: shaped})
-
-
 def _news(changes: Sequence[Change]) -> list[Change]:
     """The exporter's ATen nodes and its opset were only steps on the way, which the user never saw."""
     return [
-        replace(change, before=change.before.replace(f"{change.node}/", ""), reason="it is a sampling call")
+        replace(change, before=re.sub(r"\w+/", "", change.before), reason="it is a sampling call")
         if change.call
         else change
         for change in changes

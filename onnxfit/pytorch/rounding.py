@@ -14,7 +14,7 @@ import torch
 from onnxscript import opset18
 
 _op: Any = opset18
-_ROUNDINGS = {math.trunc: None, math.floor: "Floor", math.ceil: "Ceil"}
+_ROUNDINGS = {math.trunc: None, math.floor: "Floor", math.ceil: "Ceil", round: "Round"}
 _ARITHMETIC = {
     operator.add: "Add",
     operator.sub: "Sub",
@@ -30,7 +30,9 @@ _ARITHMETIC = {
 
 def rounding_table() -> dict[Any, Callable[..., Any]]:
     def translation(op_type: str | None) -> Callable[..., Any]:
-        def translate(number):  # type: ignore[no-untyped-def]  # the exporter reads annotations as ONNX types
+        def translate(number, digits=None):  # type: ignore[no-untyped-def]  # annotations would be read as ONNX types
+            if digits is not None:
+                raise NotImplementedError("a size can be rounded to a whole number only")
             wide = _widened(number)
             return _op.Cast(getattr(_op, op_type)(wide) if op_type else wide, to=ir.DataType.INT64)
 

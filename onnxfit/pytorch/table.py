@@ -13,6 +13,7 @@ from onnxscript import evaluator, opset18
 from converter.conversion import convert_model
 from converter.names import Names
 from converter.readers.aten import ADAPTIVE_POOL
+from converter.readers.records import CALL_KEY
 from converter.targets import Target
 from onnxfit.pytorch.operators import SAMPLING_OPERATORS, AtenCall
 from onnxfit.pytorch.rounding import rounding_table
@@ -21,7 +22,6 @@ Table: TypeAlias = dict[Any, Callable[..., Any]]
 Finish: TypeAlias = Callable[[ModelProto, int], ModelProto]
 """Gives the nodes to write for a model of one ATen node, at the exporter's opset."""
 
-_CALL_KEY = "onnxfit.call"
 _op: Any = opset18
 
 
@@ -80,7 +80,7 @@ def _record(call: AtenCall, finish: Finish, label: str) -> ir.Value:
     for node in graph.all_nodes():
         # Without a version, the exporter would take the node for one of opset 18 and convert it.
         node.version = 1 if node.domain else opset
-        node.metadata_props.setdefault(_CALL_KEY, label)
+        node.metadata_props.setdefault(CALL_KEY, label)
     for stand_in in graph.inputs:
         stand_in.replace_all_uses_with(call.inputs[str(stand_in.name)])
     output, nodes = graph.outputs.pop(), list(graph)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from onnxfit.verifying.differences import Difference
+from onnxfit.running.differences import Difference
 
 PYTORCH, SOURCE_MODEL = "PyTorch", "the source model"
 

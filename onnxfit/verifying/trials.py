@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from onnx import TensorProto
+
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.request import SizeRequest
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
+from onnxfit.running.differences import HALF_PRECISION_TOLERANCE
 from onnxfit.running.feeds import make_feeds
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
-from shapeinf.engine.values import Array
+from shapeinf.engine.values import Array, Tensor
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Trial:
     sizes: dict[str, int]
     """By the name of the input's symbol."""
     feeds: dict[str, Array]
+    share: float | None
+    """The outputs' tolerance, where their own type would give too fine a one."""
 
 
 def trials(model: ModelFile, request: SizeRequest, first: Mapping[str, int]) -> Iterator[Trial]:
@@ -27,6 +32,8 @@ def trials(model: ModelFile, request: SizeRequest, first: Mapping[str, int]) -> 
     analysis = Analysis(model, request)
     if analysis.example is None:
         raise RefusedError("the checker finds no size that the model accepts")
+    types = {each.dtype for each in analysis.inference.scope.values.values() if isinstance(each, Tensor)}
+    share = HALF_PRECISION_TOLERANCE if types & {TensorProto.FLOAT16, TensorProto.BFLOAT16} else None
     inputs, tried = analysis.inputs, list[Sizes]()
     start = analysis.example | {inputs.symbols[inputs.names.resolve(name)]: size for name, size in first.items()}
     for near in _variations(start):
@@ -35,7 +42,7 @@ def trials(model: ModelFile, request: SizeRequest, first: Mapping[str, int]) -> 
             continue
         named = {symbol.name: size for symbol, size in sizes.items()}
         feeds = make_feeds(Analysis(model, replace(request, dims=named)), {}, seed=len(tried))
-        yield Trial(named, {name: _widened(each) for name, each in feeds.items()} if tried else feeds)
+        yield Trial(named, {name: _widened(each) for name, each in feeds.items()} if tried else feeds, share)
         tried.append(sizes)
 
 

@@ -12,8 +12,8 @@ from converter.conversion import Change
 from onnxfit.checking.request import SizeRequest
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
+from onnxfit.running.differences import Difference, difference
 from onnxfit.running.sessions import Session, import_onnxruntime
-from onnxfit.verifying.differences import Difference, difference
 from onnxfit.verifying.probes import Probe, probe_for, repaired_values, with_probes
 from onnxfit.verifying.report import PYTORCH, SOURCE_MODEL, Comparison, Omission, Run, Verification
 from onnxfit.verifying.trials import Trial, trials
@@ -121,7 +121,7 @@ def _compare_outputs(
 ) -> None:
     second_opinion = cache(lambda: reference.run(trial.feeds))
     for place, (name, value) in enumerate(got):
-        found = difference(value, wanted[place])
+        found = difference(value, wanted[place], trial.share)
         if found.fault and difference(second_opinion()[place], wanted[place]).fault:
             run.omissions.append(Omission(f"output {name}", f"it is random: {reference.name} gives two results"))
         else:

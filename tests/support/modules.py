@@ -47,7 +47,8 @@ class SpatialTransformer(nn.Module):
 
     def forward(self, image):
         theta = self.locate(image).view(-1, 2, 3) + torch.eye(2, 3)
-        return F.grid_sample(image, F.affine_grid(theta, image.shape, align_corners=False), align_corners=False)
+        grid = F.affine_grid(theta, (image.shape[0], 3, 14, 18), align_corners=False)
+        return F.grid_sample(image, grid, align_corners=False)
 
 
 class FlowWarp(nn.Module):
@@ -62,11 +63,10 @@ class FlowWarp(nn.Module):
 class Trilinear(nn.Module):
     def __init__(self):
         super().__init__()
-        self.shift = nn.Conv3d(1, 3, 3, padding=1, padding_mode="circular")
+        self.shift = nn.Conv3d(1, 3, 3, padding=1)
 
     def forward(self, volume):
-        coarse = self.shift(F.interpolate(volume, scale_factor=0.7, mode="trilinear"))
-        grid = F.interpolate(coarse, volume.shape[2:], mode="trilinear").permute(0, 2, 3, 4, 1)
+        grid = F.interpolate(self.shift(volume), scale_factor=0.7, mode="trilinear").permute(0, 2, 3, 4, 1)
         return F.grid_sample(volume, grid, align_corners=False), F.adaptive_avg_pool3d(volume, (2, 3, 2))
 
 
