@@ -40,7 +40,7 @@ def _summary(runs: list[Run]) -> str:
     outcomes = Counter(each.outcome for run in runs for each in run.comparisons)
     if not outcomes:
         return "nothing was compared"
-    sizes = sum(bool(run.comparisons) for run in runs)
+    sizes = len({str(run.inputs) for run in runs if run.comparisons})
     repaired = f", and the repair changed {outcomes['repaired']}" if outcomes["repaired"] else ""
     return (
         f"{outcomes['match']} of {outcomes.total()} comparisons agree{repaired},"

@@ -28,28 +28,35 @@ class Trial:
 
 
 def trials(model: ModelFile, request: SizeRequest, first: Mapping[str, int]) -> Iterator[Trial]:
-    """A few trials at different sizes. `first` holds the sizes to start from, for the dims that have one."""
+    """A few trials, at different sizes. `first` holds the sizes to start from, for the dims that have one."""
     analysis = Analysis(model, request)
     if analysis.example is None:
         raise RefusedError("the checker finds no size that the model accepts")
     types = {each.dtype for each in analysis.inference.scope.values.values() if isinstance(each, Tensor)}
     share = HALF_PRECISION_TOLERANCE if types & {TensorProto.FLOAT16, TensorProto.BFLOAT16} else None
-    inputs, tried = analysis.inputs, list[Sizes]()
+    inputs = analysis.inputs
     start = analysis.example | {inputs.symbols[inputs.names.resolve(name)]: size for name, size in first.items()}
-    for near in _variations(start):
-        sizes = analysis.solution.sizes_near(near)
-        if isinstance(sizes, NoSizes) or sizes in tried:
-            continue
+    for seed, sizes in enumerate(_accepted_sizes(analysis, start)):
         named = {symbol.name: size for symbol, size in sizes.items()}
-        feeds = make_feeds(Analysis(model, replace(request, dims=named)), {}, seed=len(tried))
-        yield Trial(named, {name: _widened(each) for name, each in feeds.items()} if tried else feeds, share)
-        tried.append(sizes)
+        feeds = make_feeds(Analysis(model, replace(request, dims=named)), {}, seed)
+        yield Trial(named, {name: _widened(each) for name, each in feeds.items()} if seed else feeds, share)
+
+
+def _accepted_sizes(analysis: Analysis, start: Sizes) -> Iterator[Sizes]:
+    """A model that has only one size gets it twice, for the second trial's wider values."""
+    found: list[Sizes] = []
+    for sizes in map(analysis.solution.sizes_near, _variations(start)):
+        if not isinstance(sizes, NoSizes) and sizes not in found:
+            found.append(sizes)
+            yield sizes
+    if len(found) == 1:
+        yield found[0]
 
 
 def _variations(start: Sizes) -> list[Sizes]:
     """The second has sides that are odd and unequal. The rest serve where that is refused or rounds to the first."""
     odd = {
-        symbol: (size + size // 4 + 2 * place) | 1 if size > 4 else size + 1
+        symbol: (size + size * (1 + place % 4) // 8) | 1 if size > 4 else size + 1
         for place, (symbol, size) in enumerate(start.items())
     }
     doubled = {symbol: 2 * size for symbol, size in start.items()}

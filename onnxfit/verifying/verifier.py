@@ -23,7 +23,7 @@ from shapeinf.errors import SizeError
 if TYPE_CHECKING:
     from onnxfit.pytorch.eager import EagerModel
 
-_SIZES = 2
+_RUNS = 2
 _OUTPUTS, _CALLS = "the outputs", "the replaced calls"
 
 
@@ -77,7 +77,7 @@ class _Verifier:
             for trial in trials if self.reference or self.probes else ():
                 run = self._run(trial)
                 (runs if run.comparisons else fruitless).append(run)
-                if len(runs) == _SIZES:
+                if len(runs) == _RUNS:
                     return Verification(runs, self.omissions)
         except (RefusedError, SizeError) as error:
             self.omissions.append(Omission("the model", f"no inputs can be made for it: {error}"))

@@ -215,7 +215,7 @@ def test_a_size_that_tracing_froze_is_told_and_found():
         _, conversion = exported(frozen_by_int)
     first, second = conversion.verify().to_dict()["runs"]
     assert first["comparisons"][0]["outcome"] == "match"
-    assert second["comparisons"][0]["detail"] == "the shape is [3, 3, 16, 8], not [3, 3, 23, 8]"
+    assert second["comparisons"][0]["detail"] == "the shape is [3, 3, 16, 8], not [3, 3, 21, 8]"
 
 
 def test_a_program_is_verified_only_where_it_holds(tmp_path):

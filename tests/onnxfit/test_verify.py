@@ -96,10 +96,10 @@ def wrongly_exported():
 def test_what_a_repair_changes_is_told_as_such(tmp_path):
     report = onnxfit.convert(wrongly_exported()).verify().to_dict()
     assert report["verdict"] == "match"
-    assert outcomes(report) == [[("output", "y", "repaired"), ("output", "z", "match"), ("call", "up", "match")]]
+    assert outcomes(report) == [[("output", "y", "repaired"), ("output", "z", "match"), ("call", "up", "match")]] * 2
     text = verified(wrongly_exported(), tmp_path).stdout
     assert "changed by the repair" in text
-    assert "2 of 3 comparisons agree, and the repair changed 1, on random inputs at 1 size" in text
+    assert "4 of 6 comparisons agree, and the repair changed 2, on random inputs at 1 size" in text
 
 
 def test_a_repair_excuses_only_what_depends_on_it():
