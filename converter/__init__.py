@@ -1,6 +1,6 @@
 """What does a PyTorch sampling call mean on an ONNX runtime?"""
 
-from converter.conversion import Change
+from converter.change import Change
 from converter.errors import ConversionError, InvalidCallError
 from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
 from converter.tensorrt import SampleMode

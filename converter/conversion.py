@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from onnx import FunctionProto, ModelProto, NodeProto
 
-from converter.calls import Call
+from converter.change import Change
 from converter.errors import ConversionError, InvalidCallError
 from converter.lowering import lower, native_opset
 from converter.readers import reader_for
@@ -28,33 +26,6 @@ from converter.tensorrt.annotations import annotate_in_place, annotate_new, remo
 from shapeinf.engine.state import Scope
 from shapeinf.engine.walk import opset_versions
 from shapeinf.nodes import Node, canonical_domain, nested_nodes
-
-
-@dataclass(frozen=True)
-class Change:
-    """One thing that a conversion did."""
-
-    node: str | None
-    """The node's name, after those of the nodes that enclose it; None for a change to the whole model."""
-    before: str
-    after: str
-    reason: str
-    notes: tuple[str, ...] = ()
-    """What had to be assumed, and how the result can differ from PyTorch's."""
-    changes_values: bool = False
-    """Whether the node computed something else before: it was exported wrongly."""
-    call: Call | None = field(default=None, repr=False, compare=False)
-    """The PyTorch call that was lowered. Its type is not public."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "node": self.node,
-            "before": self.before,
-            "after": self.after,
-            "reason": self.reason,
-            "notes": list(self.notes),
-            "changes_values": self.changes_values,
-        }
 
 
 def convert_model(

@@ -11,9 +11,10 @@ from typing import Any
 
 from onnx import ModelProto
 
-from converter.conversion import Change
+from converter.change import Change
 from converter.single_call import build_model
 from converter.targets import Target
+from converter.tensorrt.annotations import NodeLayer
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.report import Assessment, CheckReport
 from onnxfit.checking.request import SizeRequest
@@ -62,6 +63,11 @@ class Conversion:
     def changes(self) -> list[Change]:
         return self._converted.changes
 
+    @property
+    def layers(self) -> list[NodeLayer]:
+        """For a TensorRT target, the layer settings of each sampling node."""
+        return self._converted.layers
+
     def save(self, path: str | os.PathLike[str]) -> None:
         write_model(self._converted.model, Path(path))
 
@@ -109,10 +115,12 @@ def export(
 
     args = args if isinstance(args, tuple) else (args,)
     source = Source(module, args, dict(kwargs or {}), dynamic_shapes, input_names, output_names)
-    conversion = Conversion(convert_program(source, opset, Target.parse(target), native))
+    conversion = Conversion(converted := convert_program(source, opset, Target.parse(target), native))
     for change in conversion.changes:
         for note in change.notes:
             warnings.warn(f"{change.before}: {note}", InexactWarning, stacklevel=2)
+    for reason in converted.unresolved:
+        warnings.warn(reason, stacklevel=2)
     if path is not None:
         conversion.save(path)
     return conversion

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
-from converter.conversion import Change, convert_model
+from converter.change import Change
+from converter.conversion import convert_model
 from converter.targets import Target
-from converter.tensorrt.annotations import layers_of
+from converter.tensorrt.annotations import NodeLayer, layers_of
+from converter.tensorrt.review import objections_by_reason
 from onnxfit.files import ModelFile, ModelSource, read_model
 from onnxfit.pytorch import require_pytorch
 from onnxfit.verifying.report import Verification
@@ -33,10 +36,20 @@ class Converted:
             return verify_conversion(self.model, self.source, self.changes)
         return verify_export(self.model, self.source.eager)
 
+    @property
+    def layers(self) -> list[NodeLayer]:
+        return layers_of(self.model.proto) if self.target.is_tensorrt else []
+
+    @cached_property
+    def unresolved(self) -> dict[str, list[str]]:
+        """What the target still objects to, with the nodes that each reason concerns."""
+        return objections_by_reason(self.model.proto, self.target, self.model.folder)
+
     def to_dict(self) -> dict[str, Any]:
         report = {"format": 1, "changes": [change.to_dict() for change in self.changes]}
         if self.target.is_tensorrt:
-            report["layers"] = [layer.to_dict() for layer in layers_of(self.model.proto)]
+            report["layers"] = [layer.to_dict() for layer in self.layers]
+            report["unresolved"] = [{"reason": reason, "nodes": nodes} for reason, nodes in self.unresolved.items()]
         return report
 
 

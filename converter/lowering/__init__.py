@@ -67,10 +67,11 @@ def last_step(call: Call, opset: int) -> Step:
 
 def build(builder: Builder, call: Call, native: bool) -> Array:
     only_copies = isinstance(call, Pad) or (isinstance(call, Interpolate) and call.mode in _NEAREST_MODES)
-    if call.input.dtype == np.uint8 and only_copies and builder.target.is_tensorrt:
-        # TensorRT takes uint8 only into and out of a Cast.
+    # TensorRT takes uint8 only into and out of a Cast, and Pad takes bool from opset 13.
+    lacks = {"uint8": builder.target.is_tensorrt, "bool": builder.opset < 13}
+    if only_copies and lacks.get(call.input.dtype.name):
         wide = builder.as_operand(builder.operand(call.input).to(np.float32), call.input.shape)
-        return build(builder, replace(call, input=wide), native).to(np.uint8)
+        return build(builder, replace(call, input=wide), native).to(call.input.dtype)
     match call:
         case Interpolate() if only_copies:
             return lower_nearest(builder, call, native)

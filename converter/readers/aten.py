@@ -6,6 +6,7 @@ import re
 from fractions import Fraction
 
 import numpy as np
+from onnx import TensorProto
 
 from converter.calls import AffineGrid, Call, GridSample, Interpolate, Pad
 from converter.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
@@ -66,9 +67,11 @@ def _upsample(view: NodeView, mode: InterpolateMode, axes: int, antialias: bool)
     has_corners = mode not in (InterpolateMode.NEAREST, InterpolateMode.NEAREST_EXACT)
     align_corners = bool(view.scalar(2, "align_corners")) if has_corners else None
     # The scales come as one list, or as one input for each axis.
-    stored = [view.constant(place, "scale") for place in range(2 + has_corners, view.input_count) if view.has(place)]
-    scales = tuple(written_scale(each) for part in stored for each in np.ravel(part)) or None
-    if scales and any(scale != float(np.float32(scale)) for scale in scales):
+    places = [place for place in range(2 + has_corners, view.input_count) if view.has(place)]
+    stored = tuple(float(each) for place in places for each in np.ravel(view.constant(place, "scale")))
+    is_exact = all(view.tensor(place, "scale").dtype == TensorProto.DOUBLE for place in places)
+    scales = (stored if is_exact else tuple(map(written_scale, stored))) or None
+    if scales and scales != stored:
         view.notes.append(f"the file holds scales in float32; they were read as {', '.join(map(repr, scales))}")
     size = view.integers(1, "size", axes) if view.has(1) else None
     call = Interpolate(x, None if scales else size, scales, mode, align_corners, antialias=antialias)

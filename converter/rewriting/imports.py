@@ -26,10 +26,10 @@ def set_imports(model: ModelProto, opset: int, unused: set[str]) -> None:
         imports.extend(entries)
     if opset != old:
         # A runtime that needs an older opset refuses a newer IR version too.
-        needed = _lowest_ir_version(model)
+        needed = lowest_ir_version(model)
         model.ir_version = max(model.ir_version, needed) if opset > old else needed
 
 
-def _lowest_ir_version(model: ModelProto) -> int:
+def lowest_ir_version(model: ModelProto) -> int:
     functions = (10 if each.overload else 9 if each.attribute_proto else 8 for each in model.functions)
     return max([helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True), *functions])

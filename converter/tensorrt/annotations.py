@@ -24,14 +24,14 @@ class NodeLayer:
     """The TensorRT layer that a node of a converted model means."""
 
     node: str
-    layer: Layer
+    _layer: Layer
 
     def to_dict(self) -> dict[str, Any]:
-        return {"node": self.node, **self.layer.to_dict()}
+        return {"node": self.node, **self._layer.to_dict()}
 
     def apply(self, layer: Any) -> None:
         """Give these settings to a layer of TensorRT's Python API, such as `add_grid_sample` returns."""
-        self.layer.apply(layer)
+        self._layer.apply(layer)
 
 
 def annotate_new(nodes: Iterable[NodeProto], new_name: Callable[[str], str]) -> None:

@@ -28,7 +28,7 @@ def convert(
     from converter.targets import Target
     from onnxfit.converting import convert_source, is_program
     from onnxfit.errors import RefusedError
-    from onnxfit.reports.changes import change_lines
+    from onnxfit.reports.changes import change_lines, warning_lines
     from onnxfit.reports.verification import verification_lines
 
     if is_program(output):
@@ -36,7 +36,7 @@ def convert(
     converted = convert_source(path, opset, Target.parse(target), native)
     if form != "json":
         idle = "the program has no sampling calls" if is_program(path) else "nothing needs converting"
-        click.echo("\n".join(change_lines(converted.changes)) or idle)
+        click.echo("\n".join([*change_lines(converted.changes), *warning_lines(converted.unresolved)]) or idle)
     verification = converted.verify() if verify else None
     if form == "json":
         echo_json(converted.to_dict() | ({"verification": verification.to_dict()} if verification else {}))

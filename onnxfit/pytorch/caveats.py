@@ -9,7 +9,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.exported_program import _get_shape_env
 
-from converter.conversion import Change
+from converter.change import Change
 from onnxfit.pytorch.operators import SAMPLING_OPERATORS
 
 _SAMPLING_FUNCTIONS = ("interpolate", "upsample", "adaptive_avg_pool", "grid_sample", "affine_grid")

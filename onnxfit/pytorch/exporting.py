@@ -11,10 +11,11 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
-from onnx import helper
 
-from converter.conversion import Change, convert_model
+from converter.change import Change
+from converter.conversion import convert_model
 from converter.errors import ConversionError
+from converter.rewriting.imports import lowest_ir_version
 from converter.single_call import DEFAULT_OPSET
 from converter.targets import Target, checked_opset
 from onnxfit.errors import FileError
@@ -50,8 +51,7 @@ def export_source(source: Source, opset: int | None, target: Target, native: boo
     scratch = _set_large_weights_aside(program.model)
     folder = Path(scratch.name) if scratch else None
     proto, changes = convert_model(ir.to_proto(program.model), opset, target, native, folder)
-    # A runtime that needs an old opset refuses a new IR version too.
-    proto.ir_version = helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
+    proto.ir_version = lowest_ir_version(proto)
     model = ModelFile(proto, folder and folder / "model.onnx")
     return Exported(model, [*_news(changes), *caveats(source.program, program.exported_program)], eager, scratch)
 

@@ -9,7 +9,7 @@ from typing import Any
 from onnx import GraphProto, ModelProto, helper
 
 from converter.calls import Call
-from converter.conversion import Change
+from converter.change import Change
 from converter.operands import Computed, Operand
 from onnxfit.files import ModelFile
 from shapeinf.dims.evaluation import substitute

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from converter.conversion import Change
+from converter.change import Change
 from onnxfit.checking.request import SizeRequest
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile

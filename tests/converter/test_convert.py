@@ -63,13 +63,29 @@ def test_real_aten_fallback_exports(function, tmp_path):
 @pytest.mark.parametrize(
     "node, op, kwargs",
     [
-        ("mmcv.grid_sampler <interpolation_mode=1, padding_mode=1, align_corners=1> (x, grid)", "grid_sample", {"mode": "nearest", "padding_mode": "border", "align_corners": True}),
+        (
+            "mmcv.grid_sampler <interpolation_mode=1, padding_mode=1, align_corners=1> (x, grid)",
+            "grid_sample",
+            {"mode": "nearest", "padding_mode": "border", "align_corners": True},
+        ),
         ("mmdeploy.grid_sampler(x, grid)", "grid_sample", {"align_corners": False}),
-        ('com.microsoft.GridSample <mode="bicubic", padding_mode="reflection"> (x, grid)', "grid_sample", {"mode": "bicubic", "padding_mode": "reflection", "align_corners": False}),
-        ("mmdeploy.TRTBicubicInterpolate <scale_factor=[2.0, 3.0]> (x)", "interpolate", {"scale_factor": (2, 3), "mode": "bicubic", "align_corners": True}),
+        (
+            'com.microsoft.GridSample <mode="bicubic", padding_mode="reflection"> (x, grid)',
+            "grid_sample",
+            {"mode": "bicubic", "padding_mode": "reflection", "align_corners": False},
+        ),
+        (
+            "mmdeploy.TRTBicubicInterpolate <scale_factor=[2.0, 3.0]> (x)",
+            "interpolate",
+            {"scale_factor": (2, 3), "mode": "bicubic", "align_corners": True},
+        ),
         ("mmdeploy.AdaptiveAvgPool2d(x, two)", "interpolate", {"size": (3, 4), "mode": "area"}),
         ("org.pytorch.aten.reflection_pad2d(x, four)", "pad", {"pad": (1, 2, 3, -4), "mode": "reflect"}),
-        ('org.pytorch.aten.ATen <operator="pad"> (x, four, circular, "")', "pad", {"pad": (1, 2, 3, -4), "mode": "circular"}),
+        (
+            'org.pytorch.aten.ATen <operator="pad"> (x, four, circular, "")',
+            "pad",
+            {"pad": (1, 2, 3, -4), "mode": "circular"},
+        ),
     ],
 )
 def test_custom_nodes(node, op, kwargs):
@@ -90,9 +106,13 @@ def test_the_3d_plugin_raises_the_opset_and_says_what_it_assumed():
 
 
 def test_pads_that_are_fed_at_run_time():
-    source = model("float[1,2,7,9] x, int64[4] p => float[1,2,?,?] y", "y = org.pytorch.aten.reflection_pad2d(x, p)", **ATEN)
+    source = model(
+        "float[1,2,7,9] x, int64[4] p => float[1,2,?,?] y", "y = org.pytorch.aten.reflection_pad2d(x, p)", **ATEN
+    )
     for pad in ([1, 2, 3, 0], [6, -6, -1, 2]):
-        assert_same(run(converted(source).model, x=X, p=np.array(pad))[0], pytorch("pad", {"input": X}, pad=pad, mode="reflect"))
+        assert_same(
+            run(converted(source).model, x=X, p=np.array(pad))[0], pytorch("pad", {"input": X}, pad=pad, mode="reflect")
+        )
 
 
 def test_inside_both_branches_and_a_loop():
@@ -100,11 +120,18 @@ def test_inside_both_branches_and_a_loop():
     loop = f"step (int64 i, bool go, float[?,?,?,?] s) => (bool more, float[?,?,?,?] t) {{ more = Identity(go) {pool.format('t', 's')} }}"
     body = f"""y = If(c) <then_branch = a () => (float[?,?,?,?] p) {{ {pool.format("p", "x")} }},
                           else_branch = b () => (float[?,?,?,?] q) {{ q = Loop(n, "", x) <body = {loop}> }}>"""
-    source = model("float[1,2,7,9] x, bool c => float[?,?,?,?] y", body, constants="int64[2] size = {3, 4}, int64 n = {2}", **ATEN)
+    source = model(
+        "float[1,2,7,9] x, bool c => float[?,?,?,?] y", body, constants="int64[2] size = {3, 4}, int64 n = {2}", **ATEN
+    )
     result = converted(source)
-    assert {change.node for change in result.changes} == {"If#0 > then_branch > adaptive_avg_pool2d#0", "If#0 > else_branch > Loop#0 > body > adaptive_avg_pool2d#1"}
+    assert {change.node for change in result.changes} == {
+        "If#0 > then_branch > adaptive_avg_pool2d#0",
+        "If#0 > else_branch > Loop#0 > body > adaptive_avg_pool2d#1",
+    }
     for c in (True, False):
-        assert_same(run(result.model, x=X, c=np.array(c))[0], pytorch("interpolate", {"input": X}, size=(3, 4), mode="area"))
+        assert_same(
+            run(result.model, x=X, c=np.array(c))[0], pytorch("interpolate", {"input": X}, size=(3, 4), mode="area")
+        )
 
 
 @pytest.mark.parametrize("second, names", [(0, ["warp"]), (1, ["warp", "warp_1"])])
@@ -115,7 +142,9 @@ def test_a_function_stays_one_function_unless_its_calls_differ(second, names):
     result = converted(model(IMAGE_AND_GRID, body, 13, functions=function, local=1, mmcv=1))
     assert [each.name for each in result.model.functions] == names
     modes = ["bilinear", ["bilinear", "nearest"][second]]
-    wanted = sum(pytorch("grid_sample", {"input": X, "grid": GRID}, mode=mode, align_corners=False).clip(0) for mode in modes)
+    wanted = sum(
+        pytorch("grid_sample", {"input": X, "grid": GRID}, mode=mode, align_corners=False).clip(0) for mode in modes
+    )
     assert_same(run(result.model, x=X, grid=GRID)[0], wanted)
 
 
@@ -151,7 +180,9 @@ def test_external_weights_stay_external_and_go_along(tmp_path, folder):
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_upsample_keeps_its_meaning(mode):
-    source = model("float[1,2,7,9] x => float[1,2,14,13] y", f'y = Upsample <mode="{mode}", scales=[1.0,1.0,2.0,1.5]> (x)', 7)
+    source = model(
+        "float[1,2,7,9] x => float[1,2,14,13] y", f'y = Upsample <mode="{mode}", scales=[1.0,1.0,2.0,1.5]> (x)', 7
+    )
     result = converted(source)
     assert operators(result.model) == ["Resize"]
     assert bool(result.changes[-1].notes) == (mode == "linear")
@@ -159,7 +190,11 @@ def test_upsample_keeps_its_meaning(mode):
 
 
 def test_each_node_that_cannot_be_converted_is_named():
-    source = model("float[1,2,7,9] x, float[2] s", "a = org.pytorch.aten.fft(x) y = org.pytorch.aten.upsample_nearest2d(x, , s)", **ATEN)
+    source = model(
+        "float[1,2,7,9] x, float[2] s",
+        "a = org.pytorch.aten.fft(x) y = org.pytorch.aten.upsample_nearest2d(x, , s)",
+        **ATEN,
+    )
     source.graph.node[1].name = "up"
     with pytest.raises(onnxfit.ConversionError) as error:
         onnxfit.convert(source)
@@ -169,7 +204,13 @@ def test_each_node_that_cannot_be_converted_is_named():
 
 
 def test_a_declared_rank_serves_after_an_unknown_operator():
-    source = model(IMAGE_AND_GRID, "a = mine.Custom(x) y = mmdeploy.AdaptiveAvgPool2d(a, size)", constants="int64[2] size = {1, 1}", mine=1, mmdeploy=1)
+    source = model(
+        IMAGE_AND_GRID,
+        "a = mine.Custom(x) y = mmdeploy.AdaptiveAvgPool2d(a, size)",
+        constants="int64[2] size = {1, 1}",
+        mine=1,
+        mmdeploy=1,
+    )
     source.graph.value_info.append(helper.make_tensor_value_info("a", onnx.TensorProto.FLOAT, [1, 2, 1, 1]))
     assert operators(converted(source).model) == ["Custom", "GlobalAveragePool"]
 

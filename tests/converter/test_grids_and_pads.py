@@ -8,15 +8,27 @@ from tests.support.graphs import operators, run
 from tests.support.pytorch import assert_same, matches_pytorch, noise, pytorch
 
 
-@pytest.mark.parametrize("opset, dtype, dynamic", [(None, "float32", False), (11, "float32", True), (22, "float64", True)])
+@pytest.mark.parametrize(
+    "opset, dtype, dynamic", [(None, "float32", False), (11, "float32", True), (22, "float64", True)]
+)
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
-@pytest.mark.parametrize("mode, axes", [("bilinear", 2), ("nearest", 2), ("bicubic", 2), ("bilinear", 3), ("nearest", 3)])
+@pytest.mark.parametrize(
+    "mode, axes", [("bilinear", 2), ("nearest", 2), ("bicubic", 2), ("bilinear", 3), ("nearest", 3)]
+)
 def test_grid_sample(mode, axes, padding_mode, align_corners, opset, dtype, dynamic):
     grid = noise([2, *[6] * axes, axes], dtype, spread=3.5)
     grid[0] = np.round(grid[0] * 8) / 8  # exact ties, inside and outside
     feeds = {"input": noise([2, 3, *[1, 4, 5][-axes:]], dtype), "grid": grid}
-    matches_pytorch("grid_sample", feeds, dynamic=dynamic, opset=opset, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
+    matches_pytorch(
+        "grid_sample",
+        feeds,
+        dynamic=dynamic,
+        opset=opset,
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+    )
 
 
 @pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
@@ -75,7 +87,23 @@ def test_pad(mode, axes, dtype, dynamic, opset):
     for length, before, after in axes:
         kept = length + min(before, 0) + min(after, 0)
         # Where a circular pad is longer than what is kept, PyTorch returns uninitialised memory.
-        assume(length + before + after > 0 and {"constant": kept >= 0, "circular": kept >= max(before, after), "reflect": max(before, after) < length}.get(mode, True))
+        assume(
+            length + before + after > 0
+            and {
+                "constant": kept >= 0,
+                "circular": kept >= max(before, after),
+                "reflect": max(before, after) < length,
+            }.get(mode, True)
+        )
     x = noise([2, *(length for length, _, _ in axes)], dtype)
     pad = [amount for _, *amounts in reversed(axes) for amount in amounts]
-    matches_pytorch("pad", {"input": x}, dynamic=dynamic, opset=opset, pad=pad, mode=mode, value=3.3 if mode == "constant" else None)
+    matches_pytorch(
+        "pad", {"input": x}, dynamic=dynamic, opset=opset, pad=pad, mode=mode, value=3.3 if mode == "constant" else None
+    )
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+def test_a_mask_is_padded(opset):
+    mask = np.array([True, False, True])
+    made = onnxfit.make("pad", {"input": [3]}, dtype="bool", opset=opset, pad=[1, 2], value=1)
+    assert run(made, input=mask)[0].tolist() == [True, True, False, True, True, True]

@@ -84,15 +84,23 @@ def test_computed_sizes_are_right_on_the_fast_way_and_the_slow(mode):
     for length, size in [(224, 256), (4, 47), (9, 3), *((301, 301 * factor) for factor in range(1, SAFE_FACTORS + 2))]:
         x = np.broadcast_to(np.arange(length, dtype=np.float32), (1, size, length)) if size < 700 else None
         if x is None:
-            x, model = noise([1, 1, length]), onnxfit.make("interpolate", {"input": [1, 1, "L"]}, scale_factor=size // length, mode=mode)
+            x, model = (
+                noise([1, 1, length]),
+                onnxfit.make("interpolate", {"input": [1, 1, "L"]}, scale_factor=size // length, mode=mode),
+            )
             assert_same(run(model, input=x)[0], pytorch("interpolate", {"input": x}, size=size, mode=mode))
         else:
-            assert_same(runner.run(None, {"input": x.copy()})[0], pytorch("interpolate", {"input": x.copy()}, size=size, mode=mode))
+            assert_same(
+                runner.run(None, {"input": x.copy()})[0],
+                pytorch("interpolate", {"input": x.copy()}, size=size, mode=mode),
+            )
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("kwargs", [{"mode": "area"}, {"mode": "bilinear", "antialias": True, "align_corners": True}, {}])
+@pytest.mark.parametrize(
+    "kwargs", [{"mode": "area"}, {"mode": "bilinear", "antialias": True, "align_corners": True}, {}]
+)
 def test_one_bad_value_spreads_no_further_than_in_pytorch(kwargs, dynamic, poison):
     x = noise([1, 1, 23, 31])
     x[0, 0, 11, 13] = poison

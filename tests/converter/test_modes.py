@@ -34,7 +34,13 @@ def test_a_typo_gets_the_valid_names(given):
 
 
 def test_tensorrt_integers():
-    assert {each.cpp: each.value for each in SampleMode} == {"kSTRICT_BOUNDS": 0, "kWRAP": 1, "kCLAMP": 2, "kFILL": 3, "kREFLECT": 4}
+    assert {each.cpp: each.value for each in SampleMode} == {
+        "kSTRICT_BOUNDS": 0,
+        "kWRAP": 1,
+        "kCLAMP": 2,
+        "kFILL": 3,
+        "kREFLECT": 4,
+    }
 
 
 IMAGE = {"input": [1, 2, 4, 4]}

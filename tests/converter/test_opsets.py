@@ -149,7 +149,9 @@ def test_a_move_computes_the_same_and_keeps_its_dims(opset, inputs, body):
     assert has_every_dim(results[0])
 
 
-@pytest.mark.parametrize("op, options", [("MaxPool", ""), ("AveragePool", ""), ("AveragePool", ", count_include_pad=1")])
+@pytest.mark.parametrize(
+    "op, options", [("MaxPool", ""), ("AveragePool", ""), ("AveragePool", ", count_include_pad=1")]
+)
 @pytest.mark.parametrize("inputs", [X, "float[1,1,7,6] x"])
 def test_pooling_that_rounds_up(op, options, inputs):
     for (kernel, stride), pad in itertools.product([(2, 2), (3, 2), (3, 3)], (0, 1)):

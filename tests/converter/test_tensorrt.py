@@ -11,9 +11,9 @@ from converter.targets import Target
 from converter.tensorrt.annotations import layers_of
 from converter.tensorrt.limits import Harm
 from converter.tensorrt.objections import objections
-from converter.tensorrt.review import objections_by_reason
 from shapeinf.nodes import Node
 from tests.support import tensorrt
+from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model, operators, run, session
 from tests.support.pytorch import assert_same, matches_pytorch, noise
 from tests.support.tensorrt import FIXED, MISREADS
@@ -204,17 +204,20 @@ def test_an_old_resize_is_raised_and_restated_in_one_conversion():
     assert_same(run(converted, **feeds_for(source))[0], run(source, **feeds_for(source))[0])
 
 
-def test_what_cannot_be_mended_is_named():
+def test_what_cannot_be_mended_is_named_and_the_model_is_still_written(tmp_path):
     body = """
         [branch] y = If(flag) <
             then_branch = a () => (float[6,8] flat) { flat = Identity(x) },
             else_branch = b () => (float[8] summed) { summed = ReduceSum<keepdims=0>(x, first) }>
         [distinct] z = Unique(x)"""
     source = model("float[6,8] x, bool flag", body, constants="int64[1] first = {0}")
-    assert objections_by_reason(source, Target.parse("tensorrt"), None) == {
-        "TensorRT refuses an If whose branches give different ranks": ["branch"],
-        "TensorRT has no Unique": ["distinct"],
-    }
+    assert onnxfit.convert(source, target="tensorrt").to_dict()["unresolved"] == [
+        {"reason": "TensorRT refuses an If whose branches give different ranks", "nodes": ["branch"]},
+        {"reason": "TensorRT has no Unique", "nodes": ["distinct"]},
+    ]
+    printed = onnxfit_command("convert", saved(source, tmp_path), "-o", tmp_path / "out.onnx", "--target", "tensorrt")
+    assert "warning: TensorRT has no Unique\n  at: distinct" in printed.stdout
+    assert (tmp_path / "out.onnx").exists()
 
 
 def test_annotations_follow_each_call_of_a_function():
@@ -223,7 +226,10 @@ def test_annotations_follow_each_call_of_a_function():
     body = 'a = local.Padded<mode="edge">(x, p)  y = local.Padded<mode="reflect">(a, p)'
     source = model("float[4] x", body, constants="int64[2] p = {1, 1}", functions=function, local=1)
     converted = onnxfit.convert(source, target="tensorrt").model
-    assert [each.layer.settings["sample_mode"].cpp for each in layers_of(converted)] == ["kCLAMP", "kREFLECT"]
+    assert [each.to_dict()["settings"]["sample_mode"]["name"] for each in layers_of(converted)] == [
+        "kCLAMP",
+        "kREFLECT",
+    ]
     x = np.arange(4, dtype=np.float32)
     assert_same(run(converted, x=x)[0], run(source, x=x)[0])
 
@@ -231,7 +237,7 @@ def test_annotations_follow_each_call_of_a_function():
 @pytest.mark.parametrize(("op", "arguments"), [CALLS[2], CALLS[6], CALLS[7]], ids=str)
 def test_settings_are_applied_to_a_layer_of_the_api(op, arguments):
     inputs = {"input": [1, 1, 5, 5]} | ({"grid": [1, 2, 2, 2]} if op == "grid_sample" else {})
-    [layer] = layers_of(onnxfit.make(op, inputs, target="tensorrt", **arguments))
+    [layer] = onnxfit.convert(onnxfit.make(op, inputs, **arguments), target="tensorrt").layers
     wanted = {name: setting["name"] for name, setting in layer.to_dict()["settings"].items()}
     assert wanted.items() <= tensorrt.in_release(FIXED, tensorrt.settings_after, layer).items()
 

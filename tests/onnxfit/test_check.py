@@ -42,7 +42,11 @@ def test_a_user_can_register_a_rule():
 
 def test_a_dim_that_depends_on_data_keeps_one_symbol():
     report = check(model("float[A] x", "i = NonZero(x) j = Transpose(i) y = Concat <axis=1> (i, i)"))
-    assert (report["verdict"], report["tensors"]["j"]["shape"], report["tensors"]["y"]["shape"]) == ("ok", ["n1", 1], [1, "2 * n1"])
+    assert (report["verdict"], report["tensors"]["j"]["shape"], report["tensors"]["y"]["shape"]) == (
+        "ok",
+        ["n1", 1],
+        [1, "2 * n1"],
+    )
 
 
 def test_a_requirement_on_a_fed_value_is_unknown_until_it_is_pinned():
@@ -54,7 +58,9 @@ def test_a_requirement_on_a_fed_value_is_unknown_until_it_is_pinned():
 
 def test_dim_names_are_text_and_placeholders_are_separate_dims():
     proto = model("float[A,B,C,D,E,F,G] x", "y = Relu(x)")
-    for dim, name in zip(proto.graph.input[0].type.tensor_type.shape.dim, ["?", "?", "1", "a + b", "min", "None", -1], strict=True):
+    for dim, name in zip(
+        proto.graph.input[0].type.tensor_type.shape.dim, ["?", "?", "1", "a + b", "min", "None", -1], strict=True
+    ):
         setattr(dim, "dim_value" if name == -1 else "dim_param", name)
     assert check(proto)["inputs"] == {"x": ["x_0", "x_1", "x_2", "a_b", "min_", "x_5", "x_6"]}
     assert check(proto, dims={"a + b": 3})["inputs"]["x"][3] == 3
@@ -70,7 +76,8 @@ def test_pinned_sizes_may_be_0_or_break_a_shared_name_but_not_a_fixed_dim():
 
 
 @pytest.mark.parametrize(
-    "declared, is_false", [("N,6", False), ("?,?", False), ("other,6", False), ("1,6", True), ("N,N", True), ("N", True)]
+    "declared, is_false",
+    [("N,6", False), ("?,?", False), ("other,6", False), ("1,6", True), ("N,N", True), ("N", True)],
 )
 def test_declared_shapes_are_compared_and_never_trusted(declared, is_false):
     report = check(model(f"float[N,3] x => float[{declared}] y", "y = Concat <axis=1> (x, x)"))

@@ -17,7 +17,10 @@ def net(tmp_path):
 
 
 def dims(declared):
-    return [dim.dim_param or (dim.dim_value if dim.HasField("dim_value") else None) for dim in declared.type.tensor_type.shape.dim]
+    return [
+        dim.dim_param or (dim.dim_value if dim.HasField("dim_value") else None)
+        for dim in declared.type.tensor_type.shape.dim
+    ]
 
 
 def test_modes_go_both_ways():
@@ -35,8 +38,16 @@ def test_modes_go_both_ways():
 @pytest.mark.parametrize(
     "arguments, op, kwargs",
     [
-        ("--mode torch::kBicubic --scale-factor 2 --align-corners", "interpolate", {"mode": "bicubic", "scale_factor": 2, "align_corners": True}),
-        ("--mode bilinear --size 3x4 --antialias --align-corners false", "interpolate", {"mode": "bilinear", "size": (3, 4), "antialias": True}),
+        (
+            "--mode torch::kBicubic --scale-factor 2 --align-corners",
+            "interpolate",
+            {"mode": "bicubic", "scale_factor": 2, "align_corners": True},
+        ),
+        (
+            "--mode bilinear --size 3x4 --antialias --align-corners false",
+            "interpolate",
+            {"mode": "bilinear", "size": (3, 4), "antialias": True},
+        ),
         ("--pad -1,2 --value 0.5", "pad", {"pad": (-1, 2), "value": 0.5}),
     ],
 )
@@ -44,7 +55,10 @@ def test_make_then_run(arguments, op, kwargs, tmp_path):
     x = noise([2, 3, 7, 9])
     np.savez(tmp_path / "in.npz", x)
     onnxfit("make", op, "--shape", "N,3,H,W", *arguments.split(), "-o", tmp_path / "m.onnx")
-    assert "as predicted" in onnxfit("run", tmp_path / "m.onnx", "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz").stdout
+    assert (
+        "as predicted"
+        in onnxfit("run", tmp_path / "m.onnx", "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz").stdout
+    )
     assert_same(np.load(tmp_path / "out.npz")["output"], pytorch(op, {"input": x}, **kwargs))
 
 
@@ -56,13 +70,34 @@ def test_convert_writes_nothing_when_a_node_cannot_be_converted(tmp_path):
 
 @pytest.mark.parametrize(
     "shape",
-    ["image=1,1,16,24", "1x1x16x24", "[1, 1, 16, 24]", "image:1x1x16x24", "'image':1X1X16X24", "image = (1, 1, 16, 24,)", "torch.Size([1, 1, 16, 24])", "1 1 16 24"],
+    [
+        "image=1,1,16,24",
+        "1x1x16x24",
+        "[1, 1, 16, 24]",
+        "image:1x1x16x24",
+        "'image':1X1X16X24",
+        "image = (1, 1, 16, 24,)",
+        "torch.Size([1, 1, 16, 24])",
+        "1 1 16 24",
+    ],
 )
 def test_shapes_as_people_type_them(net, shape):
-    assert json.loads(onnxfit("check", net, "--shape", shape, "--format", "json").stdout)["inputs"] == {"image": [1, 1, 16, 24]}
+    assert json.loads(onnxfit("check", net, "--shape", shape, "--format", "json").stdout)["inputs"] == {
+        "image": [1, 1, 16, 24]
+    }
 
 
-@pytest.mark.parametrize("option", ["--shape=1,1,2.5,4", "--shape=1,,3", "--dim=height", "--dim=height=9..3", "--dim=height=1..9:0", "--value=image=abc"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--shape=1,1,2.5,4",
+        "--shape=1,,3",
+        "--dim=height",
+        "--dim=height=9..3",
+        "--dim=height=1..9:0",
+        "--value=image=abc",
+    ],
+)
 def test_a_bad_size_gets_one_line(net, option):
     assert len(onnxfit("check", net, option, status=2).stderr.splitlines()) == 1
 
@@ -84,7 +119,10 @@ def test_a_printed_profile_is_valid_and_a_bad_one_is_refused(net):
     flags = onnxfit("check", net, "--print-profile", "--dim", "height=30..500").stdout.split()
     assert flags == ["--minShapes=image:1x1x32x8", "--optShapes=image:1x1x224x224", "--maxShapes=image:4x1x496x896"]
     assert "profile is valid" in onnxfit("check", net, *flags).stderr
-    assert "--maxShapes does not run" in onnxfit("check", net, *flags[:2], "--maxShapes=image:4x1x500x896", status=1).stdout
+    assert (
+        "--maxShapes does not run"
+        in onnxfit("check", net, *flags[:2], "--maxShapes=image:4x1x500x896", status=1).stdout
+    )
     assert "larger in --minShapes" in onnxfit("check", net, "--minShapes=image:9x1x8x8", flags[1], status=2).stderr
 
 
@@ -98,7 +136,9 @@ def test_check_writes_fresh_shapes(tmp_path):
 
 
 def test_a_dim_that_onnx_would_contradict_is_left_unset(tmp_path):
-    source = saved(model("float[2,W] x => float[?,?] y", "y = Resize(x, , s)", constants="float[2] s = {2, 0.7}"), tmp_path)
+    source = saved(
+        model("float[2,W] x => float[?,?] y", "y = Resize(x, , s)", constants="float[2] s = {2, 0.7}"), tmp_path
+    )
     onnxfit("pin", source, "--dim", "W=10", "-o", tmp_path / "out.onnx")
     written = onnx.load(tmp_path / "out.onnx")
     onnx.checker.check_model(written, full_check=True)
@@ -130,7 +170,9 @@ def test_run_takes_the_example_and_is_seeded(net, tmp_path):
 
 def test_run_with_one_name_for_two_sizes(tmp_path):
     body = "a = Relu(p) s = ReduceSum(a) b = Relu(q) c = Mul(b, s) y = Relu(c)"
-    text = onnxfit("run", saved(model("float[N] p, float[N] q => float[N] y", body), tmp_path), "--shape", "p:2,q:5").stdout
+    text = onnxfit(
+        "run", saved(model("float[N] p, float[N] q => float[N] y", body), tmp_path), "--shape", "p:2,q:5"
+    ).stdout
     assert "dim-name-conflict" in text and "[5]  as predicted" in text
 
 

@@ -136,7 +136,6 @@ def test_sizes_are_computed_as_python_does():
     assert_runs_like(conversion.model, module, [[(1, 3, 90, 50)], [(1, 3, 10, 30)]])
 
 
-@pytest.mark.xfail(strict=True, reason="the ATen reader takes float64 scales for rounded float32 ones")
 def test_a_scale_is_taken_as_it_is_given():
     """float32's 0.7 is less than 0.7, so it takes 10 to 6."""
     module, conversion = exported(lambda x: F.interpolate(x, scale_factor=(float(np.float32(0.7)), 0.7)))

@@ -50,7 +50,7 @@ def settings_after(release, node_layer):
         "IResizeLayer": lambda: network.add_resize(x),
         "IGridSampleLayer": lambda: network.add_grid_sample(x, grid),
         "ISliceLayer": lambda: network.add_slice(x, (0,) * 4, (1,) * 4, (1,) * 4),
-    }[node_layer.layer.kind]()
+    }[node_layer.to_dict()["layer"]]()
     node_layer.apply(layer)
     return _settings(trt, layer)
 
