@@ -12,6 +12,9 @@ from shapeinf.dims.expr import Expr, Product, Size, all_terms, polynomial, sort_
 from shapeinf.dims.forms import Choice, Comparison, Extremum, Quotient, Remainder, Truth
 from shapeinf.dims.logic import at_most, equal, negate
 
+# Each choice of an extremum is compared with each other, so a long one stays nested.
+_MAX_CHOICES = 12
+
 
 @lru_cache(maxsize=4096)
 def floor_divide(dividend: Size, divisor: Size) -> Size:
@@ -208,6 +211,6 @@ def _opened(function: str, size: Size) -> list[Size]:
     """The choices of a nested extremum that goes the same way, or else the size itself."""
     if isinstance(size, Expr):
         match size.lone_atom:
-            case Extremum(inner, choices), times if (inner == function) == (times > 0):
+            case Extremum(inner, choices), times if (inner == function) == (times > 0) and len(choices) < _MAX_CHOICES:
                 return [choice * times + size.constant for choice in choices]
     return [size]
