@@ -25,6 +25,7 @@ SMOOTH = {"size": (224, 224), "mode": "bicubic", "antialias": True}
 CASES = [
     ("nearest, 1x256x80x80 by 2", "interpolate", {"input": (1, 256, 80, 80)}, {"scale_factor": 2}, None),
     ("nearest, 1x64x224x224 to 256x256", "interpolate", {"input": (1, 64, 224, 224)}, {"size": (256, 256)}, None),
+    ("the same to 448x449", "interpolate", {"input": (1, 64, 224, 224)}, {"size": (448, 449)}, None),
     (
         "bilinear, 1x32x360x360 by 0.7",
         "interpolate",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,12 +42,12 @@ class Axis:
         scales = self.call.coordinate_scales
         return scales[self.index - 2] if scales else None
 
-    @cached_property
+    @property
     def n(self) -> Array:
         """The input length."""
         return self.builder.length(self.call.input, self.index)
 
-    @cached_property
+    @property
     def m(self) -> Array:
         """The output length."""
         if isinstance(self.output_size, int):

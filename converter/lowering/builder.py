@@ -175,7 +175,7 @@ class Builder:
         self.why_expanded = ""
         self._new_name = new_name
         self._steps: list[Step] = []
-        self._made: dict[Hashable, str] = {}
+        self._made: dict[tuple[Hashable, ...], str] = {}
         """The name of each result so far, by what computes it."""
 
     def offers(self, feature: Feature) -> bool:
@@ -254,7 +254,8 @@ class Builder:
             return then() if test.value else otherwise()
         blocks, outer = {}, (self._steps, self._made)
         for name, build in (("then_branch", then), ("else_branch", otherwise)):
-            self._steps, self._made = [], dict(outer[1])
+            # onnx's checker takes a constant from outside the branch for an empty one, so each has its own.
+            self._steps, self._made = [], {key: made for key, made in outer[1].items() if key[0] != "Constant"}
             blocks[name] = self.block(build(), self._new_name(name))
         self._steps, self._made = outer
         return Array(self, blocks["then_branch"].dtype, self._add("If", [test.name], blocks))
@@ -274,7 +275,7 @@ class Builder:
     def _name_of(self, array: Array) -> str:
         if array.value is None:
             return array.name
-        key = (array.dtype, array.value.shape, array.value.tobytes())
+        key = ("Constant", array.dtype, array.value.shape, array.value.tobytes())
         if key not in self._made:
             self._made[key] = self._add("Constant", [], {"value": array.value})
         return self._made[key]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from converter.calls import Interpolate
-from converter.lowering.axes import Axis, resize, spatial_axes
+from converter.lowering.axes import Axis, resize, resize_attributes, spatial_axes
 from converter.lowering.builder import Array, Builder
 from converter.lowering.lengths import LONGEST_AXIS, resize_gives_length
 from converter.lowering.taps import Taps, resample, working_type
@@ -73,14 +73,23 @@ def _is_static(axis: Axis) -> bool:
 
 
 def _resized_where_safe(x: Array, axes: Sequence[Axis]) -> Array:
-    """Most sizes that are computed turn out to be whole multiples, and those can take the fast way."""
+    """Most sizes have no harmful tie. The graph finds out by resizing a ramp, and then takes the fast way."""
     doubtful = [axis for axis in axes if not _agrees(axis, by_scale=False)]
-    if any(isinstance(axis.output_size, int) for axis in doubtful):
+    if any(map(_is_static, doubtful)):
         return _gathered(x, axes)
-    is_safe = x.builder.all((a.m % a.n).equals(0) & (a.m > 0) & (a.m < a.n * SAFE_FACTORS + 1) for a in doubtful)
-    for axis in axes:
-        _ = axis.n, axis.m  # both branches use them, so they are made outside
-    return x.builder.branch(is_safe, lambda: resize(x, axes), lambda: _gathered(x, axes))
+    index = {axis.index: pytorch_index(axis, _is_small(axes)) for axis in axes}
+    errors = [abs(_resized_ramp(axis) - index[axis.index].to(np.float32)) for axis in doubtful]
+    is_safe = x.builder.op("Concat", *errors, axis=0).sum(0) < 0.5
+    return x.builder.branch(
+        is_safe, lambda: resize(x, axes), lambda: resample(x, axes, lambda axis: Taps(index[axis.index]))
+    )
+
+
+def _resized_ramp(axis: Axis) -> Array:
+    builder = axis.builder
+    nothing = builder.array([], np.float32) if builder.opset < 13 else None
+    ramp, size = builder.positions(axis.n, np.float32), builder.vector([axis.m])
+    return builder.op("Resize", ramp, nothing, nothing, size, **resize_attributes(axis.call))
 
 
 def _gathered(x: Array, axes: Sequence[Axis]) -> Array:
