@@ -23,6 +23,7 @@ from shapeinf.dims.logic import at_most
 _MAX_PERIOD = 2**15
 _MAX_TRIED = 2**20
 _MAX_PATTERNS = 12
+_MAX_SIZE = 2**40
 
 
 def period_of(value: Size | Truth, symbol: Symbol) -> int | None:
@@ -60,9 +61,11 @@ def accepted_sizes(truth: Truth, symbol: Symbol) -> SizeSet | None:
     for switch in dict.fromkeys(switches):
         crossings = [_crossing(switch, symbol, start, stop, period) for start, stop in _gaps(irregular)]
         irregular += filter(None, crossings)
+        if any(stop > _MAX_SIZE for _, stop in irregular):
+            return None
     margin = 3 * period
     stretches = _merged((max(1, start - margin), stop + margin) for start, stop in [(1, 1), *irregular])
-    if sum(stop - start for start, stop in stretches) > _MAX_TRIED or stretches[-1][1] > 2**40:
+    if sum(stop - start for start, stop in stretches) > _MAX_TRIED:
         return None
     sizes = np.concatenate([np.arange(start, stop + 1) for start, stop in stretches])
     return _described(sizes, np.array(Sweep({symbol: sizes})(truth)), period)

@@ -173,6 +173,8 @@ class Context:
     def shape(self, tensor: Tensor, rank: int, what: str = "the input") -> Shape:
         """The shape of a tensor that must have this rank. It has it then, even if nothing else is known."""
         if tensor.known_shape is None:
+            if rank > MAX_RANK:
+                raise Unresolved(f"{what} would have more than {MAX_RANK} axes")
             tensor.known_shape = Shape(self.unknown_dim() for _ in range(rank))
         self.expect(tensor.rank == rank, f"{what} must have rank {rank}, not {tensor.rank}")
         return tensor.shape

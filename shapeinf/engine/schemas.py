@@ -59,7 +59,7 @@ def require_attribute_types(ctx: Context, types: Mapping[str, int]) -> None:
 @lru_cache(maxsize=4096)
 def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     try:
-        schema = defs.get_schema(op_type, min(opset, 2**31 - 1), domain)
+        schema = defs.get_schema(op_type, min(max(opset, 0), 2**31 - 1), domain)
     except defs.SchemaError:
         return None
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}

@@ -83,6 +83,7 @@ def _with_unknown_axes(ctx: Context, x: Tensor, axes: Tensor, keepdims: int) -> 
         return Shape(dim if dim.constant == 1 else ctx.undecided_dim(axes) for dim in x.shape)
     if count is None:
         raise Unresolved("the number of axes is not a constant")
+    ctx.expect(count >= 0, "the axes cannot have a negative length")
     return Shape(ctx.undecided_dim(axes) for _ in range(x.rank - count))
 
 

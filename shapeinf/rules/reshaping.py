@@ -96,7 +96,7 @@ def flatten(ctx: Context, x: Tensor, *, axis: int) -> Tensor:
 @shape_rule("Squeeze")
 def squeeze(ctx: Context, x: Tensor, axes: Tensor | None = None) -> Tensor:
     if axes is not None and axes.numbers is None and (count := axes.shape.element_count.constant):
-        ctx.expect(count <= x.rank, f"{count} axes are too many for rank {x.rank}")
+        ctx.expect(0 <= count <= x.rank, f"{count} axes are too many for rank {x.rank}")
         return Tensor(Shape(ctx.undecided_dim(axes) for _ in range(x.rank - count)))
     removed = {ctx.axis(axis, x.rank) for axis in ctx.ints(axes)} if axes is not None else set()
     for axis in sorted(removed):

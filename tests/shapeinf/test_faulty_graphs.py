@@ -156,3 +156,14 @@ def test_two_nodes_with_one_name(first, runs):
         session(proto)
     messages = [each["message"] for each in onnxfit.check(proto).to_dict()["findings"]]
     assert messages == ([] if runs else ["an earlier node has the same name, which onnxruntime refuses"])
+
+
+def test_a_rank_that_another_input_asks_for_is_limited():
+    proto = model(f"float[N] x, float[{10**12}] scales", 'a = other.Op(x)  y = Resize(a, "", scales)', other=1)
+    assert shapeinf.infer(proto).trail.gaps[-1].reason == "the input would have more than 64 axes"
+
+
+def test_an_opset_below_any_has_no_operators():
+    proto = model("float[N] x", "y = Relu(x)")
+    proto.opset_import[0].version = -(2**63)
+    assert [each.reason for each in shapeinf.infer(proto).trail.gaps] == ["there is no shape rule for Relu"]
