@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx import ModelProto
+from copy import deepcopy
 
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.request import SizeRequest
@@ -15,8 +15,7 @@ def with_shapes(analysis: Analysis) -> ModelFile:
     if analysis.request.values:
         # A value only steers the check. The input stays, so the shapes must hold for any value of it.
         analysis = Analysis(analysis.model, SizeRequest(analysis.request.shapes, analysis.request.dims))
-    model = ModelProto()
-    model.CopyFrom(analysis.model.proto)
+    model = deepcopy(analysis.model.proto)
     if objection := write_shapes(model, analysis.inference):
         raise RefusedError(f"with these shapes stored, onnx's checker would refuse the model: {objection}")
     return ModelFile(model, analysis.model.path)

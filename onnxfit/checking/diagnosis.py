@@ -10,9 +10,8 @@ from onnx import defs
 
 from converter.readers import reader_for
 from onnxfit.checking.analysis import Analysis
-from onnxfit.checking.wording import Wording, bracketed, counted, declared_text, place, shapes_text
+from onnxfit.checking.wording import Wording, counted, place, shapes_text
 from onnxfit.findings import Finding, Severity
-from shapeinf.claims import FalseClaim, false_claims
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.evaluation import substitute
@@ -20,16 +19,14 @@ from shapeinf.dims.expr import Source, Symbol, sources_of, symbols_of
 from shapeinf.dims.handle import DimensionHandle
 from shapeinf.dims.printing import Printer
 from shapeinf.engine.state import Gap, GapKind
-from shapeinf.engine.values import dtype_name
 from shapeinf.pairs import DimensionHandlePair, Requirement
 
 
 def mismatches(analysis: Analysis) -> Iterator[Finding]:
     """Why the model runs at no size, or not at one that was asked for."""
     for conflict in analysis.inputs.conflicts:
-        yield Finding(
-            "shape-mismatch", Severity.ERROR, None, conflict, "use the declared size, or export with that axis dynamic"
-        )
+        advice = "feed the shape that the input declares, or export the model again for this one"
+        yield Finding("shape-mismatch", Severity.ERROR, None, conflict, advice)
     if analysis.inputs.conflicts:
         return
     for fault in analysis.faults:
@@ -205,25 +202,3 @@ def _freezing_constant(condition: Condition, size: int) -> DimensionHandle | Non
         key=lambda dim: (dim.constant != size, dim.origin and dim.origin.axis is not None, -(dim.constant or 0)),
         default=None,
     )
-
-
-def stale_claims(analysis: Analysis) -> list[FalseClaim]:
-    examples = [] if analysis.example is None else list(analysis.solution.other_examples())
-    return list(false_claims(analysis.model.proto.graph, analysis.inference, examples))
-
-
-def false_declarations(analysis: Analysis) -> Iterator[Finding]:
-    if not (claims := stale_claims(analysis)):
-        return
-    lines = []
-    for claim in claims[:4]:
-        dtypes = [dtype_name(each) for each in (claim.declared.type.tensor_type.elem_type, claim.actual.dtype)]
-        was, now = (f"{each} " for each in dtypes) if None not in dtypes and dtypes[0] != dtypes[1] else ("", "")
-        actual = bracketed(analysis.shape_of(claim.actual))
-        stated = declared_text(claim.declared)
-        lines.append(f"'{claim.declared.name}' is declared as {was}{stated}, but the graph computes {now}{actual}")
-    details = (*lines[1:], *([f"and {len(claims) - len(lines)} more"] if len(claims) > len(lines) else []))
-    node = claims[0].actual.origin.node if claims[0].actual.origin else None
-    outputs = {each.name for each in analysis.model.proto.graph.output} & {claim.declared.name for claim in claims}
-    topic, advice = ", ".join(sorted(outputs)) or "value_info", "`onnxfit check -o` writes the true shapes"
-    yield Finding("false-declared-shape", Severity.WARNING, node, lines[0], advice, details, topic=topic)

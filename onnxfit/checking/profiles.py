@@ -11,6 +11,7 @@ from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.request import SizeRequest
 from onnxfit.errors import RefusedError
+from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.logic import all_of, at_most
 from shapeinf.engine.inputs import Shapes
@@ -66,12 +67,17 @@ def suggest_profile(analysis: Analysis) -> dict[str, Shapes]:
         symbol: solution.ranges[symbol].patterns[0].high or 0 if symbol in solution.ranges else size * _HEADROOM
         for symbol, size in usual.items()
     }
-    least = solution.sizes_near(
-        dict.fromkeys(usual, 1), all_of(at_most(symbol.expr, size) for symbol, size in usual.items())
-    )
-    greatest = solution.sizes_near(far, all_of(at_most(size, symbol.expr) for symbol, size in usual.items()))
-    corners = (analysis.input_shapes(usual if isinstance(each, NoSizes) else each) for each in (least, usual, greatest))
+    least = corner(analysis, dict.fromkeys(usual, 1), is_greatest=False)
+    corners = map(analysis.input_shapes, (least, usual, corner(analysis, far, is_greatest=True)))
     return {flag: {name: shapes[name] or () for name in dynamic} for flag, shapes in zip(FLAGS, corners, strict=True)}
+
+
+def corner(analysis: Analysis, wanted: Sizes, *, is_greatest: bool) -> Sizes:
+    """The sizes that run and lie nearest to the wanted ones, with none on the other side of the example's."""
+    usual = analysis.example or {}
+    beyond = (at_most(size, dim.expr) if is_greatest else at_most(dim.expr, size) for dim, size in usual.items())
+    found = analysis.solution.sizes_near(usual | wanted, all_of(beyond))
+    return usual if isinstance(found, NoSizes) else found
 
 
 def profile_text(profile: Mapping[str, Shapes]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import signal
 import sys
 from typing import Any
 
@@ -15,9 +16,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)  # click's own status, 1, would blame the model
+        except (click.exceptions.Exit, BrokenPipeError):
+            raise
         except (ValueError, OSError, RuntimeError) as error:
-            status = None if isinstance(error, click.exceptions.Exit | click.Abort) else _exit_status(error)
-            if status is None:
+            if (status := _exit_status(error)) is None:
                 raise
             from onnxfit.reports.terminal import bold, plain
 
@@ -31,12 +35,12 @@ class _Commands(click.Group):
 
 def _exit_status(error: Exception) -> int | None:
     from converter import ConversionError, InvalidCallError
-    from onnxfit.errors import FileError, RefusedError, SetupError
+    from onnxfit.errors import RefusedError, SetupError
     from shapeinf import MalformedModelError, SizeError
 
     if isinstance(error, ConversionError | MalformedModelError | RefusedError):
         return 1
-    return 2 if isinstance(error, FileError | InvalidCallError | SetupError | SizeError) else None
+    return 2 if isinstance(error, OSError | InvalidCallError | SetupError | SizeError) else None
 
 
 @click.group(

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 import click
 
 from onnxfit.cli.options import (
-    file_path,
+    Texts,
     format_option,
     model_argument,
     output_option,
+    output_path,
+    read_request,
     refuse_overwriting,
     save_model,
     size_options,
@@ -21,19 +23,8 @@ from onnxfit.cli.options import (
 
 if TYPE_CHECKING:
     from onnxfit.checking.report import Assessment
-    from onnxfit.checking.request import SizeRequest
-    from onnxfit.files import ModelFile
 
-Texts = tuple[str, ...]
 _FORMS_BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html"}
-
-
-def read_request(path: Path, shapes: Texts, dims: Texts, values: Texts) -> tuple[ModelFile, SizeRequest]:
-    from onnxfit.files import read_model
-    from onnxfit.size_syntax import parse_request
-
-    model = read_model(path)
-    return model, parse_request(shapes, dims, values, model.input_names)
 
 
 @click.command(short_help="Say which input sizes a model accepts, and why.")
@@ -46,7 +37,7 @@ def read_request(path: Path, shapes: Texts, dims: Texts, values: Texts) -> tuple
 @click.option("--all", "everything", is_flag=True, help="List every tensor, and every node behind each condition.")
 @format_option("text", "json", "html")
 @click.option(
-    "--report", type=file_path, metavar="FILE", help="Write the report to this file. Its suffix picks the format."
+    "--report", type=output_path, metavar="FILE", help="Write the report to this file. Its suffix picks the format."
 )
 @output_option("Write the model with the inferred shapes.")
 def check(
@@ -72,6 +63,8 @@ def check(
 
     if print_profile and any((least, usual, greatest, everything, form, report, output)):
         raise click.UsageError("--print-profile goes only with --shape, --dim and --value")
+    if output and not report and _FORMS_BY_SUFFIX.get(output.suffix.lower()) in ("html", form or "text"):
+        raise click.UsageError(f"-o writes the model; for the report, give --report {output}")
     refuse_overwriting(report, path)
     if report and output and report.resolve() == output.resolve():
         raise click.UsageError("--report and --output name the same file")

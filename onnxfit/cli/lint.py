@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.command(short_help="Find faults in models, for CI.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=file_path)
 @click.option("--target", help="onnxruntime, tensorrt or tensorrt-X.Y.  [default: onnxruntime]")
-@click.option("--device", help="cpu, cuda or webgpu.  [default: cpu]")
+@click.option("--device", help="cpu, cuda, tensorrt or webgpu.  [default: cpu]")
 @click.option("--select", multiple=True, metavar="RULE,...", help="Run only these rules.")
 @click.option("--ignore", multiple=True, metavar="RULE,...", help="Leave these rules out.")
 @click.option("--fail-on", metavar="SEVERITY", help="Exit 1 from error, warning or note up.  [default: error]")
@@ -64,6 +64,8 @@ def lint(
         Job(file, config.for_model(file), () if update_baseline else baseline.entries(file), action, unsafe_fixes)
         for file in model_files(paths, config)
     ]
+    if work and options["select"]:
+        _warn_of_idle_rules(config, work)
     outcomes = _outcomes(work, jobs or os.cpu_count() or 1)
     if diff:
         fails = _show_diffs(outcomes)
@@ -82,16 +84,25 @@ def _overridden(config: Config, options: dict[str, Any]) -> Config:
     from onnxfit.lint.config_file import OPTIONS, SettingError
 
     changes: dict[str, Any] = {"baseline": options.pop("baseline") or config.baseline}
-    for name, value in options.items():
+    for name in filter(options.get, options):
         key = name.replace("_", "-")
         try:
-            changes |= {name: OPTIONS[key](list(value) if isinstance(value, tuple) else value)} if value else {}
+            changes[name] = OPTIONS[key](options[name])
         except SettingError as error:
             raise click.BadParameter(str(error), param_hint=f"--{key}") from error
     # A rule that is asked for by name runs, although the file's top level ignores it.
     changes["ignore"] = config.ignore - changes.get("select", set()) | changes.get("ignore", set())
     for_all: dict[str, Any] = {name: None for name in ("target", "device") if name in changes}
     return replace(config, models=[replace(each, **for_all) for each in config.models], **changes)
+
+
+def _warn_of_idle_rules(config: Config, work: Sequence[Job]) -> None:
+    """Silence from a rule that was asked for by name must not pass for a clean result."""
+    from onnxfit.lint.rules import RULES
+
+    for name in sorted(config.select - config.ignore):
+        if not any(RULES[name].applies(job.config.target, job.config.device) for job in work):
+            click.echo(f"warning: {name} does not run for this --target and --device", err=True)
 
 
 def _baseline(config: Config, will_write: bool) -> Baseline:

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from onnxfit.checking.request import SizeRequest
     from onnxfit.files import ModelFile
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Texts = tuple[str, ...]
 
 
 def file_path(text: str) -> Path:
@@ -22,7 +24,7 @@ def file_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
 
 
-def _output_path(text: str) -> Path:
+def output_path(text: str) -> Path:
     if text.endswith(("/", os.sep)):
         raise click.BadParameter(f"{text} is a folder; name the file to write in it")
     path = file_path(text)
@@ -48,7 +50,7 @@ def format_option(*formats: str) -> Decorator:
 
 
 def output_option(meaning: str, required: bool = False) -> Decorator:
-    return click.option("-o", "--output", type=_output_path, metavar="FILE", required=required, help=meaning)
+    return click.option("-o", "--output", type=output_path, metavar="FILE", required=required, help=meaning)
 
 
 model_argument = click.argument("path", metavar="MODEL", type=file_path)
@@ -64,6 +66,14 @@ lowering_options = together(
     click.option("--target", default="onnxruntime", show_default=True, help="onnxruntime, tensorrt or tensorrt-X.Y."),
     click.option("--native", is_flag=True, help="Write one node for each call even where that differs from PyTorch."),
 )
+
+
+def read_request(path: Path, shapes: Texts, dims: Texts, values: Texts) -> tuple[ModelFile, SizeRequest]:
+    from onnxfit.files import read_model
+    from onnxfit.size_syntax import parse_request
+
+    model = read_model(path)
+    return model, parse_request(shapes, dims, values, model.input_names)
 
 
 def echo_json(document: Any) -> None:

@@ -7,8 +7,15 @@ from pathlib import Path
 
 import click
 
-from onnxfit.cli.check import Texts, read_request
-from onnxfit.cli.options import file_path, model_argument, output_option, refuse_overwriting, size_options
+from onnxfit.cli.options import (
+    Texts,
+    file_path,
+    model_argument,
+    output_option,
+    read_request,
+    refuse_overwriting,
+    size_options,
+)
 
 
 @click.command(short_help="Check a size, run it on onnxruntime, and compare the dims.")
@@ -63,6 +70,8 @@ def run(
     compare = compare or tolerance is not None
     if compare and device == "cpu":
         raise click.UsageError("a comparison with the CPU needs another --device")
+    if output and output.suffix.lower() == ".npy":
+        raise click.BadParameter("the outputs are saved by name, so give an .npz file", param_hint="-o")
     refuse_overwriting(output, path, inputs)
     model, request = read_request(path, shapes, dims, values)
     try:
@@ -78,4 +87,4 @@ def run(
     if output:
         write_arrays(output, dict(named_arrays(outcome.results)))
         click.echo(plain(f"wrote {output}"), err=True)
-    sys.exit(0 if outcome.is_as_predicted and outcome.agrees else 1)
+    sys.exit(0 if outcome.is_fine else 1)

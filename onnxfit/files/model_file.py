@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,8 +44,7 @@ class ModelFile:
         """The model with its inline weights: `proto` itself if it has them all. External data stays external."""
         if not any(map(is_left_on_disk, stored_tensors(self.proto))):
             return self.proto
-        model = ModelProto()
-        model.CopyFrom(self.proto)
+        model = deepcopy(self.proto)
         for tensor in filter(is_left_on_disk, stored_tensors(model)):
             try:
                 load_from_disk(tensor)
@@ -68,8 +68,7 @@ class ModelFile:
         """The model with some external-data locations replaced by others."""
         if all(old == new for old, new in moves.items()):
             return self
-        proto = ModelProto()
-        proto.CopyFrom(self.proto)
+        proto = deepcopy(self.proto)
         for entry in location_entries(proto):
             entry.value = moves.get(entry.value, entry.value)
         return ModelFile(proto, self.path)

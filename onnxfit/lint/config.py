@@ -13,6 +13,7 @@ from converter.targets import Target
 from onnxfit.checking.request import SizeRequest
 from onnxfit.findings import Finding, Severity
 from onnxfit.lint.rules import RULES
+from onnxfit.running.placement import LINKED_TENSORRT
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Config:
         for each in config.models:
             target, device = each.target or config.target, each.device or config.device
             config = replace(config, target=target, device=device, ignore=config.ignore | each.ignore)
+        if config.device == "tensorrt" and not config.target.is_tensorrt:
+            return replace(config, target=LINKED_TENSORRT)
         return config
 
     @property

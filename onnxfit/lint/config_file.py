@@ -144,7 +144,7 @@ def chosen(given: str, choices: Iterable[str], what: str) -> str:
 
 
 def _texts(value: Any) -> list[str]:
-    return list(map(_text, value if isinstance(value, list) else [value]))
+    return list(map(_text, value if isinstance(value, list | tuple) else [value]))
 
 
 def _text(value: Any) -> str:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 from onnx import GraphProto, ModelProto, ValueInfoProto
+from onnx.shape_inference import InferenceError
 
+from converter import ConversionError
 from converter.conversion import convert_model
-from onnxfit.checking import diagnosis
 from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.declarations import stale_claims
 from onnxfit.checking.request import SizeRequest
-from onnxfit.files import ModelFile
+from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Fix
+from onnxfit.lint.baseline import Entry
 from onnxfit.lint.rules.declarations import badly_named
 from onnxfit.lint.rules.validity import OTHER_SPELLINGS
 from onnxfit.lint.subject import Subject
@@ -28,18 +32,40 @@ def fixed(
     """The model after each kind of fix in turn, and the findings that are left.
 
     `lint` is asked again after each, since a converted node gives shapes to all that follows it.
+    A finding whose fix fails stays, with the reason.
     """
     allowed = (Fix.SAFE, Fix.UNSAFE) if unsafe else (Fix.SAFE,)
+    failures: dict[Entry, str] = {}
     for rules, mend in _STEPS:
         chosen = [each for each in findings if each.rule in rules and each.fix in allowed]
-        if chosen and (proto := mend(subject, chosen)) != subject.model.proto:
+        if chosen and (proto := _mended(subject, chosen, mend, failures)) != subject.model.proto:
             subject = replace(subject, model=replace(subject.model, proto=proto))
             findings = lint(subject)
-    return subject, findings
+    return subject, [_with_failure(each, failures) for each in findings]
+
+
+def _mended(subject: Subject, findings: Sequence[Finding], mend: Mender, failures: dict[Entry, str]) -> ModelProto:
+    """The model with as many of the findings mended as can be. `failures` learns why the others are not."""
+    while findings:
+        try:
+            return mend(subject, findings)
+        except (ConversionError, InferenceError, RefusedError) as error:
+            reasons = dict(error.problems) if isinstance(error, ConversionError) else {}
+            refused = {each: reasons[str(each.node)] for each in findings if str(each.node) in reasons}
+            # Otherwise the obstacle is another node, such as one that cannot move to a higher opset.
+            refused = refused or dict.fromkeys(findings, "; ".join(str(error).splitlines()))
+            failures |= {Entry.of(each): reason for each, reason in refused.items()}
+            findings = [each for each in findings if each not in refused]
+    return subject.model.proto
+
+
+def _with_failure(finding: Finding, failures: Mapping[Entry, str]) -> Finding:
+    reason = failures.get(Entry.of(finding))
+    return replace(finding, fix=None, details=(*finding.details, f"not fixed: {reason}")) if reason else finding
 
 
 def _respell_modes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
-    model = _copy(subject.model)
+    model = deepcopy(subject.model.proto)
     for finding in findings:
         assert finding.node is not None
         # A function's node is reported for each of its calls, so the new name is taken from the old model.
@@ -71,7 +97,7 @@ def _convert(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
 
 
 def _rename_dims(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
-    model, names = _copy(subject.model), subject.analysis.inputs.names.declared
+    model, names = deepcopy(subject.model.proto), subject.analysis.inputs.names.declared
     places = {place for found in badly_named(subject.analysis).values() for place in found}
     for declared in _declarations(model.graph):
         for axis, dim in enumerate(declared.type.tensor_type.shape.dim):
@@ -85,7 +111,7 @@ def _rename_dims(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
 
 def _refresh_shapes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     analysis = subject.analysis
-    return _with_true_shapes(analysis, {claim.declared.name for claim in diagnosis.stale_claims(analysis)})
+    return _with_true_shapes(analysis, {claim.declared.name for claim in stale_claims(analysis)})
 
 
 def _with_true_shapes(analysis: Analysis, names: set[str]) -> ModelProto:
@@ -104,12 +130,6 @@ def _with_true_shapes(analysis: Analysis, names: set[str]) -> ModelProto:
 
 def _declarations(graph: GraphProto) -> tuple[ValueInfoProto, ...]:
     return (*graph.input, *graph.value_info, *graph.output)
-
-
-def _copy(model: ModelFile) -> ModelProto:
-    proto = ModelProto()
-    proto.CopyFrom(model.proto)
-    return proto
 
 
 # In this order, since each step can uncover work for a later one.

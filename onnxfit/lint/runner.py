@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
+import signal
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -11,10 +12,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from onnx import NodeProto
-from onnx.shape_inference import InferenceError
 
-from converter import ConversionError
-from onnxfit.errors import FileError, RefusedError, SetupError
+from onnxfit.errors import FileError, SetupError
 from onnxfit.files import read_model, write_model
 from onnxfit.findings import Finding, Severity
 from onnxfit.lint.baseline import Entry, not_accepted
@@ -50,7 +49,7 @@ class Outcome:
     path: Path
     findings: list[Finding] = field(default_factory=list)
     problem: str | None = None
-    """Why the file could not be linted, or not be fixed."""
+    """Why the file could not be linted, or not be written."""
     accepted: int = 0
     fixed: list[Finding] = field(default_factory=list)
     diff: Sequence[str] = ()
@@ -82,7 +81,13 @@ def lint_files(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
         return
     pool = ProcessPoolExecutor(min(workers, len(jobs)), get_context("spawn"))
     try:
-        yield from pool.map(lint_file, jobs)
+        # Workers inherit this, so on Ctrl-C they finish the file in hand, and print no traceback.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            outcomes = pool.map(lint_file, jobs)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        yield from outcomes
     except BrokenExecutor as error:
         raise SetupError("a worker process was ended, perhaps for want of memory; try fewer --jobs") from error
     finally:
@@ -97,8 +102,6 @@ def lint_file(job: Job) -> Outcome:
         outcome.problem = str(error)
     except SizeError as error:
         outcome.problem = f"the sizes in {job.config.path} do not suit {job.path}: {error}"
-    except (ConversionError, InferenceError, RefusedError) as error:
-        outcome.problem = f"cannot fix {job.path}, which is left as it was: {'; '.join(str(error).splitlines())}"
     except Exception as error:  # A model too odd for a rule must not cost the reports on the others.
         outcome.problem = f"cannot lint {job.path}: onnxfit failed on it ({type(error).__name__}: {error})"
     for findings in (outcome.findings, outcome.fixed):
@@ -118,11 +121,9 @@ def _lint(job: Job, outcome: Outcome) -> None:
     mended, left = fixed(
         subject, outcome.findings, lambda each: not_accepted(_findings(each, config), job.accepted), job.unsafe_fixes
     )
-    if mended is subject:
-        return
-    if job.action is Action.DIFF:
+    if mended is not subject and job.action is Action.DIFF:
         outcome.diff = model_diff(subject.model.proto, mended.model.proto, str(job.path))
-    else:
+    elif mended is not subject:
         write_model(mended.model, job.path)
     outcome.fixed, outcome.findings = not_accepted(outcome.findings, map(Entry.of, left)), left
 

@@ -118,9 +118,9 @@ def _verdict(device: Device, outcome: Outcome) -> str:
         return f"{bold('error', 'red')}: it ran, but not with the predicted dims"
     if not outcome.agrees:
         return f"{bold('error', 'red')}: it ran, but {device.label} and the CPU disagree"
+    if outcome.left_device_idle:
+        return f"{bold('error', 'red')}: it ran, but {device.label} took no node"
     where = f"{device.label} (with a software driver, not a GPU)" if outcome.is_emulated else device.label
     if outcome.assignment and (counts := outcome.assignment.counts).keys() - {device.provider}:
-        if not counts[device.provider]:
-            return f"{bold('warning', 'yellow')}: it ran, but {device.label} took no node"
         where += f", but for {counts.total() - counts[device.provider]} of its {counts.total()} nodes"
     return f"{bold('ok', 'green')}: it ran on {where}{', and the CPU agrees' if outcome.differences else ''}"

@@ -9,18 +9,16 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from converter.rewriting.bodies import bodies_of
-from converter.targets import Target
 from converter.tensorrt.limits import Harm
 from converter.tensorrt.objections import objections
 from onnxfit.checking.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding, Severity
 from onnxfit.running.devices import Device, provider_label
-from onnxfit.running.placement import CUDA, WEBGPU, Obstacle, SamplingNode, webgpu_misreading
+from onnxfit.running.placement import LINKED_TENSORRT, PROVIDERS, Obstacle, SamplingNode, webgpu_misreading
 from shapeinf.engine.state import Scope
 from shapeinf.nodes import Node
 
-_LINKED_TENSORRT = Target.parse("tensorrt-10")  # by onnxruntime-gpu
 _CONVERT_FOR_TENSORRT = "`onnxfit convert --target tensorrt` writes it in a form that TensorRT reads right"
 _TAG = re.compile(r"\[sampling node (\d+)\]")
 
@@ -31,6 +29,8 @@ class Assignment:
     """Nodes by provider, after onnxruntime has folded some and added others."""
     strays: list[Finding]
     """The sampling nodes that the device left to another provider."""
+    left_device_idle: bool
+    """Whether there were nodes to run, and the device took none."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class _Site:
     node: Node
     scope: Scope
     obstacle: Obstacle | None
-    """On CUDA, for a run on TensorRT: CUDA is offered what TensorRT leaves."""
 
 
 class SamplingNodes:
@@ -46,7 +45,7 @@ class SamplingNodes:
 
     def __init__(self, analysis: Analysis, device: Device) -> None:
         self._model, self._scope, self._device = analysis.model, analysis.inference.scope, device
-        provider = WEBGPU if device is Device.WEBGPU else CUDA
+        provider = PROVIDERS[device.name.lower()]
         self._sites = [
             _Site(node, scope, provider.obstacle(form))
             for node, scope, form in _sampling_nodes(self._model, self._scope)
@@ -60,13 +59,13 @@ class SamplingNodes:
         if (obstacle := site.obstacle) and obstacle.fails:
             message = f"{obstacle.reason}, but takes the node and then fails"
             yield Finding("cpu-fallback", Severity.WARNING, site.node, message, obstacle.help)
-        if self._device is Device.WEBGPU and not obstacle and (fault := webgpu_misreading(site.node, site.scope)):
+        if self._device is Device.WEBGPU and (fault := webgpu_misreading(site.node, site.scope)):
             yield Finding("webgpu-misread", Severity.WARNING, site.node, *fault)
         for reason in self._tensorrt_objections(site, Harm.MISREAD):
             yield Finding("tensorrt-misread", Severity.WARNING, site.node, reason, _CONVERT_FOR_TENSORRT)
 
     def _tensorrt_objections(self, site: _Site, kind: Harm) -> list[str]:
-        found = objections(site.node, site.scope, _LINKED_TENSORRT) if self._device is Device.TENSORRT else ()
+        found = objections(site.node, site.scope, LINKED_TENSORRT) if self._device is Device.TENSORRT else ()
         return [each.reason for each in found if each.kind is kind]
 
     def tagged_model(self) -> ModelFile:
@@ -85,7 +84,8 @@ class SamplingNodes:
                 numbers = [int(number) for number in _TAG.findall(name)]
                 left_to |= dict.fromkeys([each for each in numbers if self._sites[each].obstacle] or numbers, provider)
         strays = (self._stray(self._sites[number], left_to[number]) for number in sorted(left_to))
-        return Assignment(Counter(provider for _, provider in record), _merged(strays))
+        counts = Counter(provider for _, provider in record)
+        return Assignment(counts, _merged(strays), bool(counts) and self._device.provider not in counts)
 
     def _stray(self, site: _Site, provider: str) -> Finding:
         reason = f"{self._device.label} did not take it"

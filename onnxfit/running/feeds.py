@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -26,12 +27,13 @@ def read_arrays(path: Path, model: ModelFile) -> dict[str, Array]:
     try:
         stored = np.load(path)
         arrays = {"": stored} if isinstance(stored, np.ndarray) else dict(stored)
-        if not all(isinstance(each, np.ndarray) for each in arrays.values()):
+        if not arrays or not all(isinstance(each, np.ndarray) for each in arrays.values()):
             raise zipfile.BadZipFile  # another kind of archive, such as torch.save writes
     except OSError as error:
         raise FileError(f"cannot read {path}: {cause_of(error)}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise FileError(f"cannot read {path}: it is not an .npz or .npy file of plain arrays") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = "it is damaged, or not an .npz or .npy file of plain arrays, as `np.savez(file, **inputs)` writes"
+        raise FileError(f"cannot read {path}: {cause}") from error
     graph = model.proto.graph
     types, needed = {each.name: each.type.tensor_type.elem_type for each in graph.input}, fed_inputs(graph)
     if len(arrays) == len(needed) == 1 and not arrays.keys() & types.keys():
@@ -80,7 +82,9 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
 def with_arrays(request: SizeRequest, arrays: Mapping[str, Array]) -> SizeRequest:
     """The request with the shapes of the given arrays, and the values of the small ones."""
     for name, array in arrays.items():
-        if name in request.values or list(request.shapes.get(name, array.shape)) != list(array.shape):
+        asked = request.shapes.get(name, array.shape)
+        differs = (isinstance(size, int) and size != own for size, own in zip(asked, array.shape, strict=False))
+        if name in request.values or len(asked) != array.ndim or any(differs):
             raise SizeError(
                 f"input '{name}' is in the inputs file with shape {list(array.shape)}; an option says otherwise"
             )

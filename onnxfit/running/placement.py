@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from onnx import defs
 
 from converter.readers.standard import ResizeNode, StandardNode
-from converter.targets import OLDEST_OPSET, Feature
+from converter.targets import OLDEST_OPSET, Feature, Target
 from converter.tensorrt.limits import Limit
 from converter.tensorrt.objections import limits_met
 from shapeinf.engine.registry import attribute_value
@@ -152,13 +152,17 @@ WEBGPU = Provider(
         "Resize": Kernel(_OPSETS, _WEBGPU_TYPES, ranks=range(2, 6), antialias=False, cubic_dtypes=("float32",)),
     },
 )
-PROVIDERS = {"cuda": CUDA, "webgpu": WEBGPU}
-"""By the name that `--device` takes."""
+PROVIDERS = {"cuda": CUDA, "tensorrt": CUDA, "webgpu": WEBGPU}
+"""The last provider before the CPU's, by the name that `--device` takes. CUDA is offered what TensorRT leaves."""
+LINKED_TENSORRT = Target.parse("tensorrt-10")
+"""The releases that onnxruntime-gpu can load."""
 
 
 def webgpu_misreading(node: Node, scope: Scope) -> tuple[str, str] | None:
     """If WebGPU runs a node to other values than the CPU does: what it gets wrong, and what to do."""
-    standard = StandardNode.of(node, scope)
+    standard, form = StandardNode.of(node, scope), SamplingNode.of(node, scope)
+    if form is None or WEBGPU.obstacle(form):
+        return None
     if isinstance(standard, ResizeNode):
         is_smooth_image = standard.attribute("mode") != "nearest" and len(standard.shape() or ()) == 4
         if is_smooth_image and any(axis.index == 1 for axis in standard.changed_axes):

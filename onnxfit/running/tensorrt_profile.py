@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.profiles import corner
 from onnxfit.running.checked_run import Plan
-from shapeinf.conditions.smt import NoSizes
-from shapeinf.dims.logic import all_of, at_most
 from shapeinf.engine.values import Tensor
 
 StaticShapes = Mapping[str, tuple[int, ...]]
@@ -51,15 +50,12 @@ def derive_profile(plan: Plan) -> Profile | None:
 def _corner(plan: Plan, end: int) -> Analysis:
     """The analysis at the sizes that run and lie nearest to one end of every range."""
     asked, pinned = plan.asked, plan.assessment.analysis
-    if not asked.request.ranges or (usual := asked.example) is None:
+    if not asked.request.ranges or asked.example is None:
         return pinned
     ends = {
         asked.inputs.symbols[asked.inputs.names.resolve(name)]: each[end] for name, each in asked.request.ranges.items()
     }
-    beyond = (at_most(size, symbol.expr) if end else at_most(symbol.expr, size) for symbol, size in usual.items())
-    sizes = asked.solution.sizes_near({**usual, **ends}, all_of(beyond))
-    if isinstance(sizes, NoSizes):
-        return pinned
+    sizes = corner(asked, ends, is_greatest=end != 0)
     shapes = {name: shape for name, shape in asked.input_shapes(sizes).items() if shape is not None}
     return Analysis(asked.model, replace(pinned.request, shapes=shapes, dims={}))
 

@@ -33,6 +33,14 @@ class Outcome:
     def agrees(self) -> bool:
         return not any(each.fault for each in self.differences.values())
 
+    @property
+    def left_device_idle(self) -> bool:
+        return self.assignment is not None and self.assignment.left_device_idle
+
+    @property
+    def is_fine(self) -> bool:
+        return self.is_as_predicted and self.agrees and not self.left_device_idle
+
 
 class Trial:
     """Everything but `run` works without onnxruntime."""

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -181,3 +182,17 @@ def test_run_reads_external_weights_and_names_absent_ones(tmp_path):
     onnxfit("run", tmp_path / "m.onnx")
     (tmp_path / "w.bin").unlink()
     assert "'w.bin' is not beside" in onnxfit("run", tmp_path / "m.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize("options", ["-o report.html", "--format json -o report.json", "--report -", "--report new/"])
+def test_a_report_is_not_written_where_it_cannot_be_meant(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = saved(model("float[2] x", "y = Relu(x)"), tmp_path)
+    onnxfit("check", path, *options.split(), status=2)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left"), 2)])
+def test_an_interrupt_or_a_full_disk_is_not_blamed_on_the_model(error, status, monkeypatch):
+    monkeypatch.setattr("onnxfit.lint.manual.rule_table", Mock(side_effect=error))
+    onnxfit("rules", status=status)

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxfit.checking import diagnosis
 from onnxfit.checking.analysis import Analysis
+from onnxfit.checking.declarations import false_declarations
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.lint.registry import Rule, lint_rule
-from onnxfit.lint.rules.sizes import swallowed_dims
+from onnxfit.lint.rules.tracing import swallowed_dims
 from onnxfit.lint.subject import Subject
 from shapeinf.dims.expr import Size
 from shapeinf.engine.inputs import is_placeholder
@@ -30,10 +30,10 @@ def false_declared_shape(subject: Subject, rule: Rule) -> Iterator[Finding]:
     after it grows. onnxruntime trusts declared shapes when it folds constants and reuses buffers, so a valid graph
     can fail or give wrong sizes.
 
-    `--fix` rewrites the false declarations and leaves the true ones alone. It does not where `frozen-dynamic-dim`
+    `--fix` rewrites the false declarations, and all those in subgraphs. It does not where `frozen-dynamic-dim`
     shows that the graph is what is wrong.
     """
-    for finding in diagnosis.false_declarations(subject.analysis):
+    for finding in false_declarations(subject.analysis):
         advice = "declare what the graph computes; if the declaration is what you meant, mend the export"
         fix = None if any(swallowed_dims(subject)) else Fix.SAFE
         yield subject.explained(replace(finding, help=advice, fix=fix))

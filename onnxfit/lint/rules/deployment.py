@@ -10,7 +10,7 @@ from converter.tensorrt.objections import objections
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.lint.registry import Rule, lint_rule
 from onnxfit.lint.subject import Subject
-from onnxfit.running.placement import PROVIDERS, SamplingNode
+from onnxfit.running.placement import PROVIDERS, SamplingNode, webgpu_misreading
 
 
 @lint_rule("tensorrt-misread", Severity.ERROR, applies=lambda target, device: target.is_tensorrt)
@@ -32,11 +32,13 @@ def tensorrt_refused(subject: Subject, rule: Rule) -> Iterator[Finding]:
 
     It lacks some operators, such as AffineGrid and those on sequences, and some settings, such as Resize with
     antialias. It also refuses an If whose branches differ in rank, which `squeeze(dim)` on a dynamic axis exports
-    as. The rule needs `--target tensorrt`, or `tensorrt-X.Y` for one release.
+    as. The rule needs `--target tensorrt`, or `tensorrt-X.Y` for one release. With `--device tensorrt` it is a
+    warning, since onnxruntime hands such a node to CUDA.
 
     `--fix` writes sampling nodes in operators that TensorRT has. The others need a change to the PyTorch code.
     """
-    return _objections(subject, rule, {Harm.REFUSED: Severity.ERROR})
+    severity = Severity.WARNING if subject.device == "tensorrt" else Severity.ERROR
+    return _objections(subject, rule, {Harm.REFUSED: severity})
 
 
 def _objections(subject: Subject, rule: Rule, severities: dict[Harm, Severity]) -> Iterator[Finding]:
@@ -61,14 +63,29 @@ def cpu_fallback(subject: Subject, rule: Rule) -> Iterator[Finding]:
 
     A node without a kernel for its opset and type runs on the CPU, with a copy each way and no warning. A few
     are taken, and then fail. One that only older releases of onnxruntime leave out is a note. The rule needs
-    `--device cuda` or `--device webgpu`.
+    `--device cuda`, `tensorrt` or `webgpu`.
 
     The finding names an opset at which the node stays on the GPU, if there is one.
     """
     provider = PROVIDERS[subject.device]
     for node, scope in subject.sites:
         if (sampling := SamplingNode.of(node, scope)) and (obstacle := provider.obstacle(sampling)):
+            refusals = (each for each in objections(node, scope, subject.target) if each.kind is Harm.REFUSED)
+            if subject.device == "tensorrt" and not any(refusals):
+                continue
             message = f"{obstacle.reason}, so the node {'fails there' if obstacle.fails else 'runs on the CPU'}"
             yield rule.finding(
                 node, message, obstacle.help, severity=Severity.NOTE if obstacle.old_releases_only else None
             )
+
+
+@lint_rule("webgpu-misread", Severity.WARNING, applies=lambda target, device: device == "webgpu")
+def webgpu_misread(subject: Subject, rule: Rule) -> Iterator[Finding]:
+    """onnxruntime's WebGPU provider runs a sampling node, and gives other values than the CPU.
+
+    That happens with a linear or cubic Resize whose channels come last, and with a wrapping Pad that crops one
+    end of an axis and pads the other. The rule needs `--device webgpu`.
+
+    `onnxfit run --device webgpu --compare` shows how far off the model's outputs are.
+    """
+    return (rule.finding(node, *fault) for node, scope in subject.sites if (fault := webgpu_misreading(node, scope)))

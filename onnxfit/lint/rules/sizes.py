@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from converter.readers.standard import StandardNode
 from onnxfit.checking import diagnosis
 from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.wording import Wording, shapes_text
@@ -17,10 +16,7 @@ from onnxfit.lint.subject import Subject
 from shapeinf.conditions.search import find_sizes
 from shapeinf.conditions.simplification import Condition
 from shapeinf.dims.evaluation import substitute
-from shapeinf.dims.expr import Symbol, sort_key, symbols_of
 from shapeinf.dims.logic import negate
-from shapeinf.engine.values import Shape, Tensor
-from shapeinf.nodes import Node
 
 
 @lint_rule("shape-mismatch", Severity.ERROR)
@@ -89,71 +85,6 @@ def _witness(analysis: Analysis, condition: Condition) -> Iterator[str]:
             at = ", ".join(f"{symbol.name} = {sizes[symbol]}" for symbol in condition.symbols)
             yield f"at {at}{where}: {wording.failure(fault)}"
             yield from wording.origins(fault)
-
-
-@lint_rule("frozen-dynamic-dim", Severity.WARNING)
-def frozen_dynamic_dim(subject: Subject, rule: Rule) -> Iterator[Finding]:
-    """A constant that tracing left behind fixes a dynamic dim, or swallows it.
-
-    Tracing stores any size that passes through a Python int. In a Reshape's target, that usually makes every other
-    size fail. Beside a -1, or in a Resize's `sizes`, it is worse: other sizes run, and give the wrong shape.
-    A Resize to a fixed height and width is taken to be meant, unless an output declares those dims dynamic.
-
-    Keep sizes symbolic in the PyTorch code (`x.shape[0]`, not `int(x.shape[0])` or `len(x)`), trace with a batch
-    above 1, and export again. If the size really is fixed, `onnxfit pin` declares it so.
-    """
-    yield from diagnosis.frozen_dims(subject.analysis)
-    for node, message in swallowed_dims(subject):
-        advice = "other sizes give the wrong shape and no error; keep the size symbolic, and export again"
-        yield rule.finding(node, message, advice)
-
-
-def swallowed_dims(subject: Subject) -> Iterator[tuple[Node, str]]:
-    analysis = subject.analysis
-    reported = {each.symbols[0] for each in analysis.solution.all_conditions if diagnosis.only_size(each)}
-    promised, batches = _promised_dims(analysis), _lost_batches(analysis)
-    for view in subject.standard("Resize", "Reshape") if promised or batches else ():
-        is_resize = view.op_type == "Resize"
-        for axis, size, symbols in _axes_made_constant(view):
-            # Axis 0 of a matrix is no batch, and a Reshape to [2, -1] no trace of one.
-            holds_batch = axis == 0 and (len(view.shape() or ()) > 2 if is_resize else size == 1)
-            for symbol in sorted(symbols & (promised | batches if holds_batch else promised) - reported, key=sort_key):
-                reported.add(symbol)
-                action = f"{'resamples' if is_resize else 'reshapes'} axis {axis} to the constant {size}"
-                yield view.node, f"{symbol.name} is declared dynamic, but this node {action}"
-
-
-def _axes_made_constant(view: StandardNode) -> Iterator[tuple[int, int, set[Symbol]]]:
-    """Each axis that a constant target gives a fixed length, with the symbols of the length that it had."""
-    if view.numbers(3 if view.op_type == "Resize" else 1):
-        for axis, (before, after) in enumerate(zip(view.shape() or (), view.output_shape or (), strict=False)):
-            if isinstance(after, int) and not isinstance(before, int):
-                yield axis, after, set(symbols_of(before))
-
-
-def _promised_dims(analysis: Analysis) -> set[Symbol]:
-    """The input dims that an output declares on an axis whose length is in fact a constant."""
-    inputs, promised = analysis.inputs, set()
-    for output in analysis.model.proto.graph.output:
-        shape = _shape(analysis.inference.scope.values.get(output.name))
-        for declared, actual in zip(output.type.tensor_type.shape.dim, shape, strict=False):
-            symbol = inputs.symbols.get(inputs.names.identifiers.get(declared.dim_param, ""))
-            if symbol and actual.constant is not None:
-                promised.add(symbol)
-    return promised
-
-
-def _lost_batches(analysis: Analysis) -> set[Symbol]:
-    """The leading dims of inputs that lead no output."""
-    values = analysis.inference.scope.values
-    inputs = [shape for shape in map(_shape, analysis.inputs.values.values()) if len(shape) > 1]
-    outputs = [_shape(values.get(each.name)) for each in analysis.model.proto.graph.output]
-    leading = [{each for shape in side if shape for each in symbols_of(shape[0].size)} for side in (inputs, outputs)]
-    return leading[0] - leading[1]
-
-
-def _shape(value: object) -> Shape:
-    return (value.known_shape if isinstance(value, Tensor) else None) or Shape()
 
 
 @lint_rule("unchecked-operator", Severity.NOTE)

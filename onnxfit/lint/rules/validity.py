@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -83,8 +84,7 @@ def invalid_model(subject: Subject, rule: Rule) -> Iterator[Finding]:
 
 def _excused(model: ModelFile) -> ModelProto:
     """A copy with its nodes in order, and with no weights file for the checker to look for."""
-    proto = ModelProto()
-    proto.CopyFrom(model.proto)
+    proto = deepcopy(model.proto)
     for entry in location_entries(proto):
         if (path := PurePath(entry.value)).parts and not path.anchor and ".." not in path.parts:
             entry.value = LEFT_ON_DISK

@@ -102,7 +102,7 @@ def test_pipes(tmp_path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_names_stay_text_in_the_terminal(command, tmp_path):
     tail = "\x1b[2J\x9b\u202e\nFORGED [red]"
-    proto = model("float[N] a, float[M] b => float[7,7] y", "c = Add(a, b) y = custom.Op(c)", custom=1)
+    proto = model("float[N] a, float[M] b => float[7,7] y", "[add] c = Add(a, b) y = custom.Op(c)", custom=1)
     for each in (*proto.graph.input, *proto.graph.output, *proto.graph.node):
         each.name += tail
     for node in proto.graph.node:

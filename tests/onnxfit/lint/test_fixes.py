@@ -128,6 +128,22 @@ def test_ignored_and_unconvertible_nodes_stay(tmp_path):
     assert rules == ["unportable-node"]
 
 
+def test_a_node_that_the_converter_refuses_does_not_hold_up_the_others(tmp_path):
+    body = 'a = GridSample <mode="linear"> (x, grid) b = my.Op(a) y = Resize <mode="linear", antialias=1> (b, , s)'
+    proto = model(WARP, body, 20, constants="float[4] s = {1, 1, 2, 2}", my=1)
+    options = (*TENSORRT, "--select", "tensorrt-misread,tensorrt-refused")
+    assert [each["fix"] for each in findings(proto, tmp_path, *options)] == ["safe", "safe"]
+    (left,) = report(tmp_path, "--fix", *options)["findings"]
+    assert (left["rule"], left["fix"], left["details"][-1][:10]) == ("tensorrt-refused", None, "not fixed:")
+    assert rules_of(report(tmp_path, *options)["findings"]) == ["tensorrt-refused"]
+
+
+def test_a_false_shape_in_a_subgraph_is_rewritten(tmp_path):
+    branches = (f"{name}_branch = g () => (float[1,4] {name}) {{ {name} = Neg(x) }}" for name in ("then", "else"))
+    after, rules = fix(model("float[N,4] x, bool c => float[N,4] y", f"y = If(c) <{', '.join(branches)}>"), tmp_path)
+    assert (rules, declared(after.graph.node[0].attribute[0].g.output)) == ([], {"then": ["N", 4]})
+
+
 def test_a_mode_is_respelled_once_in_a_function_that_is_called_twice(tmp_path):
     function = '<domain: "my", opset_import: ["": 16]> f (a, g) => (b) { b = GridSample <mode="cubic"> (a, g) }'
     after, rules = fix(model(WARP, "a = my.f(x, grid) y = my.f(a, grid)", 16, functions=function, my=1), tmp_path)

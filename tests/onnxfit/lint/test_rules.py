@@ -13,7 +13,7 @@ from onnxfit.files import reading
 from onnxfit.lint.rules import RULES
 from onnxfit.lint.rules.validity import _NAMES
 from shapeinf.engine.storage import Extent
-from tests.support.command import onnxfit_command
+from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model, ones, run, session
 from tests.support.lint import (
     IMAGE,
@@ -29,7 +29,7 @@ from tests.support.lint import (
 )
 from tests.support.networks import pyramid
 
-TENSORRT, WEBGPU = ("--target", "tensorrt"), ("--device", "webgpu")
+TENSORRT, WEBGPU, ON_TENSORRT = ("--target", "tensorrt"), ("--device", "webgpu"), ("--device", "tensorrt")
 VOLUME = "float[1,1,2,2,2] x, float[1,2,2,2,3] grid => float[?,?,?,?,?] y"
 RELU = model(IMAGE, "y = Relu(x)")
 FED_SHAPE = model("float[N,6] x, int64[2] s => float[?,?] y", "y = Reshape(x, s)")
@@ -44,12 +44,16 @@ class Case(NamedTuple):
     sizes: str = ""
 
 
+def integers(name, values):
+    return f"int64[{values.count(',') + 1}] {name} = {{{values}}}"
+
+
 def sized(sizes, signature="float[N,1,H,W] x => float[?,?,?,?] y"):
-    return model(signature, f"y = Resize <{NEAREST}> (x, , , s)", constants=f"int64[4] s = {{{sizes}}}")
+    return model(signature, f"y = Resize <{NEAREST}> (x, , , s)", constants=integers("s", sizes))
 
 
 def reshape(target, signature="float[N,6] x => float[?,?] y"):
-    return model(signature, "y = Reshape(x, s)", constants=f"int64[2] s = {{{target}}}")
+    return model(signature, "y = Reshape(x, s)", constants=integers("s", target))
 
 
 def pool(attributes, opset=19):
@@ -83,6 +87,21 @@ def squeezing(otherwise):
     branches = f"then_branch = t () => (float[?] a) {{ a = Squeeze(x, zero) }}, else_branch = e () => ({otherwise}"
     signature = "float[N,4] x, bool c => float[?] y"
     return model(signature, f"y = If(c) <{branches}>", constants="int64[1] zero = {0}")
+
+
+def declaring_one_row(test):
+    branches = "then_branch = t () => (float[1,4] a) { a = Relu(x) }, else_branch = e () => (b) { b = Neg(x) }"
+    body = f"n = Shape <end=1> (x) is_one = Equal(n, one) y = If({test}) <{branches}>"
+    return model("float[N,4] x, bool fed => float[N,4] y", body, constants="int64[1] one = {1}")
+
+
+def with_computed_batch(node, signature):
+    body = f"n = Shape <end=1> (x) s = Concat <axis=0> (n, rest) y = {node}"
+    return model(signature, body, constants="int64[2] rest = {2, 6}")
+
+
+def channels_last(mode):
+    return model(IMAGE, f'y = Resize <mode="{mode}"> (x, , s)', constants="float[4] s = {1, 2, 2, 1}")
 
 
 def upsample(opset):
@@ -123,6 +142,8 @@ CASES = {
     "cpu-fallback": [
         Case(warp(opset=20), "warning WebGPU has no GridSample at opset 20, so the node runs on the CPU", WEBGPU),
         Case(resize(NEAREST), "note CUDA has no Resize at opset 19 in", ("--device", "CUDA")),
+        Case(model("float[1,2,3] t, int64[4] s", "y = AffineGrid(t, s)", 20), "has no AffineGrid", ON_TENSORRT),
+        Case(resize(NEAREST), None, ON_TENSORRT),
         Case(warp(opset=19), None, WEBGPU),
         Case(warp(opset=20), None),
     ],
@@ -138,6 +159,8 @@ CASES = {
         Case(model("float[N,4] x => float[1,4] y", "y = Relu(x)"), "warning 'y' is declared as [1, 4], but the"),
         Case(model("float[N,4] x => float[N,4] y", "y = Concat <axis=0> (x, x)"), "[2 * N, 4]"),
         Case(model("float[N,4] x => float[M,4] y", "y = Concat <axis=0> (x, x)"), None),
+        Case(declaring_one_row("fed"), "If#2 > then_branch > Relu#0 'a' is declared as [1, 4]"),
+        Case(declaring_one_row("is_one"), None),
     ],
     "frozen-dynamic-dim": [
         Case(reshape("4, 3"), "warning N is declared dynamic, but must be 2"),
@@ -145,6 +168,12 @@ CASES = {
         Case(sized("1, 1, 8, 8"), "N is declared dynamic, but this node resamples axis 0"),
         Case(sized("1, 1, 8, 8", "float[1,1,H,8] x => float[1,1,H,8] y"), "H is declared dynamic"),
         Case(sized("1, 1, 8, 8", "float[1,1,H,W] x => float[1,1,8,8] y"), None),
+        Case(reshape("4, -1"), "N is declared dynamic, but this node reshapes axis 0 to the constant 4"),
+        Case(with_computed_batch("Reshape(x, s)", "float[N,H,W] x => float[?,?,?] y"), "W is declared dynamic"),
+        Case(with_computed_batch("Resize(x, , , s)", "float[N,2,T] x => float[N,2,T] y"), "T is declared dynamic"),
+        Case(sized("8, 8, 3", "float[H,W,3] x => float[8,8,3] y"), None),
+        Case(reshape("1, -1, 6", "float[K,6] x => float[1,K,6] y"), None),
+        Case(reshape("-1, 160", "float[N,T] x => float[?,?] y"), None),
         Case(reshape("-1, 3"), None),
         Case(reshape("2, -1"), None),
     ],
@@ -185,6 +214,7 @@ CASES = {
     ],
     "tensorrt-misread": [
         Case(warp('mode="linear"', 20), "error TensorRT misreads GridSample's mode 'linear'", TENSORRT),
+        Case(warp('mode="linear"', 20), "misreads GridSample's mode 'linear'", ON_TENSORRT),
         Case(warp('padding_mode="reflection"'), "note ", TENSORRT),
         Case(warp('mode="bilinear"'), None, TENSORRT),
         Case(warp('mode="linear"', 20), None),
@@ -192,6 +222,7 @@ CASES = {
     "tensorrt-refused": [
         Case(warp(opset=20, signature=VOLUME), "error TensorRT before 11.2 refuses GridSample on rank 5", TENSORRT),
         Case(squeezing("float[?,?] b) { b = Identity(x) }"), "different ranks", TENSORRT),
+        Case(warp(opset=20, signature=VOLUME), "warning TensorRT before 11.2", ON_TENSORRT),
         Case(warp(opset=20, signature=VOLUME), None, ("--target", "tensorrt-11.2")),
         Case(warp(opset=20, signature=VOLUME), None),
     ],
@@ -219,6 +250,11 @@ CASES = {
             ),
             None,
         ),
+    ],
+    "webgpu-misread": [
+        Case(channels_last("linear"), "warning WebGPU gives wrong values", WEBGPU),
+        Case(channels_last("nearest"), None, WEBGPU),
+        Case(channels_last("linear"), None),
     ],
 }
 
@@ -336,3 +372,9 @@ def test_rules_lists_and_explains():
     assert [line.split()[0] for line in onnxfit_command("rules").stdout.splitlines()] == list(RULES)
     assert "position table" in onnxfit_command("rules", "Size_Condition").stdout
     assert "did you mean 'size-condition'" in onnxfit_command("rules", "size-conditions", status=2).stderr
+
+
+def test_a_selected_rule_that_cannot_run_says_so(tmp_path):
+    arguments = ("lint", saved(RELU, tmp_path), "--select", "tensorrt-misread")
+    assert "tensorrt-misread does not run" in onnxfit_command(*arguments).stderr
+    assert onnxfit_command(*arguments, *TENSORRT).stderr == ""

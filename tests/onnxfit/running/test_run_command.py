@@ -18,7 +18,8 @@ def test_repeat_times_that_many_more_runs(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", ["--compare", "--tolerance 0.1", "--repeat 0", "--device gpu", "--device cuda --tolerance nan"]
+    "options",
+    ["--compare", "--tolerance 0.1", "--repeat 0", "--device gpu", "-o y.npy", "--device cuda --tolerance nan"],
 )
 def test_options_that_make_no_sense(options, tmp_path):
     path = saved(model("float[2] x", "y = Relu(x)"), tmp_path)
@@ -87,6 +88,22 @@ def test_another_kind_of_archive_is_not_taken_for_arrays(tmp_path):
         archive.writestr("inputs/data.pkl", "")
     path = saved(model("float[2] x", "y = Relu(x)"), tmp_path)
     assert "not an .npz" in onnxfit_command("run", path, "--inputs", tmp_path / "inputs.pt", status=2).stderr
+
+
+def test_a_damaged_or_empty_archive_is_named(tmp_path):
+    path, inputs = saved(model("float[999] x", "y = Relu(x)"), tmp_path), tmp_path / "in.npz"
+    np.savez_compressed(inputs, x=np.zeros(999))
+    inputs.write_bytes(inputs.read_bytes()[:55] + b"\xff" * 9 + inputs.read_bytes()[64:])
+    assert "damaged" in onnxfit_command("run", path, "--inputs", inputs, status=2).stderr
+    np.savez(inputs)
+    assert "not an .npz" in onnxfit_command("run", path, "--inputs", inputs, status=2).stderr
+
+
+@pytest.mark.parametrize(("shape", "status"), [("-1,3", 0), ("N,3", 0), ("1,3", 2), ("2", 2)])
+def test_a_shape_must_fit_the_given_array(shape, status, tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros((2, 3)))
+    path = saved(model("float[N,3] x", "y = Relu(x)"), tmp_path)
+    onnxfit_command("run", path, "--inputs", tmp_path / "x.npy", "--shape", shape, status=status)
 
 
 def test_a_type_that_cannot_be_fed_is_named(tmp_path):

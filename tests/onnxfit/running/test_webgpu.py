@@ -134,8 +134,8 @@ def test_nodes_left_to_the_cpu_are_named_wherever_they_are(tmp_path):
     assert "on the CPU  4" in text and "but for 4 of its 7 nodes" in text and "--opset 19" in text
 
 
-def test_a_run_with_no_node_on_the_device_is_not_called_ok(tmp_path):
-    assert report(model(WARP, "y = GridSample(x, g)", 20), tmp_path).endswith("but WebGPU took no node\n")
+def test_a_run_with_no_node_on_the_device_fails(tmp_path):
+    assert report(model(WARP, "y = GridSample(x, g)", 20), tmp_path, status=1).endswith("but WebGPU took no node\n")
 
 
 def test_a_node_that_will_fail_is_named_first(tmp_path):
