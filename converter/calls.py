@@ -93,7 +93,7 @@ class Interpolate(_Call):
         takes_bytes = mode is not InterpolateMode.AREA and INTERPOLATE_RANKS.get(mode, 4) == 4
         _require_dtype(self.input, (*FLOATS, "uint8") if takes_bytes else FLOATS, mode)
         _require(
-            all(0 < scale < math.inf for scale in self.scale_factor or ()), "scale_factor must be positive and finite"
+            all(0 < scale < 2**31 for scale in self.scale_factor or ()), "scale_factor must be positive and below 2**31"
         )
         _require(not any(_is_below(dim, 1) for dim in self.input.shape[1:]), "only the batch axis may be empty")
         for axis, length in enumerate(self.output_shape[2:], 2):

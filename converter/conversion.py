@@ -151,6 +151,8 @@ class _Conversion:
         try:
             lowered = restated(standard, obstacles, opset, target, self._native, body.names.under(node.name))
         except UnreadableError as error:
+            if obstacles.are_doubts:
+                return  # the node may well be read right, and the report warns of it
             raise UnreadableError(f"{obstacles.reason}, and {error}") from error
         self._replace(body, node, lowered.nodes)
         self._changes.append(Change(node.path, standard.op_type, lowered.summary, obstacles.reason, lowered.notes))

@@ -67,8 +67,8 @@ def last_step(call: Call, opset: int) -> Step:
 
 def build(builder: Builder, call: Call, native: bool) -> Array:
     only_copies = isinstance(call, Pad) or (isinstance(call, Interpolate) and call.mode in _NEAREST_MODES)
-    # TensorRT takes uint8 only into and out of a Cast, and Pad takes bool from opset 13.
-    lacks = {"uint8": builder.target.is_tensorrt, "bool": builder.opset < 13}
+    # TensorRT takes uint8 only into and out of a Cast. Pad takes bool from opset 13, and on onnxruntime no int16.
+    lacks = {"uint8": builder.target.is_tensorrt, "bool": builder.opset < 13, "int16": True, "uint16": True}
     if only_copies and lacks.get(call.input.dtype.name):
         wide = builder.as_operand(builder.operand(call.input).to(np.float32), call.input.shape)
         return build(builder, replace(call, input=wide), native).to(call.input.dtype)

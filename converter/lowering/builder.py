@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import NodeProto, helper
 
+from converter.errors import InvalidCallError
 from converter.lowering.steps import Block, Step, nodes_of
 from converter.operands import Integer, Operand
 from converter.targets import OLDEST_OPSET, Feature, Target
@@ -47,6 +48,8 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Where": np.where,
 }
 _AXES_ARE_INPUT_FROM = {"Unsqueeze": 13, "Squeeze": 13, "ReduceSum": 13, "ReduceMax": 18}
+_LONGEST_TABLE = 2**26
+"""Index tables for a longer axis would not fit in an ONNX file."""
 
 Like: TypeAlias = "Array | float | Sequence[float] | NDArray[Any]"
 
@@ -160,7 +163,12 @@ class Array:
         return self if perm == sorted(perm) else self.builder.op("Transpose", self, perm=perm)
 
     def reshape(self, *lengths: Array | int) -> Array:
-        return self.builder.op("Reshape", self, self.builder.vector(lengths))
+        """A length may be 0. Before opset 14, only on an axis that was empty already."""
+        shape = self.builder.vector(lengths)
+        if self.builder.opset >= 14 and (shape.value is None or not shape.value.all()):
+            return self.builder.op("Reshape", self, shape, allowzero=1)
+        # Without the Abs, onnxruntime's optimiser writes one length as -1, which an empty batch leaves undecided.
+        return self.builder.op("Reshape", self, shape if shape.value is not None else abs(shape))
 
 
 class Builder:
@@ -226,7 +234,10 @@ class Builder:
 
     def positions(self, count: Array | int, dtype: DTypeLike) -> Array:
         """0, 1, ..., count - 1."""
-        return self.op("Range", *(self.array(each, np.int64) for each in (0, count, 1))).to(dtype)
+        start, end, step = (self.array(each, np.int64) for each in (0, count, 1))
+        if end.value is not None and end.value > _LONGEST_TABLE:
+            raise InvalidCallError(f"an axis of fixed length {end.value} is too long; the limit is {_LONGEST_TABLE}")
+        return self.op("Range", start, end, step).to(dtype)
 
     def all(self, tests: Iterable[Array]) -> Array:
         return reduce(Array.__and__, tests)

@@ -35,14 +35,15 @@ def _taps(axis: Axis, dtype: DTypeLike) -> Taps:
     step, call = axis.step(dtype), axis.call
     is_bytes = call.input.dtype == np.uint8
     # An axis that keeps its length is copied, whatever the scale. Only plain bicubic on floats resamples it.
-    if (call.antialias or is_bytes or _radius(axis) == 1) and (axis.scale is not None or call.align_corners):
-        step = axis.m.equals(axis.n).choose(1, step)
-    return (
-        _antialias_taps(axis, step, spread=not is_bytes) if call.antialias else _plain_taps(axis, step, merge=is_bytes)
-    )
+    copies = call.antialias or is_bytes or _radius(axis) == 1
+    is_copied = axis.m.equals(axis.n) if copies else axis.builder.array(False, bool)
+    step = is_copied.choose(1, step)
+    if call.antialias:
+        return _antialias_taps(axis, step, is_copied, spread=not is_bytes)
+    return _plain_taps(axis, step, is_copied, merge=is_bytes)
 
 
-def _plain_taps(axis: Axis, step: Array, merge: bool) -> Taps:
+def _plain_taps(axis: Axis, step: Array, is_copied: Array, merge: bool) -> Taps:
     builder, radius, last = axis.builder, _radius(axis), (axis.n - 1).to(step.dtype)
     outputs = builder.positions(axis.m, step.dtype)
     source = outputs * step if axis.call.align_corners else (outputs + 0.5) * step - 0.5
@@ -50,7 +51,7 @@ def _plain_taps(axis: Axis, step: Array, merge: bool) -> Taps:
     base = source.to(np.float32).floor().to(step.dtype).minimum(last)
     offsets = builder.array(np.arange(1 - radius, radius + 1), step.dtype)
     weights = _kernel(axis, (source - base).clip(0, 1).unsqueeze(1) - offsets)
-    index = (base.unsqueeze(1) + offsets).clip(0, last).to(np.int64)
+    index = (base.unsqueeze(1) + is_copied.choose(offsets * 0, offsets)).clip(0, last).to(np.int64)
     if merge:
         # Taps beyond an edge land on one pixel. Their weights are added up before they are rounded.
         same = index.unsqueeze(2).equals(index.unsqueeze(1)).to(step.dtype)
@@ -61,9 +62,9 @@ def _plain_taps(axis: Axis, step: Array, merge: bool) -> Taps:
     return Taps(index, weights)
 
 
-def _antialias_taps(axis: Axis, step: Array, spread: bool) -> Taps:
+def _antialias_taps(axis: Axis, step: Array, is_copied: Array, spread: bool) -> Taps:
     builder, width = axis.builder, step.maximum(1)
-    support = width * _radius(axis)
+    support = is_copied.choose(0.5, width * _radius(axis))
     centre = (builder.positions(axis.m, step.dtype) + 0.5) * step
     first = (centre - support + 0.5).floor().clip(0, (axis.n - 1).to(step.dtype))
     end = (centre + support + 0.5).floor().minimum(axis.n.to(step.dtype))

@@ -121,7 +121,10 @@ def _padded(call: GridSample, pixels: Array, length: Array) -> Array:
         distance = abs(_step(call, pixels + margin))
         phase = distance - (distance / period).floor() * period
         pixels = _step(call, phase.minimum(_step(call, period - phase)) - margin)
-    return pixels.clip(0, length - 1)
+    # PyTorch takes a NaN for the first pixel at rank 4, and for the last one at rank 5.
+    if call.input.rank == 4:
+        return (pixels > 0).choose(pixels, 0).minimum(length - 1)
+    return (pixels < length - 1).choose(pixels, length - 1).maximum(0)
 
 
 def _axis_taps(call: GridSample, coordinates: Array, length: Array) -> list[tuple[Array, Array | None]]:
@@ -133,6 +136,8 @@ def _axis_taps(call: GridSample, coordinates: Array, length: Array) -> list[tupl
     pixels = _padded(call, pixels, length)
     if call.mode is GridSampleMode.NEAREST:
         return [(pixels.builder.op("Round", pixels), None)]
+    if call.input.rank == 5 and call.padding_mode is GridSamplePaddingMode.ZEROS:
+        pixels = (abs(pixels) < length).choose(pixels, length)  # there a NaN or an infinity lies outside
     base = pixels.floor()
     return [(base, 1 - (pixels - base)), (base + 1, pixels - base)]
 

@@ -98,7 +98,7 @@ def _resized(x: Array, axes: Sequence[Axis], native: bool) -> Array:
             "at some sizes Resize gives a length that is one off, or treats an unchanged length otherwise"
         )
         return resize(x, axes, call.coordinate_scales)
-    if _resamples_in_place(axes) and not native:
+    if _resamples_in_place(axes):
         builder.why_expanded = _COPIES
         is_kept = builder.all(axis.m.equals(axis.n) for axis in axes)
         return builder.branch(is_kept, lambda: filtered(x, axes), lambda: resize(x, axes, scales))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx import AttributeProto, helper
+from onnx import AttributeProto, TensorProto, helper
 
 from converter.operands import Computed, Integer, Operand
 from shapeinf.engine.context import Context
@@ -97,7 +97,8 @@ class NodeView:
             dims = [self._ctx.undecided_dim(tensor) for _ in range(count)]
         else:
             raise UnreadableError(f"the length of its {what} is not known")
-        if tensor.dtype and tensor.dtype not in INDEX_TYPES:
+        # The exporter leaves a length times a scale as a whole number in float32.
+        if tensor.dtype and tensor.dtype not in (*INDEX_TYPES, TensorProto.FLOAT):
             raise UnreadableError(f"its {what} must hold integers, not {dtype_name(tensor.dtype)}")
         dtype = helper.tensor_dtype_to_np_dtype(tensor.dtype or min(INDEX_TYPES))
         shape = tuple(dim.size for dim in tensor.known_shape or ())

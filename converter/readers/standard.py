@@ -109,7 +109,8 @@ class StandardNode:
             raise UnreadableError(f"its input {position} is missing")
         name = self.node.proto.input[position]
         if shape is None or self.dtype(position) is None:
-            raise UnreadableError(f"the rank or the type of '{name}' is not known")
+            lacking = "rank" if self.dtype(position) else "type"
+            raise UnreadableError(f"the {lacking} of '{name}' is not known; declare it in value_info")
         return Operand(name, helper.tensor_dtype_to_np_dtype(tensor.dtype), shape)
 
 

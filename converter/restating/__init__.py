@@ -26,6 +26,11 @@ class Obstacles:
     limits: list[Limit]
     reason: str
 
+    @property
+    def are_doubts(self) -> bool:
+        """Whether nothing is known to fail."""
+        return not self.features and all(each.value.harm is Harm.UNVERIFIED for each in self.limits)
+
 
 def obstacles_to(node: StandardNode, opset: int, target: Target, native: bool) -> Obstacles | None:
     features = [each for each in _features_used(node) if opset < each.opset <= node.opset]

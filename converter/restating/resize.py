@@ -35,8 +35,8 @@ class _Span:
 
 def restate_resize(builder: Builder, node: ResizeNode, features: Sequence[Feature], limits: Sequence[Limit]) -> Array:
     operand, is_nearest = node.operand(), node.attribute("mode") == "nearest"
-    if node.axes is None or node.opset < 11:
-        raise UnreadableError("its output shape is not known" if node.opset >= 11 else "convert it to opset 11 first")
+    if node.axes is None:
+        raise UnreadableError("its output shape is not known")
     x, spans = builder.operand(operand), _spans(builder, node, node.axes)
     obstacles = {*features, *limits} - _MATTERS_OF_FORM
     if node.coordinates == "align_corners":  # the lengths place the samples, so they can stand in for the scales

@@ -61,6 +61,8 @@ def make(
     from onnxfit.size_syntax import parse_number, parse_shapes, split_list
 
     inputs = parse_shapes([*shapes, *([f"grid={grid_shape}"] if grid_shape else [])], ["input"])
+    if function == "grid_sample" and "grid" not in inputs:
+        raise click.UsageError("grid_sample needs --grid-shape too")
     for name in ("size", "scale_factor", "pad"):
         if arguments[name] is not None:
             listed = [each if each.isidentifier() else parse_number(each) for each in split_list(arguments[name])]

@@ -41,6 +41,7 @@ class Call(torch.nn.Module):
         lambda x, like: F.interpolate(x, size=like.shape[2:], mode="nearest-exact") + like,
         lambda x, like: F.interpolate(x, scale_factor=(0.7, 5 / 6), mode="bicubic", antialias=True) + like.sum(),
         lambda x, like: F.interpolate(x, size=like.shape[2:], mode="bilinear", antialias=True, align_corners=True),
+        lambda x, like: F.interpolate(x, scale_factor=0.5, mode="area") + like.sum(),  # its size is in float32
     ],
 )
 def test_real_aten_fallback_exports(function, tmp_path):

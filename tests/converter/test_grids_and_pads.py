@@ -50,6 +50,21 @@ def test_an_expanded_grid_sample_keeps_a_nan_local():
     assert "GridSample" not in operators(matches_pytorch("grid_sample", feeds, opset=13, align_corners=False))
 
 
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("axes", [2, 3])
+def test_an_expanded_grid_sample_reads_a_nan_or_an_infinity_in_the_grid_as_pytorch_does(axes, padding_mode):
+    feeds = {"input": noise([1, 2, *[4] * axes]), "grid": noise([1, *[3] * axes, axes])}
+    feeds["grid"].flat[[0, 4, 8]] = np.nan, np.inf, -np.inf
+    matches_pytorch("grid_sample", feeds, opset=13, padding_mode=padding_mode, align_corners=False)
+
+
+@pytest.mark.parametrize("opset, batch, points", [(11, 0, 3), (14, 0, 3), (14, 2, 0)])
+def test_an_expanded_grid_sample_takes_an_empty_batch_or_grid(opset, batch, points):
+    made = onnxfit.make("grid_sample", {"input": ["N", 2, "H", "W"], "grid": ["N", "h", "w", 2]}, opset=opset)
+    [y] = run(made, input=noise([batch, 2, 4, 4]), grid=noise([batch, 5, points, 2]))
+    assert y.shape == (batch, 2, 5, points)
+
+
 @pytest.mark.parametrize(
     "op, inputs, kwargs, opset",
     [
@@ -107,3 +122,9 @@ def test_a_mask_is_padded(opset):
     mask = np.array([True, False, True])
     made = onnxfit.make("pad", {"input": [3]}, dtype="bool", opset=opset, pad=[1, 2], value=1)
     assert run(made, input=mask)[0].tolist() == [True, True, False, True, True, True]
+
+
+def test_16_bit_audio_is_padded():
+    samples = np.array([[-32768, 5, 32767]], np.int16)
+    made = onnxfit.make("pad", {"input": [1, "T"]}, dtype="int16", pad=[1, 1], mode="reflect")
+    assert run(made, input=samples)[0].tolist() == [[5, -32768, 5, 32767, 5]]

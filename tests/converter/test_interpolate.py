@@ -4,6 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import onnxfit
+from converter import InvalidCallError
 from converter.lowering.nearest import SAFE_FACTORS
 from tests.support.graphs import operators, run, session
 from tests.support.pytorch import assert_same, matches_pytorch, noise, pytorch
@@ -105,6 +106,19 @@ def test_one_bad_value_spreads_no_further_than_in_pytorch(kwargs, dynamic, poiso
     x = noise([1, 1, 23, 31])
     x[0, 0, 11, 13] = poison
     matches_pytorch("interpolate", {"input": x}, dynamic=dynamic, size=[7, 9], **kwargs)
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+def test_a_nan_stays_in_its_row_where_the_height_stays(antialias):
+    x = noise([1, 1, 5, 12], "float64")
+    x[0, 0, 2, 5] = np.nan
+    matches_pytorch("interpolate", {"input": x}, dynamic=True, size=[5, 7], mode="bilinear", antialias=antialias)
+
+
+@pytest.mark.parametrize("kwargs, reason", [({"scale_factor": 1e30}, "below"), ({"size": 10**11}, "too long")])
+def test_an_absurd_size_is_refused(kwargs, reason):
+    with pytest.raises(InvalidCallError, match=reason):
+        onnxfit.make("interpolate", {"input": [1, 1, 3]}, **kwargs)
 
 
 def test_native_gives_one_node_and_says_how_it_differs():

@@ -153,3 +153,10 @@ def test_a_node_of_unknown_rank_is_named_with_the_reason():
         onnxfit.ConversionError, match=r"up \(Resize\).*antialias needs opset 18.*'hidden' is not known"
     ):
         onnxfit.convert(source, opset=17)
+
+
+def test_a_doubtful_node_after_a_plugin_stays_with_a_warning():
+    body = 'hidden = custom.Op(x)  [up] y = Resize<mode="linear">(hidden, , scales)'
+    source = model("float[1,1,H,W] x", body, constants="float[4] scales = {1, 1, 1.5, 1.5}", custom=1)
+    [warning] = onnxfit.convert(source, target="tensorrt").to_dict()["unresolved"]
+    assert warning["nodes"] == ["up"] and "not verified" in warning["reason"]
