@@ -11,6 +11,7 @@ from onnxfit.checking.analysis import Analysis
 from onnxfit.checking.wording import bracketed, declared_text
 from onnxfit.findings import Finding, Severity
 from shapeinf.claims import FalseClaim, false_claims
+from shapeinf.dims.expr import Source, sources_of
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor, dtype_name
 from shapeinf.nodes import subgraphs
@@ -37,7 +38,9 @@ def _graphs(graph: GraphProto, scope: Scope) -> Iterator[tuple[GraphProto, Scope
 def _branches_on_sizes(node: NodeProto, scope: Scope) -> bool:
     """Such a branch may declare what holds only at the sizes that take it."""
     test = scope.find(node.input[0]) if node.op_type == "If" else None
-    return isinstance(test, Tensor) and test.numbers is None and not test.from_data
+    if not isinstance(test, Tensor) or test.numbers is not None:
+        return False
+    return not test.from_data or any(Source.INPUT in sources_of(each) for each in test.symbolic_elements)
 
 
 def false_declarations(analysis: Analysis) -> Iterator[Finding]:

@@ -79,8 +79,10 @@ def _by_reshape(view: StandardNode, axis: int, suspects: Suspects) -> set[Symbol
     if after[axis] not in before:
         traced |= suspects.promised
     if axis == 0 and view.numbers(1):
-        traced |= bound | (suspects.lost_batches if after[0] == 1 else set())
-    return traced - _input_dims(set(before) & set(after))  # those only move, as from [K, 4] to [1, K, 4]
+        traced |= bound
+        # From [K, 4] to [1, K, 4], the dim only moves.
+        traced |= {each for each in suspects.lost_batches if after[0] == 1 and each.expr not in after}
+    return traced
 
 
 def _input_dims(sizes: Iterable[Size]) -> set[Symbol]:

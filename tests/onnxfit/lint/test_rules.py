@@ -91,7 +91,7 @@ def squeezing(otherwise):
 
 def declaring_one_row(test):
     branches = "then_branch = t () => (float[1,4] a) { a = Relu(x) }, else_branch = e () => (b) { b = Neg(x) }"
-    body = f"n = Shape <end=1> (x) is_one = Equal(n, one) y = If({test}) <{branches}>"
+    body = f"n = Shape <end=1> (x) is_one = Equal(n, one) both = And(is_one, fed) y = If({test}) <{branches}>"
     return model("float[N,4] x, bool fed => float[N,4] y", body, constants="int64[1] one = {1}")
 
 
@@ -159,8 +159,9 @@ CASES = {
         Case(model("float[N,4] x => float[1,4] y", "y = Relu(x)"), "warning 'y' is declared as [1, 4], but the"),
         Case(model("float[N,4] x => float[N,4] y", "y = Concat <axis=0> (x, x)"), "[2 * N, 4]"),
         Case(model("float[N,4] x => float[M,4] y", "y = Concat <axis=0> (x, x)"), None),
-        Case(declaring_one_row("fed"), "If#2 > then_branch > Relu#0 'a' is declared as [1, 4]"),
+        Case(declaring_one_row("fed"), "If#3 > then_branch > Relu#0 'a' is declared as [1, 4]"),
         Case(declaring_one_row("is_one"), None),
+        Case(declaring_one_row("both"), None),
     ],
     "frozen-dynamic-dim": [
         Case(reshape("4, 3"), "warning N is declared dynamic, but must be 2"),
@@ -171,6 +172,7 @@ CASES = {
         Case(reshape("4, -1"), "N is declared dynamic, but this node reshapes axis 0 to the constant 4"),
         Case(with_computed_batch("Reshape(x, s)", "float[N,H,W] x => float[?,?,?] y"), "W is declared dynamic"),
         Case(with_computed_batch("Resize(x, , , s)", "float[N,2,T] x => float[N,2,T] y"), "T is declared dynamic"),
+        Case(reshape("1, -1, 6", "float[K,6] x => float[K,1,6] y"), "K is declared dynamic"),
         Case(sized("8, 8, 3", "float[H,W,3] x => float[8,8,3] y"), None),
         Case(reshape("1, -1, 6", "float[K,6] x => float[1,K,6] y"), None),
         Case(reshape("-1, 160", "float[N,T] x => float[?,?] y"), None),
