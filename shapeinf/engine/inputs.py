@@ -26,7 +26,9 @@ from shapeinf.nodes import initializers
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 """By input: an int pins an axis, a name makes it that symbol, and None leaves it as declared."""
 
-_PLACEHOLDER = re.compile(r"\W*|-?\d+|none|null|unk|unknown|dyn|dynamic|any", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"[\W_]*|-?\d+|none|null|unk|unknown|dyn|dynamic|any|undefined|variable|nan|n/a", re.IGNORECASE
+)
 
 
 def is_placeholder(name: str) -> bool:

@@ -24,6 +24,7 @@ class Window:
     """The kernel's length, dilation included."""
     kernel: DimensionHandle
     stride: int
+    dilation: int
     before: int
     after: int
     pads_to_fit: bool
@@ -48,9 +49,8 @@ def windows(ctx: Context, kernel: Sequence[Dim]) -> Iterator[Window]:
     pads = listed("pads", 0, 2 * count) if auto_pad in ("", "NOTSET") else [0] * 2 * count
     for place, length in enumerate(map(handle_of, kernel)):
         extent = (length - 1) * dilations[place] + 1
-        yield Window(
-            place + 2, extent, length, strides[place], pads[place], pads[place + count], auto_pad.startswith("SAME")
-        )
+        sides = pads[place], pads[place + count]
+        yield Window(place + 2, extent, length, strides[place], dilations[place], *sides, auto_pad.startswith("SAME"))
 
 
 def _operands(ctx: Context, x: Tensor, weights: Tensor) -> tuple[Shape, Shape]:
@@ -78,6 +78,7 @@ def convolution(ctx: Context, x: Tensor, weights: Tensor, bias: Tensor | None = 
     dims = [batch, _with_bias(ctx, filters, bias)]
     for length, window in zip(lengths, windows(ctx, kernel), strict=True):
         if window.pads_to_fit:
+            ctx.expect(window.dilation == 1, "onnxruntime takes no dilation with SAME padding; state the pads")
             ctx.at_most(1, length, "the axis must not be empty", axis=window.axis)
             dims.append(length.ceil_div(window.stride))
         else:

@@ -16,10 +16,10 @@ PADDINGS = [
 @pytest.mark.parametrize("padding", PADDINGS)
 @pytest.mark.parametrize("stride, dilation", [(1, 1), (2, 1), (3, 1), (2, 2)])
 def test_conv(padding, stride, dilation):
-    if "SAME" in padding:
-        dilation = 1
     body = f"y = Conv <strides=[{stride}], dilations=[{dilation}], {padding}> (x, w)"
-    agrees_with_onnxruntime(model("float[N,2,L] x, float[4,2,3] w", body), range(10), N=[0, 1])
+    agrees_with_onnxruntime(
+        model("float[N,2,L] x, float[4,2,3] w", body), range(10), N=[0, 1], runs=dilation == 1 or "SAME" not in padding
+    )
 
 
 def test_conv_channels_groups_and_bias():
