@@ -11,6 +11,7 @@ import torch
 
 from onnxfit.errors import RefusedError
 from onnxfit.pytorch.chatter import cause_of, quietly
+from onnxfit.pytorch.half_precision import SamplingInFloat32
 from shapeinf.engine.values import Array
 
 
@@ -25,7 +26,7 @@ def call_function(function: str, arguments: Mapping[str, Any]) -> Array:
 @contextmanager
 def running() -> Iterator[None]:
     try:
-        with torch.no_grad(), quietly():
+        with torch.no_grad(), quietly(), SamplingInFloat32():
             yield
     except Exception as error:  # this runs the user's code
         raise RefusedError(cause_of(error)) from error

@@ -192,3 +192,10 @@ def test_differences(got, wanted, dtype, largest, fault):
     for found in (difference(got, wanted), difference([wanted, got], [wanted, wanted])):
         assert found.largest == (largest and pytest.approx(largest, rel=0.05))
         assert fault in found.fault if fault else found.fault is None
+
+
+@pytest.mark.parametrize("mode, side, outcome", [(0, 256, ["match"]), (1, 128, ["match"]), (1, 256, [])])
+def test_float16_grid_sample_is_not_held_to_the_faults_of_pytorchs_kernel(mode, side, outcome):
+    signature = f"float16[1,1,{side},{side}] x, float16[1,9,9,2] grid"
+    source = model(signature, f"y = mmcv.grid_sampler<interpolation_mode={mode}>(x, grid)", mmcv=1)
+    assert [each.outcome for each in onnxfit.convert(source).verify().runs[0].comparisons] == outcome
