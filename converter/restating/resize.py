@@ -115,12 +115,16 @@ def _expanded(x: Array, node: ResizeNode, spans: Sequence[_Span]) -> Array:
     is_copied = builder.all(span.m.equals(span.n) for span in spans)
     if any(span.axis.scale is not None and not 1 <= span.axis.scale < 2 for span in spans):
         is_copied = builder.array(False, bool)
+    changed = sorted((each for each in spans if each.axis in node.changed_axes), key=lambda each: each.axis.index)
+    # With antialias, onnxruntime takes the last axis first, and stores bytes after each.
+    stores_bytes = node.attribute("antialias") and node.dtype() == "uint8"
     outside = []
-    for span in (each for each in spans if each.axis in node.changed_axes):
+    for span in reversed(changed) if stores_bytes else changed:
         positions = builder.positions(span.m, np.float32)
-        is_kept = span.m.equals(span.n) if node.attribute("antialias") else span.scale.equals(1) | is_copied
-        source = is_kept.choose(positions, _source(node, span, positions))
-        x = apply_taps(x, rank, span.axis.index, _taps(node, span, source))
+        source = (span.scale.equals(1) | is_copied).choose(positions, _source(node, span, positions))
+        sampled = span.m.equals(span.n).choose(positions, source) if node.attribute("antialias") else source
+        x = apply_taps(x, rank, span.axis.index, _taps(node, span, sampled))
+        x = (x + 0.5).floor().clip(0, 255) if stores_bytes else x
         if node.coordinates == "tf_crop_and_resize":
             is_outside = (source < 0) | (source > (span.n - 1).to(np.float32))
             outside.append(is_outside.unsqueeze(*range(1, rank - span.axis.index)))

@@ -140,6 +140,13 @@ def test_bytes_are_resized_within_one_level_and_the_report_says_so(antialias):
     assert "one off" in onnxfit.convert(source, target="tensorrt").changes[0].notes[0]
 
 
+def test_antialiased_bytes_are_clamped_after_each_axis():
+    feeds = {"x": noise((1, 1, 9, 9), "uint8")}
+    body = 'y = Resize<mode="cubic", antialias=1>(x, , , sizes)'
+    source = model(declared(feeds, False), body, constants="int64[4] sizes = {1, 1, 18, 18}")
+    assert_keeps_meaning(source, feeds, tolerance=1, opset=17)
+
+
 def test_a_node_that_only_lists_its_axes_stays_one_resize():
     feeds = {"x": noise((1, 2, 4, 4))}
     source = model(declared(feeds, True), "y = Resize<axes=[2,3]>(x, , scales)", constants="float[2] scales = {2, 2}")
