@@ -46,6 +46,8 @@ def size_of(integer: Integer) -> Size:
 
 def has_ratio(n: Size, m: Size, scale: float) -> bool:
     """Whether m / n is the scale, within float32's rounding, at every size."""
+    if not math.isfinite(scale):
+        return False
     if isinstance(n, int) and isinstance(m, int):
         return math.isclose(m, n * scale, rel_tol=2**-23)
     ratio = Fraction(scale).limit_denominator(1024)

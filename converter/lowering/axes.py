@@ -105,12 +105,10 @@ def resize(x: Array, axes: Sequence[Axis], scales: Sequence[Array | float] | Non
     # Scales keep the node free of the batch size, so they are preferred where they say the same.
     if scales is None and call.scale_factor and all(map(_is_exact_scale, axes, call.scale_factor)):
         scales = call.scale_factor
-    # Before opset 13, roi and scales cannot be left out.
-    nothing = builder.array([], np.float32) if builder.opset < 13 else None
     if scales is not None:
-        return builder.op("Resize", x, nothing, builder.vector([1, 1, *scales], np.float32), **resize_attributes(call))
+        return x.resized(resize_attributes(call), scales=builder.vector([1, 1, *scales], np.float32))
     sizes = builder.vector([builder.length(call.input, 0), builder.length(call.input, 1), *(axis.m for axis in axes)])
-    return builder.op("Resize", x, nothing, nothing, sizes, **resize_attributes(call))
+    return x.resized(resize_attributes(call), sizes=sizes)
 
 
 def _is_exact_scale(axis: Axis, scale: float) -> bool:

@@ -5,7 +5,7 @@ One piece of code thus serves static shapes, where it leaves a table, and dynami
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -145,6 +145,18 @@ class Array:
         shape = self.builder.vector([*outer, 1])
         everywhere = self.builder.op("Expand", index.to(np.int32), shape)
         return self.builder.op("GatherElements", self, everywhere, axis=-1)
+
+    def resized(
+        self,
+        settings: Mapping[str, Any],
+        *,
+        roi: Array | None = None,
+        scales: Array | None = None,
+        sizes: Array | None = None,
+    ) -> Array:
+        # Before opset 13, roi and scales cannot be left out.
+        nothing = self.builder.array([], np.float32) if self.builder.opset < 13 else None
+        return self.builder.op("Resize", self, roi or nothing, scales or nothing, sizes, **settings)
 
     def unsqueeze(self, *axes: int) -> Array:
         return self.along("Unsqueeze", axes) if axes else self

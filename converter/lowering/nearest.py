@@ -24,8 +24,8 @@ from converter.tensorrt.limits import Limit
 
 # PyTorch has a second kernel for rank-4 outputs whose height and width add up to no more than this.
 _SMALL_OUTPUT = 128
-# onnxruntime's round_prefer_ceil takes anything this close to a half for a tie.
-_TIE_TOLERANCE = 1e-6
+TIE_TOLERANCE = 1e-6
+"""onnxruntime's Resize takes anything this close to a half for a tie."""
 SAFE_FACTORS = 32
 """Enlarging by a whole number up to this one, Resize and PyTorch agree at every length."""
 
@@ -86,10 +86,8 @@ def _resized_where_safe(x: Array, axes: Sequence[Axis]) -> Array:
 
 
 def _resized_ramp(axis: Axis) -> Array:
-    builder = axis.builder
-    nothing = builder.array([], np.float32) if builder.opset < 13 else None
-    ramp, size = builder.positions(axis.n, np.float32), builder.vector([axis.m])
-    return builder.op("Resize", ramp, nothing, nothing, size, **resize_attributes(axis.call))
+    ramp = axis.builder.positions(axis.n, np.float32)
+    return ramp.resized(resize_attributes(axis.call), sizes=axis.builder.vector([axis.m]))
 
 
 def _gathered(x: Array, axes: Sequence[Axis]) -> Array:
@@ -164,7 +162,7 @@ def _agrees_at(
     if mode is InterpolateMode.NEAREST:
         picked = np.floor(outputs / factor)
     else:
-        picked = np.floor(((outputs + 0.5) / factor - 0.5).astype(np.float64) + 0.5 + _TIE_TOLERANCE)
+        picked = np.floor(((outputs + 0.5) / factor - 0.5).astype(np.float64) + 0.5 + TIE_TOLERANCE)
     # Resize copies when no axis changes its length, so at m == n both readings must agree.
     readings = [picked.clip(0, n - 1), outputs] if m == n else [picked.clip(0, n - 1)]
     if on_tensorrt:  # by the formula that it documents

@@ -47,7 +47,7 @@ def window_taps(
     PyTorch. With `spread` they share its weight, because a weight of 0 would turn an infinity into NaN.
     """
     builder = first.builder
-    most = most if count.value is None else builder.array(max(count.value.max(), 1), np.int64)
+    most = most if count.value is None else builder.array(count.value.max(initial=1), np.int64)
     offsets, last = builder.positions(most, first.dtype), (count - 1).maximum(0).unsqueeze(1)
     positions = first.unsqueeze(1) + offsets.minimum(last)
     share = (

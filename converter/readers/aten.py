@@ -40,7 +40,7 @@ def read_aten(view: NodeView, operator: str) -> Call:
         )
     if operator == "affine_grid_generator":
         theta = view.operand(0, "theta", rank=3)
-        count = theta.shape[1] + 2 if isinstance(theta.shape[1], int) else None
+        count = next((axes + 2 for axes in (2, 3) if theta.shape[1] == axes), None)
         return AffineGrid(theta, view.integers(1, "size", count), bool(view.scalar(2, "align_corners")))
     if operator in NAMED_PADS:
         return Pad(view.operand(0), view.integers(1, "pad"), NAMED_PADS[operator], _fill(view, 2))

@@ -145,7 +145,8 @@ class ResizeNode(StandardNode):
     @property
     def scales(self) -> list[float] | None:
         """None unless the node has constant scales."""
-        return None if self.is_by_sizes else self.numbers(self.SCALES if self.opset >= OLDEST_OPSET else 1)
+        position = self.SCALES if self.opset >= OLDEST_OPSET else 1
+        return None if self.is_by_sizes else self.stored.get("scales") or self.numbers(position)
 
     @property
     def whole_factors(self) -> list[int] | None:
@@ -163,10 +164,12 @@ class ResizeNode(StandardNode):
     def axes(self) -> list[ResizedAxis] | None:
         """One for each entry of the scales or sizes; None if the shapes are not known."""
         before, after = self.shape(), self.output_shape
-        if before is None or after is None:
+        if not before or after is None or len(before) != len(after):
             return None
         places = [axis % len(before) for axis in self.stored.get("axes") or range(len(before))]
         scales: Sequence[float | None] = self.scales or [None] * len(places)
+        if len(scales) != len(places):
+            return None
         return [ResizedAxis(axis, before[axis], after[axis], scale) for axis, scale in zip(places, scales, strict=True)]
 
     @cached_property

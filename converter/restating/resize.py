@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 
 from converter.lowering.builder import Array, Builder
+from converter.lowering.nearest import TIE_TOLERANCE
 from converter.lowering.taps import Taps, apply_taps, cubic, triangle, window_taps
 from converter.operands import has_ratio
 from converter.readers.node_view import UnreadableError
@@ -19,8 +20,6 @@ from converter.tensorrt.limits import Limit
 # What only concerns how the node is given its sizes, or its type.
 _MATTERS_OF_FORM = {Feature.AXES, Limit.RESIZE_AXES, Limit.PARTIAL_AXES, Limit.EMPTY_SIZES}
 _NEWER_ATTRIBUTES = ("antialias", "axes", "keep_aspect_ratio_policy")
-# onnxruntime takes anything this close to a half for a tie.
-_TIE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -85,17 +84,16 @@ def _plain(x: Array, node: ResizeNode, spans: Sequence[_Span]) -> Array:
     builder, operand, by_axis = x.builder, node.operand(), {span.axis.index: span for span in spans}
     settings = {name: value for name, value in node.stored.items() if name not in _NEWER_ATTRIBUTES}
     settings |= {"antialias": 1} if node.attribute("antialias") else {}
-    nothing = builder.array([], np.float32) if builder.opset < 13 else None
-    roi = nothing
+    roi = None
     if node.coordinates == "tf_crop_and_resize":
         ends = [_roi(builder, node, axis)[end] for end in (0, 1) for axis in range(operand.rank)]
         roi = builder.vector(ends, np.float32)
     is_whole = all(a.scale and has_ratio(a.input_size, a.output_size, a.scale) for a in node.changed_axes)
     if not node.is_by_sizes and (is_whole or node.coordinates != "align_corners"):
         scales = [by_axis[axis].scale if axis in by_axis else 1 for axis in range(operand.rank)]
-        return builder.op("Resize", x, roi, builder.vector(scales, np.float32), **settings)
+        return x.resized(settings, roi=roi, scales=builder.vector(scales, np.float32))
     sizes = [by_axis[axis].m if axis in by_axis else builder.length(operand, axis) for axis in range(operand.rank)]
-    return builder.op("Resize", x, roi, nothing, builder.vector(sizes), **settings)
+    return x.resized(settings, roi=roi, sizes=builder.vector(sizes))
 
 
 def _roi(builder: Builder, node: ResizeNode, axis: int) -> tuple[Array, Array]:
@@ -189,7 +187,7 @@ def _rounded(source: Array, nearest_mode: str) -> Array:
         case "ceil":
             return -(-source).floor()
         case "round_prefer_ceil":
-            return source.floor() + (source - source.floor() > 0.5 - _TIE_TOLERANCE).to(np.float32)
+            return source.floor() + (source - source.floor() > 0.5 - TIE_TOLERANCE).to(np.float32)
         case "round_prefer_floor":
-            return source.floor() + (source - source.floor() > 0.5 + _TIE_TOLERANCE).to(np.float32)
+            return source.floor() + (source - source.floor() > 0.5 + TIE_TOLERANCE).to(np.float32)
     raise UnreadableError(f"'{nearest_mode}' is not a nearest_mode")

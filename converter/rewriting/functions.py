@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from onnx import FunctionProto, ModelProto, NodeProto
 
 from converter.names import Names
-from shapeinf.errors import MalformedModelError
-from shapeinf.limits import MAX_NESTING
+from shapeinf.engine.calls import checked_functions
 from shapeinf.nodes import nested_nodes
 
 _Key = tuple[str, str, str]
@@ -19,23 +18,21 @@ class FunctionCopies:
 
     def __init__(self, model: ModelProto) -> None:
         self._model = model
-        self._originals = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._originals = checked_functions(model)
         self._copies: list[tuple[_Key, NodeProto, FunctionProto]] = []
-        self._copy_for_calls(model.graph.node, ())
+        self._copy_for_calls(model.graph.node)
         called = {key for key, _, _ in self._copies}
         self.uncalled = [function for key, function in self._originals.items() if key not in called]
 
-    def _copy_for_calls(self, nodes: Iterable[NodeProto], callers: tuple[_Key, ...]) -> None:
+    def _copy_for_calls(self, nodes: Iterable[NodeProto]) -> None:
         for node in nested_nodes(nodes) if self._originals else ():
             key = (node.domain, node.op_type, node.overload)
             if key not in self._originals:
                 continue
-            if key in callers or len(callers) >= MAX_NESTING:
-                raise MalformedModelError(f"the function '{node.op_type}' calls itself, or is nested too deep")
             copy = self._model.functions.add()
             copy.CopyFrom(self._originals[key])
             node.overload = copy.overload = f"{node.overload} (call {len(self._model.functions)})"
-            self._copy_for_calls(copy.node, (*callers, key))
+            self._copy_for_calls(copy.node)
             self._copies.append((key, node, copy))
 
     def merge(self, dropped: Iterable[FunctionProto] = ()) -> None:

@@ -9,7 +9,7 @@ from shapeinf.dims import reals
 from shapeinf.dims.forms import Float, RealOperation
 from shapeinf.dims.handle import DimensionHandle, derived
 from shapeinf.dims.logic import any_of
-from shapeinf.engine.context import Context
+from shapeinf.engine.context import Context, Unresolved
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.values import Shape, Tensor
 from shapeinf.rules.sources import requested_shape
@@ -50,6 +50,8 @@ def resize(
         ctx.expect(count == len(places), f"it resizes {len(places)} axes, but has {count} scales or sizes")
         if amounts is scales:
             after = _scaled(ctx, before, amounts)
+        elif keep_aspect_ratio_policy != "stretch" and min(axes or [0]) < 0:
+            raise Unresolved("with keep_aspect_ratio_policy, onnxruntime passes over negative axes; count them from 0")
         else:
             after = _sized(ctx, before, requested_shape(ctx, amounts), places, keep_aspect_ratio_policy)
     resized = dict(zip(places, after, strict=True))

@@ -13,7 +13,7 @@ MODELS = valid_models()
 def statuses(proto, folder):
     path, output = saved(proto, folder), folder / "out.onnx"
     for command in (
-        ["check", path],
+        ["check", path, "--format", "html"],
         ["pin", path, "--dim", "N=2", "-o", output],
         ["lint", path, "--target", "tensorrt"],
         ["convert", path, "--opset", "20", "-o", output],
@@ -29,6 +29,6 @@ def test_the_models_are_valid_before_the_damage(proto, tmp_path):
     assert (check, pin, convert) == (0, 0, 0)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(120), 875, 5799, 6176, 6573])
 def test_a_damaged_model_never_gives_a_traceback(seed, tmp_path):
     assert set(statuses(mutated(MODELS[seed % len(MODELS)], seed), tmp_path)) <= {0, 1, 2}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from onnx import AttributeProto, NodeProto
+from onnx import AttributeProto, NodeProto, defs
 
 import converter.rewriting.opsets.rules  # noqa: F401 (fills REWRITES)
 from converter.rewriting.opsets.inlining import inlined
@@ -67,7 +67,8 @@ def _is_unchanged(new: Operation, old: Operation, proto: NodeProto) -> bool:
 
 def _nearest_opset(op: Operation, target: int) -> str:
     direction = 1 if target < op.opset else -1
-    for opset in range(target + direction, max(op.opset, OLDEST_OPSET) + direction, direction):
+    first, last = (min(max(each, OLDEST_OPSET), defs.onnx_opset_version()) for each in (target, op.opset))
+    for opset in range(first + direction, last + direction, direction):
         try:
             _Draft(opset).write(op)
         except (OpsetError, *_MALFORMED):

@@ -61,8 +61,9 @@ def exists(op_type: str, opset: int) -> bool:
 @cache
 def steps(op_type: str, source: int, target: int) -> tuple[Step, ...]:
     """The way between two opsets that both have the operator."""
-    direction = 1 if target > source else -1
-    opsets = range(source, target + direction, direction)
+    first, last = (min(max(opset, 1), defs.onnx_opset_version()) for opset in (source, target))
+    direction = 1 if last > first else -1
+    opsets = range(first, last + direction, direction)
     schemas = [schema for opset in opsets if (schema := find_schema("", op_type, opset))]
     return tuple(_step(*pair) for pair in pairwise(schemas) if pair[0].onnx.since_version != pair[1].onnx.since_version)
 

@@ -72,7 +72,8 @@ class Writer:
 
 
 def _constant(value: Any, dtype: int, opset: int) -> Operation:
-    array = np.asarray(value).astype(helper.tensor_dtype_to_np_dtype(dtype))
+    with np.errstate(all="ignore"):  # a faulty model can put any number here
+        array = np.asarray(value).astype(helper.tensor_dtype_to_np_dtype(dtype))
     return Operation(
         "Constant", opset, (), as_attributes({"value": numpy_helper.from_array(array)}), [Tensor.of(array)]
     )

@@ -24,9 +24,15 @@ from shapeinf import MalformedModelError
 from shapeinf.engine.order import execution_order
 from shapeinf.engine.storage import LEFT_ON_DISK, is_left_on_disk, load_from_disk, take_marker
 from shapeinf.engine.values import dtype_name
-from shapeinf.nodes import Node, nested_nodes, subgraphs
+from shapeinf.nodes import Node, canonical_domain, nested_nodes, subgraphs
 
 _NODE_CONTEXT = re.compile(r"\s*==> Context: Bad node spec for node\. Name: (.*?) OpType: (\S+)", re.DOTALL)
+# The checker passes these, but says so on standard output, in the middle of a report.
+_EXPERIMENTAL = (
+    *("ATen", "Affine", "ConstantFill", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill", "ImageScaler"),
+    *("ParametricSoftplus", "Scale", "ScaledTanh"),
+)
+_UNCHECKED = helper.make_opsetid("onnxfit.unchecked", 1)
 _EVER = range(2**63)
 _NEW_GRID_NAMES = 20
 _NAMES: dict[str, dict[str, dict[str, range]]] = {
@@ -89,6 +95,12 @@ def _excused(model: ModelFile) -> ModelProto:
         if (path := PurePath(entry.value)).parts and not path.anchor and ".." not in path.parts:
             entry.value = LEFT_ON_DISK
     outer: list[GraphProto | FunctionProto] = [proto.graph, *proto.functions]
+    for body in outer:
+        for node in nested_nodes(body.node):
+            if node.op_type in _EXPERIMENTAL and not canonical_domain(node.domain):
+                node.domain = _UNCHECKED.domain
+    for imports in (proto.opset_import, *(function.opset_import for function in proto.functions)):
+        imports.extend([_UNCHECKED] if imports else [])
     inner = [graph for body in outer for node in nested_nodes(body.node) for _, graph in subgraphs(node)]
     for body in (*reversed(inner), *outer):
         nodes = [Node(each, index) for index, each in enumerate(body.node)]

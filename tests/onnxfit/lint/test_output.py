@@ -140,3 +140,10 @@ def test_jobs_give_the_same_report_show_progress_and_need_no_runtime(folder, tmp
     os.close(screen)
     os.close(terminal)
     assert (done.returncode, done.stdout) == (2, onnxfit_command(*options, status=2).stdout)
+
+
+def test_onnxs_checker_prints_nothing_into_the_report(tmp_path, capfd):
+    path = saved(model("float[2] x => float[2] y", 'y = ATen<operator="erfinv">(x)'), tmp_path)
+    printed = onnxfit_command("lint", path, "--format", "json", status=1).stdout
+    assert "invalid-model" not in [finding["rule"] for finding in json.loads(printed)["findings"]]
+    assert capfd.readouterr().out == ""

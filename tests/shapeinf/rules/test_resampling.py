@@ -1,5 +1,6 @@
 import pytest
 
+from shapeinf import infer
 from tests.support.differential import agrees_with_onnxruntime
 from tests.support.graphs import model
 
@@ -45,3 +46,8 @@ def test_grid_sample():
 def test_affine_grid():
     proto = model("float[N,2,K] theta, float[M,1,H,2] like", "size = Shape(like) y = AffineGrid(theta, size)", 20)
     agrees_with_onnxruntime(proto, range(1, 4))
+
+
+def test_negative_axes_that_onnxruntime_passes_over_give_no_guess():
+    body = 'y = Resize<axes=[-2,-1], keep_aspect_ratio_policy="not_larger">(x, , , s)'
+    assert infer(model("float[1,1,4,6] x", body, constants="int64[2] s = {8, 8}")).shapes["y"] is None
