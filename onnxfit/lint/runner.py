@@ -133,7 +133,8 @@ def _findings(subject: Subject, config: Config) -> list[Finding]:
         return list(RULES[name].check(subject, RULES[name]))
 
     try:
-        findings = [finding for name in config.rules for finding in check(name)]
+        in_order = sorted(config.rules, key=lambda name: name != "invalid-model")
+        findings = [finding for name in in_order for finding in check(name)]
     except SizeError:
         raise
     except Exception:

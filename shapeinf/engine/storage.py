@@ -84,12 +84,18 @@ def is_left_on_disk(tensor: TensorProto) -> bool:
     return bool(tensor.external_data) and tensor.external_data[0].value == LEFT_ON_DISK
 
 
+def extents_of(tensor: TensorProto) -> list[Extent]:
+    """Where the fields of a tensor that was left on disk lie."""
+    (path, version), fields = (json.loads(entry.value) for entry in tensor.external_data[1:])
+    return [Extent(path, version, *field) for field in fields]
+
+
 def take_marker(tensor: TensorProto) -> list[Extent]:
     """Remove the marker from a tensor that was left on disk, and say what it stood for."""
-    (path, version), fields = (json.loads(entry.value) for entry in tensor.external_data[1:])
+    extents = extents_of(tensor)
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
-    return [Extent(path, version, *field) for field in fields]
+    return extents
 
 
 def load_from_disk(tensor: TensorProto) -> None:

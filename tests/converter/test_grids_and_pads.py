@@ -82,6 +82,7 @@ def test_the_default_opset_is_19_unless_only_20_has_the_node(op, inputs, kwargs,
 @pytest.mark.parametrize("dtype", ["float32", "float16", "float64"])
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize("lengths", [[4, 5], [1, 3], [2, 3, 4], [3, 2, 1]])
+@pytest.mark.filterwarnings("ignore:Since version 1.3.0")
 def test_affine_grid(lengths, align_corners, dtype, opset):
     theta = noise([2, len(lengths), len(lengths) + 1], dtype)
     arguments = {"size": [2, 1, *lengths], "align_corners": align_corners}

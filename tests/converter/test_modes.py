@@ -73,6 +73,7 @@ IMAGE = {"input": [1, 2, 4, 4]}
         ("affine_grid", {"input": [1, 3, 4]}, {"size": [1, 1, 2, 2]}, r"\[N, 2, 3\]"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Default grid_sample")
 def test_what_pytorch_refuses_is_refused(op, inputs, kwargs, reason):
     import torch
 

@@ -22,7 +22,7 @@ from onnxfit.lint.registry import Rule, lint_rule
 from onnxfit.lint.subject import Subject
 from shapeinf import MalformedModelError
 from shapeinf.engine.order import execution_order
-from shapeinf.engine.storage import LEFT_ON_DISK, is_left_on_disk, load_from_disk, take_marker
+from shapeinf.engine.storage import LEFT_ON_DISK, extents_of, is_left_on_disk
 from shapeinf.engine.values import dtype_name
 from shapeinf.nodes import Node, canonical_domain, nested_nodes, subgraphs
 
@@ -33,6 +33,7 @@ _EXPERIMENTAL = (
     *("ParametricSoftplus", "Scale", "ScaledTanh"),
 )
 _UNCHECKED = helper.make_opsetid("onnxfit.unchecked", 1)
+_WHOLE_BYTES = range(TensorProto.FLOAT, TensorProto.UINT4)
 _EVER = range(2**63)
 _NEW_GRID_NAMES = 20
 _NAMES: dict[str, dict[str, dict[str, range]]] = {
@@ -73,19 +74,28 @@ def invalid_model(subject: Subject, rule: Rule) -> Iterator[Finding]:
     """
     advice = "mend the exporter or the script that last edited the file"
     try:
-        sites = subject.sites
-        checker.check_model(_excused(subject.model))
-        for tensor in filter(is_left_on_disk, stored_tensors(subject.model.proto)):
-            _check_unread(tensor)
+        # In this order, the checker's copies of the graph are gone before its shapes take their room.
+        complaint, sites = _complaint(subject.model), subject.sites
     except MalformedModelError as error:
         yield rule.finding(None, str(error), advice, topic="the graph")
-    except checker.ValidationError as error:
-        message, culprit = " ".join(_NODE_CONTEXT.sub("", str(error)).split()), None
-        if context := _NODE_CONTEXT.search(str(error)):
+        return
+    if complaint:
+        message, culprit = " ".join(_NODE_CONTEXT.sub("", complaint).split()), None
+        if context := _NODE_CONTEXT.search(complaint):
             named = [node for node, _ in sites if (node.proto.name, node.proto.op_type) == context.groups()]
             culprit = named[0] if len(named) == 1 else None
             message += "" if culprit else f" (in a {context[2]} node)"
         yield rule.finding(culprit, message, advice, topic=re.sub(r"'[^']*'|\(.*|\d+", "", message))
+
+
+def _complaint(model: ModelFile) -> str | None:
+    try:
+        checker.check_model(_excused(model))
+        for tensor in filter(is_left_on_disk, stored_tensors(model.proto)):
+            _check_unread(tensor)
+    except checker.ValidationError as error:
+        return str(error)
+    return None
 
 
 def _excused(model: ModelFile) -> ModelProto:
@@ -110,19 +120,19 @@ def _excused(model: ModelFile) -> ModelProto:
     return proto
 
 
-def _check_unread(marked: TensorProto) -> None:
-    """Check a tensor whose data was left in the file. Plain bytes of the right length are not read."""
-    tensor = TensorProto()
-    tensor.CopyFrom(marked)
-    first, *others = take_marker(tensor)
-    if not others and first.field == TensorProto.RAW_DATA_FIELD_NUMBER and dtype_name(tensor.data_type):
-        size = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-        header = 1 + -(-size.bit_length() // 7)  # the field's tag, and its length at seven bits a byte
-        if first.end - first.start == header + size:
-            return
-    tensor.CopyFrom(marked)
-    load_from_disk(tensor)
-    checker.check_tensor(tensor)
+def _check_unread(tensor: TensorProto) -> None:
+    """The checker cannot see data that was left in the file, so it is judged by its field and its length."""
+    extents = extents_of(tensor)
+    fields = {TensorProto.DESCRIPTOR.fields_by_number[each.field].name for each in extents}
+    fields |= {field.name for field, _ in tensor.ListFields() if field.name.endswith("_data")} - {"external_data"}
+    suitable = ["raw_data", helper.tensor_dtype_to_field(tensor.data_type)] if dtype_name(tensor.data_type) else []
+    if len(fields) != 1 or fields.isdisjoint(suitable):
+        raise checker.ValidationError(f"the data of the tensor '{tensor.name}' is not in one field that suits its type")
+    if tensor.data_type in _WHOLE_BYTES and fields <= {"raw_data", "float_data", "double_data"}:
+        needed = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        header = 1 + -(-needed.bit_length() // 7)  # the field's tag, and its length at seven bits a byte
+        if sum(each.end - each.start for each in extents) < header + needed:
+            raise checker.ValidationError(f"the tensor '{tensor.name}' holds too little data for its shape")
 
 
 @lint_rule("unknown-opset", Severity.WARNING)
