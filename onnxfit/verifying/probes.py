@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from onnx import GraphProto, ModelProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from converter.calls import Call
 from converter.change import Change
@@ -61,10 +61,14 @@ def _follows_from_inputs(integer: Computed) -> bool:
     return sources_of(integer.size) <= {Source.INPUT}
 
 
-def probe_for(change: Change, source: GraphProto) -> Probe | None:
-    """None for a node inside a subgraph or function, whose values a run does not give."""
-    nodes = [node for index, node in enumerate(source.node) if Node(node, index).name == change.node]
-    return Probe(str(change.node), change.call, nodes[0].output[0]) if change.call and len(nodes) == 1 else None
+def probes_for(changes: Sequence[Change], source: GraphProto) -> Iterator[Probe | None]:
+    """One for each change; None for a node inside a subgraph or function, whose values a run does not give."""
+    by_name: dict[str | None, list[NodeProto]] = {}
+    for index, node in enumerate(source.node):
+        by_name.setdefault(Node(node, index).name, []).append(node)
+    for change in changes:
+        nodes = by_name.get(change.node, [])
+        yield Probe(str(change.node), change.call, nodes[0].output[0]) if change.call and len(nodes) == 1 else None
 
 
 def with_probes(model: ModelFile, probes: Sequence[Probe]) -> ModelFile:

@@ -14,7 +14,7 @@ from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.differences import Difference, difference
 from onnxfit.running.sessions import Session, import_onnxruntime
-from onnxfit.verifying.probes import Probe, probe_for, repaired_values, with_probes
+from onnxfit.verifying.probes import Probe, probes_for, repaired_values, with_probes
 from onnxfit.verifying.report import PYTORCH, SOURCE_MODEL, Comparison, Omission, Run, Verification
 from onnxfit.verifying.trials import Trial, trials
 from shapeinf.engine.values import Array
@@ -46,8 +46,8 @@ def verify_conversion(result: ModelFile, source: ModelFile, changes: Sequence[Ch
     if calls and find_spec("torch") is None:
         verifier.omissions.append(Omission(_CALLS, "PyTorch is not installed"))
         calls = []
-    for change in calls:
-        if probe := probe_for(change, source.proto.graph):
+    for change, probe in zip(calls, probes_for(calls, source.proto.graph), strict=True):
+        if probe:
             verifier.probes.append(probe)
         else:
             why = "it lies in a subgraph or a function, or shares its name with another node"
