@@ -15,7 +15,7 @@ from converter.readers import reader_for
 from converter.readers.node_view import UnreadableError
 from converter.readers.records import CALL_KEY
 from converter.readers.standard import StandardNode
-from converter.reading import Address, Reading, read_calls
+from converter.reading import Reading, read_calls
 from converter.restating import obstacles_to, restated
 from converter.rewriting.bodies import Body, bodies_of, inherit, remove_unread
 from converter.rewriting.functions import FunctionCopies
@@ -25,7 +25,7 @@ from converter.targets import OLDEST_OPSET, Target, checked_opset
 from converter.tensorrt.annotations import annotate_in_place, annotate_new, remove_annotations
 from shapeinf.engine.state import Scope
 from shapeinf.engine.walk import opset_versions
-from shapeinf.nodes import Node, canonical_domain, nested_nodes
+from shapeinf.nodes import Address, Node, canonical_domain, nested_nodes
 
 
 def convert_model(
@@ -111,7 +111,7 @@ class _Conversion:
     def _convert(self, body: Body, node: Node, opset: int, opset_changes: bool) -> None:
         if is_spared := self._is_spared(node):
             self.spared.update(node.proto.output)
-        if reader_for(node.proto) and (node.index, node.proto.op_type) not in body.scope.children:
+        if reader_for(node.proto) and not body.scope.is_function_call(node):
             if not is_spared:
                 unread = Reading(None, "its inputs are not what this operator takes")
                 self._lower(body, node, self._readings.get(node.address, unread), opset)

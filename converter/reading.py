@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from onnx import ModelProto, NodeProto, helper
 
@@ -22,9 +21,7 @@ from shapeinf.engine.registry import Rule, find_rule
 from shapeinf.engine.schemas import find_schema
 from shapeinf.engine.values import Shape, Tensor
 from shapeinf.inference import Inference, infer_with
-from shapeinf.nodes import Node
-
-Address: TypeAlias = tuple[int | str, ...]
+from shapeinf.nodes import Address, Node
 
 
 @dataclass(frozen=True)

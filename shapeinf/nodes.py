@@ -8,8 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+
+Address: TypeAlias = tuple[int | str, ...]
+FunctionKey: TypeAlias = tuple[str, str, str]
+"""A function's domain, name and overload."""
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +37,7 @@ class Node:
         return f"{self.parent.path} > {self.body} > {self.name}" if self.parent else self.name
 
     @property
-    def address(self) -> tuple[int | str, ...]:
+    def address(self) -> Address:
         """Identifies the node within its model, which a name need not."""
         return (*self.parent.address, self.body, self.index) if self.parent else (self.index,)
 
@@ -47,6 +52,15 @@ class Node:
 
 def canonical_domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
+
+
+def functions_of(model: ModelProto) -> dict[FunctionKey, FunctionProto]:
+    return {(each.domain, each.name, each.overload): each for each in model.functions}
+
+
+def callee(node: NodeProto) -> FunctionKey:
+    """The function that the node calls, if the model has such a one."""
+    return node.domain, node.op_type, node.overload
 
 
 def initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:

@@ -10,12 +10,12 @@ from typing import Any
 from onnx import helper
 
 from converter.meanings import Meaning, meaning_of
-from converter.operands import Operand
+from converter.operands import Operand, has_ratio
 from converter.readers.node_view import UnreadableError
 from converter.targets import OLDEST_OPSET
 from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.expr import Size
-from shapeinf.engine.registry import attribute_value
+from shapeinf.engine.registry import attribute_value, attribute_values
 from shapeinf.engine.schemas import find_schema
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor, dtype_name
@@ -61,7 +61,7 @@ class StandardNode:
     @cached_property
     def stored(self) -> dict[str, Any]:
         """The attributes that the node has."""
-        return {name: attribute_value(each) for name, each in self.scope.attributes_of(self.node).items()}
+        return attribute_values(self.node, self.scope)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -182,6 +182,11 @@ class ResizeNode(StandardNode):
         # A node that runs interpolates neither the batch nor the channels, whatever its sizes are called.
         is_channels_last = rank == 4 and all(a.index != 3 or a.input_size == a.output_size for a in axes)
         return [a for a in axes if a.index > 1 or (a.index == 1 and is_channels_last)]
+
+    @property
+    def scales_give_whole_lengths(self) -> bool:
+        """Whether each axis that changes has a constant scale that is the ratio of its lengths."""
+        return all(a.scale and has_ratio(a.input_size, a.output_size, a.scale) for a in self.changed_axes)
 
 
 def _sizes(tensor: Tensor | None) -> tuple[Size, ...] | None:

@@ -11,7 +11,6 @@ import numpy as np
 from converter.lowering.builder import Array, Builder
 from converter.lowering.nearest import TIE_TOLERANCE
 from converter.lowering.taps import Taps, apply_taps, cubic, triangle, window_taps
-from converter.operands import has_ratio
 from converter.readers.node_view import UnreadableError
 from converter.readers.standard import ResizedAxis, ResizeNode
 from converter.targets import Feature
@@ -88,8 +87,7 @@ def _plain(x: Array, node: ResizeNode, spans: Sequence[_Span]) -> Array:
     if node.coordinates == "tf_crop_and_resize":
         ends = [_roi(builder, node, axis)[end] for end in (0, 1) for axis in range(operand.rank)]
         roi = builder.vector(ends, np.float32)
-    is_whole = all(a.scale and has_ratio(a.input_size, a.output_size, a.scale) for a in node.changed_axes)
-    if not node.is_by_sizes and (is_whole or node.coordinates != "align_corners"):
+    if not node.is_by_sizes and (node.scales_give_whole_lengths or node.coordinates != "align_corners"):
         scales = [by_axis[axis].scale if axis in by_axis else 1 for axis in range(operand.rank)]
         return x.resized(settings, roi=roi, scales=builder.vector(scales, np.float32))
     sizes = [by_axis[axis].m if axis in by_axis else builder.length(operand, axis) for axis in range(operand.rank)]

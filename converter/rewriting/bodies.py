@@ -12,7 +12,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 from converter.names import Names
 from shapeinf.engine.order import names_read
 from shapeinf.engine.state import Scope
-from shapeinf.nodes import Node, initializers, nested_nodes, subgraphs
+from shapeinf.nodes import Node, callee, functions_of, initializers, nested_nodes, subgraphs
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class Body:
 
 def bodies_of(model: ModelProto, scope: Scope) -> list[Body]:
     """Every body that inference walked, inner ones first. Each function must have one caller."""
-    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+    functions = functions_of(model)
 
     def visit(
         proto: GraphProto | FunctionProto, scope: Scope, names: Names, owner: Node | None, label: str
@@ -49,7 +49,7 @@ def bodies_of(model: ModelProto, scope: Scope) -> list[Body]:
             node = nodes[index].proto
             if (graph := dict(subgraphs(node)).get(name)) is not None:
                 yield from visit(graph, inner, names, nodes[index], name)
-            elif (function := functions.get((node.domain, node.op_type, node.overload))) is not None:
+            elif (function := functions.get(callee(node))) is not None:
                 yield from visit(function, inner, Names(_names_in(function)), nodes[index], name)
         yield Body(proto, scope, names, nodes)
 

@@ -8,9 +8,7 @@ from onnx import FunctionProto, ModelProto, NodeProto
 
 from converter.names import Names
 from shapeinf.engine.calls import checked_functions
-from shapeinf.nodes import nested_nodes
-
-_Key = tuple[str, str, str]
+from shapeinf.nodes import FunctionKey, callee, nested_nodes
 
 
 class FunctionCopies:
@@ -19,14 +17,14 @@ class FunctionCopies:
     def __init__(self, model: ModelProto) -> None:
         self._model = model
         self._originals = checked_functions(model)
-        self._copies: list[tuple[_Key, NodeProto, FunctionProto]] = []
+        self._copies: list[tuple[FunctionKey, NodeProto, FunctionProto]] = []
         self._copy_for_calls(model.graph.node)
         called = {key for key, _, _ in self._copies}
         self.uncalled = [function for key, function in self._originals.items() if key not in called]
 
     def _copy_for_calls(self, nodes: Iterable[NodeProto]) -> None:
         for node in nested_nodes(nodes) if self._originals else ():
-            key = (node.domain, node.op_type, node.overload)
+            key = callee(node)
             if key not in self._originals:
                 continue
             copy = self._model.functions.add()
@@ -37,7 +35,7 @@ class FunctionCopies:
 
     def merge(self, dropped: Iterable[FunctionProto] = ()) -> None:
         names = Names(name for _, name, _ in self._originals)
-        variants: dict[_Key, dict[bytes, FunctionProto]] = {key: {} for key in self._originals}
+        variants: dict[FunctionKey, dict[bytes, FunctionProto]] = {key: {} for key in self._originals}
         for key, call, copy in self._copies:  # callees come before their callers
             _set_overload(call, key[2])
             _set_overload(copy, key[2])

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from onnx import GraphProto
 
-from converter.operands import has_ratio
 from converter.readers.standard import ResizeNode, StandardNode
 from converter.targets import Target
 from converter.tensorrt.limits import Harm, Limit, lacked_operator
@@ -32,7 +31,7 @@ class Objection:
 
 
 def objections(node: Node, scope: Scope, target: Target) -> Iterator[Objection]:
-    if not target.is_tensorrt or (node.index, node.proto.op_type) in scope.children:  # a function is judged inside
+    if not target.is_tensorrt or scope.is_function_call(node):  # a function is judged inside
         return
     domain, op_type = canonical_domain(node.proto.domain), node.proto.op_type
     if lack := lacked_operator(domain, op_type, target):
@@ -91,8 +90,7 @@ def _resize(node: ResizeNode) -> dict[Limit, bool]:
         Limit.EMPTY_SIZES: node.is_empty(node.SIZES),
         Limit.OUTER_AXES: any(a.index < len(shape) - _RESIZABLE_AXES.get(mode, len(shape)) for a in node.changed_axes),
         Limit.RESIZE_TYPES: node.dtype() not in (*_FLOATS, "int8", None),
-        Limit.FRACTIONAL_LENGTH: not node.is_by_sizes
-        and not all(a.scale and has_ratio(a.input_size, a.output_size, a.scale) for a in node.changed_axes),
+        Limit.FRACTIONAL_LENGTH: not node.is_by_sizes and not node.scales_give_whole_lengths,
     }
 
 

@@ -21,7 +21,7 @@ from onnxfit.lint.rules.declarations import badly_named
 from onnxfit.lint.rules.validity import OTHER_SPELLINGS
 from onnxfit.lint.subject import Subject
 from onnxfit.pinning import with_shapes
-from shapeinf.nodes import Node, subgraphs
+from shapeinf.nodes import Node, callee, functions_of, subgraphs
 
 Mender = Callable[[Subject, Sequence[Finding]], ModelProto]
 
@@ -81,12 +81,7 @@ def _counterpart(model: ModelProto, node: Node) -> Node:
     nodes = model.graph.node
     if node.parent:
         owner = _counterpart(model, node.parent).proto
-        called = (
-            each
-            for each in model.functions
-            if (each.domain, each.name, each.overload) == (owner.domain, owner.op_type, owner.overload)
-        )
-        nodes = (dict(subgraphs(owner)).get(node.body) or next(called)).node
+        nodes = (dict(subgraphs(owner)).get(node.body) or functions_of(model)[callee(owner)]).node
     return replace(node, proto=nodes[node.index])
 
 

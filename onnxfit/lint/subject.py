@@ -18,7 +18,7 @@ from onnxfit.findings import Finding
 from onnxfit.reports.check_words import legend
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor
-from shapeinf.nodes import Node
+from shapeinf.nodes import Address, Node
 
 
 class Site(NamedTuple):
@@ -54,7 +54,7 @@ class Subject:
             Site(node, body.scope)
             for body in bodies_of(self.model.proto, self.analysis.inference.scope)
             for node in body.nodes
-            if (node.index, node.proto.op_type) not in body.scope.children
+            if not body.scope.is_function_call(node)
         ]
         return sorted(sites, key=lambda site: site.node.address)
 
@@ -81,6 +81,6 @@ class Subject:
         return replace(finding, details=(*finding.details, *(f"where {line}" for line in names)))
 
     @cached_property
-    def readings(self) -> dict[tuple[int | str, ...], Reading]:
+    def readings(self) -> dict[Address, Reading]:
         """The PyTorch call behind each node that is not standard, by its address."""
         return read_calls(self.model.proto, self.model.folder)[1]

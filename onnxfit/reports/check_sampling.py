@@ -14,7 +14,7 @@ from converter.tensorrt.layers import layer_for, setting_text
 from converter.tensorrt.limits import Harm
 from converter.tensorrt.objections import objections
 from onnxfit.checking.analysis import Analysis
-from shapeinf.nodes import Node, nested_nodes
+from shapeinf.nodes import Address, Node, nested_nodes
 
 _TENSORRT = Target.parse("tensorrt")
 _CONVERT = "`onnxfit convert --target tensorrt` replaces it"
@@ -47,7 +47,7 @@ def sampling_nodes(analysis: Analysis) -> dict[Sampling, list[str]]:
 
 def _samplings(analysis: Analysis) -> Iterator[tuple[Node, Sampling]]:
     model, inference = analysis.model.proto, analysis.inference
-    readings: dict[tuple[int | str, ...], Reading] = {}
+    readings: dict[Address, Reading] = {}
     outermost = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     if any(map(reader_for, nested_nodes(outermost))):
         inference, readings = read_calls(model, analysis.model.folder)

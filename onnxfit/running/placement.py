@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 
 from onnx import defs
 
-from converter.readers.standard import ResizeNode, StandardNode
+from converter.readers.standard import SAMPLING_OPERATORS, ResizeNode, StandardNode
 from converter.targets import OLDEST_OPSET, Feature, Target
 from converter.tensorrt.limits import Limit
 from converter.tensorrt.objections import limits_met
-from shapeinf.engine.registry import attribute_value
+from shapeinf.engine.registry import attribute_values
 from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Tensor, dtype_name
 from shapeinf.nodes import Node
 
-SAMPLING_OPERATORS = frozenset({"AffineGrid", "GridSample", "Pad", "Resize", "Upsample"})
+_OPERATORS = (*SAMPLING_OPERATORS, "Upsample")
 _OPSETS = range(1, defs.onnx_opset_version() + 1)
 
 
@@ -38,9 +38,9 @@ class SamplingNode:
     @classmethod
     def of(cls, node: Node, scope: Scope) -> SamplingNode | None:
         """None for any other operator. `scope` is what inference found in the graph that holds the node."""
-        if node.operator not in SAMPLING_OPERATORS or not node.proto.input:
+        if node.operator not in _OPERATORS or not node.proto.input:
             return None
-        attributes = {name: attribute_value(each) for name, each in scope.attributes_of(node).items()}
+        attributes = attribute_values(node, scope)
         data = scope.find(node.proto.input[0])
         dtype, shape = (data.dtype, data.known_shape) if isinstance(data, Tensor) else (0, None)
         return cls(

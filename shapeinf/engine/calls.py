@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from onnx import FunctionProto, ModelProto, NodeProto
 
 from shapeinf.errors import MalformedModelError
 from shapeinf.limits import MAX_CALLED_NODES, MAX_NESTING
-from shapeinf.nodes import nested_nodes
-
-_Key: TypeAlias = tuple[str, str, str]
+from shapeinf.nodes import FunctionKey, callee, functions_of, nested_nodes
 
 
-def checked_functions(model: ModelProto) -> dict[_Key, FunctionProto]:
+def checked_functions(model: ModelProto) -> dict[FunctionKey, FunctionProto]:
     """The functions by domain, name and overload. Refuses calls that never end, or that would take too long."""
-    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
-    sizes: dict[_Key, int] = {}
+    functions = functions_of(model)
+    sizes: dict[FunctionKey, int] = {}
 
-    def called_by(nodes: Iterable[NodeProto], callers: tuple[_Key, ...]) -> int:
-        keys = ((node.domain, node.op_type, node.overload) for node in nodes)
+    def called_by(nodes: Iterable[NodeProto], callers: tuple[FunctionKey, ...]) -> int:
+        keys = map(callee, nodes)
         return sum(size(key, callers) for key in keys if key in functions)
 
-    def size(key: _Key, callers: tuple[_Key, ...]) -> int:
+    def size(key: FunctionKey, callers: tuple[FunctionKey, ...]) -> int:
         """The nodes of a function with each of its calls written out."""
         if key in callers:
             through = "" if key == callers[-1] else f", through '{callers[-1][1]}'"

@@ -10,8 +10,9 @@ import numpy as np
 from onnx import AttributeProto, helper
 
 from shapeinf.engine.context import Context
+from shapeinf.engine.state import Scope
 from shapeinf.engine.values import Shape, Tensor, Value
-from shapeinf.nodes import canonical_domain
+from shapeinf.nodes import Node, canonical_domain
 
 Output: TypeAlias = Shape | Value
 RuleFunction: TypeAlias = Callable[..., Output | Sequence[Output]]
@@ -94,6 +95,10 @@ def attribute_value(attribute: AttributeProto) -> Any:
         case AttributeProto.STRINGS:
             return [each.decode(errors="replace") for each in attribute.strings]
     return helper.get_attribute_value(attribute)
+
+
+def attribute_values(node: Node, scope: Scope) -> dict[str, Any]:
+    return {name: attribute_value(each) for name, each in scope.attributes_of(node).items()}
 
 
 def _as_input(attribute: AttributeProto) -> Tensor:

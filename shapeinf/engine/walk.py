@@ -21,7 +21,7 @@ from shapeinf.engine.state import Gap, GapKind, Scope, Trail, Workspace
 from shapeinf.engine.values import Shape, Tensor, UnknownInput, Value
 from shapeinf.errors import MalformedModelError
 from shapeinf.limits import MAX_NESTING, MAX_RANK, MAX_WALKS
-from shapeinf.nodes import Node, canonical_domain, initializers, subgraphs
+from shapeinf.nodes import Address, Node, callee, canonical_domain, initializers, subgraphs
 from shapeinf.pairs import Requirement
 
 ExtraRules: TypeAlias = Callable[[NodeProto], Rule | None]
@@ -34,7 +34,7 @@ class Walker:
         self._workspace = workspace
         self._extra_rules = extra_rules
         self._functions = checked_functions(model)
-        self._walks: Counter[tuple[int | str, ...]] = Counter()
+        self._walks: Counter[Address] = Counter()
         self._depth = 0
 
     def graph(
@@ -117,7 +117,7 @@ class Walker:
 
     def _apply(self, ctx: Context, domain: str, schema: Schema | None) -> Sequence[Output]:
         proto = ctx.node.proto
-        function = self._functions.get((proto.domain, proto.op_type, proto.overload)) if self._functions else None
+        function = self._functions.get(callee(proto)) if self._functions else None
         if function is not None and schema is None:
             return self._call(ctx, function)
         rule = (self._extra_rules and self._extra_rules(proto)) or find_rule(domain, proto.op_type, ctx.opset)

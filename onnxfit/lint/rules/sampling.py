@@ -11,7 +11,7 @@ from converter.targets import OLDEST_OPSET
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.lint.registry import Rule, lint_rule
 from onnxfit.lint.subject import Subject
-from shapeinf.engine.registry import attribute_value
+from shapeinf.engine.registry import attribute_values
 from shapeinf.engine.state import Scope
 from shapeinf.nodes import Node, canonical_domain
 
@@ -64,7 +64,7 @@ def unportable_node(subject: Subject, rule: Rule) -> Iterator[Finding]:
 
 
 def _foreign(subject: Subject, rule: Rule, node: Node, scope: Scope) -> Finding:
-    attributes = {name: attribute_value(each) for name, each in scope.attributes_of(node).items()}
+    attributes = attribute_values(node, scope)
     name = f"aten::{attributes.get('operator', '?')}" if node.proto.op_type == "ATen" else node.operator
     runs = node.operator == "com.microsoft::GridSample"
     severity = Severity.WARNING if runs or (subject.target.is_tensorrt and _is_plugin(node)) else None

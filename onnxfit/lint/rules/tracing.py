@@ -13,7 +13,7 @@ from onnxfit.lint.registry import Rule, lint_rule
 from onnxfit.lint.subject import Subject
 from shapeinf.dims.expr import Size, Source, Symbol, sort_key, symbols_of
 from shapeinf.engine.values import Shape, Tensor
-from shapeinf.nodes import Node
+from shapeinf.nodes import Address, Node
 
 _COLOUR_CHANNELS = (1, 3, 4)
 
@@ -27,7 +27,7 @@ class Suspects(NamedTuple):
     """They lead an input."""
     lost_batches: set[Symbol]
     """They lead an input, and no output."""
-    bound: dict[tuple[int | str, ...], set[Symbol]]
+    bound: dict[Address, set[Symbol]]
     """By a node's address, the dims on which it imposes a condition."""
 
 
@@ -94,7 +94,7 @@ def _suspects(analysis: Analysis) -> Suspects:
     inputs = [shape for shape in map(_shape, analysis.inputs.values.values()) if len(shape) > 1]
     outputs = [_shape(values.get(each.name)) for each in analysis.model.proto.graph.output]
     batches, kept = (_input_dims(shape[0].size for shape in side if shape) for side in (inputs, outputs))
-    bound: dict[tuple[int | str, ...], set[Symbol]] = {}
+    bound: dict[Address, set[Symbol]] = {}
     for condition in analysis.solution.all_conditions:
         for requirement in condition.requirements:
             bound.setdefault(requirement.node.address, set()).update(condition.symbols)
