@@ -96,7 +96,8 @@ def generated(seed):
     graph = _Graph(seed)
     while len(graph.tensors) < 5:
         lines, tensors = list(graph.lines), list(graph.tensors)
-        graph.tensors.append(graph.step(graph.tensors[-1]))
+        step = graph.step(graph.tensors[-1])  # a subgraph replaces the list of tensors
+        graph.tensors.append(step)
         result = outcome(graph.proto(), HOME)
         if result is None or not 0 < result.size < 5000:
             graph.lines, graph.tensors = lines, tensors
