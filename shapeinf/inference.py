@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -15,7 +15,7 @@ import shapeinf.rules  # noqa: F401  (registers the built-in rules)
 from shapeinf.collector import collector_paused
 from shapeinf.dims.forms import Truth
 from shapeinf.engine.context import Context
-from shapeinf.engine.inputs import Inputs, read_inputs
+from shapeinf.engine.inputs import Inputs, add_optional_inputs, read_inputs
 from shapeinf.engine.registry import find_rule
 from shapeinf.engine.state import Scope, Symbols, Trail, Unpadded, Workspace
 from shapeinf.engine.walk import ExtraRules, Fallback, Walker
@@ -105,14 +105,19 @@ def infer_with(
     given: Truth = True,
     fills: Sequence[int] = (1, 0),
     fallback: Fallback | None = None,
-    may_be_empty: Collection[str] = (),
+    any_feed: bool = False,
 ) -> Inference:
-    """`infer`, with rules for this one call that come before the registered ones, and with something taken as given."""
+    """`infer`, with rules for this one call that come before the registered ones, and with something taken as given.
+
+    With `any_feed`, the result also holds if an input is empty, or is fed in place of its stored default.
+    """
     opsets = opset_versions(model.opset_import)
     if "" not in opsets and any(not node.domain for node in model.graph.node):
         raise MalformedModelError("the model does not say which opset it uses")
-    workspace = Workspace(Symbols(may_be_empty), folder, fills=fills)
+    workspace = Workspace(Symbols(least_dim=0 if any_feed else 1), folder, fills=fills)
     inputs = read_inputs(model.graph, workspace.symbols, shapes, dims, values)
+    if any_feed:
+        add_optional_inputs(inputs, model, workspace.symbols)
     scope, trail = Scope(model.graph, opsets, values=dict(inputs.values)), Trail()
     trail.facts.assume(given)
     for name, value in inputs.values.items():

@@ -141,6 +141,10 @@ class Editor:
         assert isinstance(graph, GraphProto)
         self._edits_of(site.body, why).inlined[site.node.index] = graph
 
+    def replace_subgraph(self, body: Body, graph: GraphProto, why: Why) -> None:
+        """This overrules every other edit in the subgraph."""
+        self._edits_of(body, why).replacement = graph
+
     def note(self, why: Why, count: int = 1) -> None:
         """Report an edit that a pass made to `model` itself, such as to an attribute or a declared shape."""
         self._is_changed |= count > 0

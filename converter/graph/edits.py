@@ -50,6 +50,8 @@ class Edits:
         self.inlined: dict[int, GraphProto] = {}
         self.redirected: dict[str, Array] = {}
         """What the old nodes read in place of a value that stays."""
+        self.replacement: GraphProto | None = None
+        """What takes the place of the whole subgraph."""
 
     @cached_property
     def builder(self) -> Builder[Array]:
@@ -60,6 +62,11 @@ class Edits:
 
     def carry_out(self) -> None:
         proto, suspects = self._body.proto, self._namespace.suspects
+        if self.replacement is not None:
+            assert isinstance(proto, GraphProto)
+            suspects.update(name for node in proto.node for name in names_read(node))
+            proto.CopyFrom(self.replacement)
+            return
         for index in (*self.nodes, *self.inlined):
             suspects.update(names_read(proto.node[index]))
         suspects.update(self.values, (proto.node[index].input[position] for index, position in self._filled_inputs))

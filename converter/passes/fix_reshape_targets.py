@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from converter.graph.editor import Editor, Routine
+from converter.graph.failing import is_failing_graph
 from converter.graph.splicing import delete_named
 from shapeinf.dims.logic import at_most
 from shapeinf.inference import Inference
@@ -16,7 +17,8 @@ _FIXED = Routine("Reshape target", "constants", "0 and -1 can express the dynami
 
 def fix_reshape_targets(editor: Editor) -> None:
     for site in editor.sites("Reshape"):
-        if site.input(1) and site.numbers(1) is None and (target := _constant_target(site, editor.inference)):
+        is_computed = site.input(1) and site.numbers(1) is None and not is_failing_graph(site.body)
+        if is_computed and (target := _constant_target(site, editor.inference)):
             editor.set_input(site, 1, editor.builder(site.body).array(target, np.int64), _FIXED)
             delete_named(site.node.proto.attribute, {"allowzero"})
 

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from converter.graph.editor import Editor, Routine
+from converter.graph.failing import is_failing_graph
 from converter.graph.folding import FOLDS
 from shapeinf.limits import MAX_CONSTANT_ELEMENTS
 from shapeinf.sites import Body, Site
@@ -27,7 +28,12 @@ def fold_constants(editor: Editor, is_wanted: Callable[[Site], bool] = lambda _:
 
 def _results(site: Site, values: dict[Tensor, NumpyArray]) -> list[NumpyArray] | None:
     """Inference knows the small values, also those that come from sizes. Larger ones are computed here."""
-    if site.operator in ("Constant", "Identity") or site.bodies or site.body.guard is False:
+    if (
+        site.operator in ("Constant", "Identity")
+        or site.bodies
+        or site.body.guard is False
+        or is_failing_graph(site.body)
+    ):
         return None
     results = []
     for position in range(len(site.node.outputs)):

@@ -10,6 +10,7 @@ from onnx import helper
 
 from converter.graph.builder import Array
 from converter.graph.editor import Editor, Routine
+from converter.graph.failing import is_failing_graph
 from converter.graph.formulas import OutOfReach
 from shapeinf.dims.expr import subformulas
 from shapeinf.dims.forms import Real
@@ -23,7 +24,7 @@ _OLDEST_OPSET = 10
 
 def fold_sizes(editor: Editor) -> None:
     for body in editor.inference.graph.walk():
-        if body.guard is not False and body.opsets.get("", 0) >= _OLDEST_OPSET:
+        if body.guard is not False and not is_failing_graph(body) and body.opsets.get("", 0) >= _OLDEST_OPSET:
             _fold_in(editor, body)
 
 

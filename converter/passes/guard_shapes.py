@@ -13,6 +13,7 @@ from onnx import TensorProto, TypeProto, defs, helper, numpy_helper, shape_infer
 from converter.change import change_at
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
+from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
 from converter.graph.strict import ONNX_ERRORS
 from shapeinf.sites import Site
@@ -62,13 +63,7 @@ def _guard(editor: Editor, site: Site) -> None:
         reason = "the kernel drops the last window at this size, and onnx's inference would count it"
         editor.note(change_at(site, site.op_type, f"{site.op_type} without ceil_mode", reason))
     elif site.op_type == "Concat":
-        filled = [
-            editor.input(site, place) for place in range(len(site.node.inputs)) if 0 not in (site.shape(place) or ())
-        ]
-        reason = "onnxruntime skips empty inputs, but onnx's inference does not"
-        joined = builder.op("Concat", *filled, axis=site.attribute("axis")) if filled else None
-        if joined and len(filled) < len(site.node.inputs):
-            editor.replace(site, [joined], change_at(site, "Concat", "Concat without its empty inputs", reason))
+        _drop_empty_inputs(editor, site)
     elif site.op_type == "Slice" and (ends := _ends_as_meant(site)):
         reason = "onnxruntime reads the largest int as the start of the axis when it steps back, and onnx does not"
         editor.set_input(
@@ -86,7 +81,30 @@ def _guard(editor: Editor, site: Site) -> None:
             editor.follow(site, position, partial(_reshaped, site, position), change)
 
 
+def _drop_empty_inputs(editor: Editor, site: Site) -> None:
+    builder, axis, places = editor.builder(site.body), site.attribute("axis"), range(len(site.node.inputs))
+    empty = {place: shape for place in places if 0 in (shape := site.shape(place) or ())}
+    parts = [editor.input(site, place) for place in places if place not in empty]
+    if not parts or not empty:
+        return
+    # An empty input still counts along the axis. onnxruntime leaves that much of the result unwritten.
+    if (unwritten := sum(shape[axis] for shape in empty.values())) != 0:
+        sizes = list(site.output_shape() or [unwritten])
+        sizes[axis] = unwritten
+        try:
+            shape = editor.formulas(site).vector(sizes)
+        except OutOfReach:
+            return
+        parts.append(builder.op("Expand", builder.array(0, parts[0].dtype), shape))
+    reason = "onnxruntime skips empty inputs, but onnx's inference does not"
+    change = change_at(site, "Concat", "Concat without its empty inputs", reason)
+    editor.replace(site, [builder.op("Concat", *parts, axis=axis)], change)
+
+
 def _rounding_down_is_the_same(site: Site) -> bool:
+    steps = zip(site.attribute("strides", ()), site.attribute("kernel_shape", ()), strict=False)
+    if site.attribute("auto_pad", "").startswith("SAME") and any(stride > kernel for stride, kernel in steps):
+        return False  # its pads can be negative, which only the kernel for ceil_mode takes
     is_fixed = all(isinstance(size, int) for size in (site.shape() or ())[2:])
     return is_fixed and _misjudged(site, ceil_mode=0) == []
 

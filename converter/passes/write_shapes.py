@@ -9,6 +9,7 @@ from onnx import GraphProto, ModelProto, TensorShapeProto, ValueInfoProto, shape
 
 from converter.graph.editor import Editor
 from converter.graph.strict import ONNX_ERRORS, onnx_objection
+from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Size, Source, sources_of
 from shapeinf.dims.handle import DimensionHandle
 from shapeinf.dims.printing import Printer
@@ -47,6 +48,7 @@ def refresh_shapes(editor: Editor, names: Collection[str]) -> None:
 class _Writer:
     def __init__(self, inference: Inference) -> None:
         inputs = inference.inputs
+        self._optional = inputs.optional
         self._printer = Printer([*inputs.symbols, *inputs.names.identifiers])
         self._file_names: dict[Size, str] = {
             inputs.symbols[identifier].expr: name
@@ -55,7 +57,7 @@ class _Writer:
         }
 
     def refresh(self, body: Body) -> None:
-        if not isinstance(body.proto, GraphProto):
+        if not isinstance(body.proto, GraphProto) or _shapes_an_empty_result(body):
             return
         names = {value.name for value in declarations(body.proto)}
         for name in (name for node in body.proto.node for name in node.output if name and name not in names):
@@ -65,6 +67,8 @@ class _Writer:
         for declared in declarations(body.proto):
             value = body.tensor(declared.name)
             if value is None or value.known_shape is None or not dtype_name(value.dtype):
+                continue
+            if body.outer is None and declared.name in self._optional:
                 continue
             tensor = declared.type.tensor_type
             denotations = [dim.denotation for dim in tensor.shape.dim]
@@ -86,6 +90,14 @@ class _Writer:
             if len(name) <= _LONGEST_NAME:
                 return TensorShapeProto.Dimension(dim_param=name)
         return TensorShapeProto.Dimension()
+
+
+def _shapes_an_empty_result(body: Body) -> bool:
+    """If a Loop makes no trip, onnxruntime takes the shapes of its scan outputs from what its body declares."""
+    loop = body.owner
+    if loop is None or loop.operator != "Loop" or len(loop.node.outputs) <= len(loop.node.inputs) - 2:
+        return False
+    return body.trips is None or bounds(body.trips).low < 1
 
 
 def _computed_values(model: ModelProto) -> Iterator[ValueInfoProto]:
@@ -115,3 +127,10 @@ def _keep_what_onnx_confirms(model: ModelProto) -> None:
         for axis, dim in enumerate(ours):
             if dim.HasField("dim_value") and (other is None or dim not in other.shape.dim[axis : axis + 1]):
                 dim.ClearField("dim_value")
+    if onnx_objection(model) and not onnx_objection(bare):
+        # A rank alone can make onnx refuse a node that runs, such as an Einsum whose ellipses differ in length.
+        outputs = {output.name for output in model.graph.output}
+        for declared in _computed_values(model):
+            is_confirmed = declared.name in theirs and theirs[declared.name].HasField("shape")
+            if declared.type.HasField("tensor_type") and not is_confirmed and declared.name not in outputs:
+                declared.type.tensor_type.ClearField("shape")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from converter import ConversionError
-from converter.simplification import Pins, pin_model
+from converter.simplification import Pins, pin_model, simplify_model
 from onnxfit.analysis import Analysis
 from onnxfit.assumptions import has_assumptions
 from onnxfit.checking.report import Assessment
@@ -11,7 +11,7 @@ from onnxfit.files import ModelFile
 from onnxfit.request import SizeRequest
 from onnxfit.writing.assumed import broken_by_pins
 from onnxfit.writing.converting import Converted
-from onnxfit.writing.simplifying import node_count_change
+from onnxfit.writing.simplifying import keeping_conditions, node_count_change
 from shapeinf import SizeError
 
 
@@ -27,7 +27,8 @@ def pinned(assessment: Assessment, simplify: bool = False, verb: str = "pin") ->
         problems = [(str(error.node or "the model"), error.message) for error in assessment.errors]
         raise ConversionError(problems, verb)
     source, request = assessment.analysis.model, assessment.analysis.request
-    proto, changes = pin_model(source.proto, source.folder, Pins(request.shapes, request.pinned_dims), simplify)
+    pins = Pins(request.shapes, request.pinned_dims)
+    proto, changes = keeping_conditions(simplify_model if simplify else pin_model, source, pins)
     if has_assumptions(proto):
         changes += broken_by_pins(assessment.analysis)
     if simplify:

@@ -2,28 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import TypeAlias
 
 from onnx import ModelProto
 
 from converter import Change
-from converter.simplification import simplify_model
+from converter.graph.editor import apply
+from converter.passes.remove_dead import remove_dead
+from converter.simplification import Pins, Simplified, simplify_model
 from onnxfit.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.request import SizeRequest
 from onnxfit.wording import Wording, counted
 from onnxfit.writing.converting import Converted
+from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.logic import negate
 from shapeinf.dims.printing import Printer
 from shapeinf.graph.nodes import nested_nodes
 
+_Edit: TypeAlias = Callable[[ModelProto, Path | None, Pins, Collection[str]], Simplified]
+
 
 def simplified(source: ModelFile) -> Converted:
-    proto, changes, may_accept_more = simplify_model(source.proto, source.folder)
-    if may_accept_more:
-        changes += _lifted_conditions(source, ModelFile(proto, source.path))
+    proto, changes = keeping_conditions(simplify_model, source, Pins())
     return Converted.of(source, proto, [*changes, *node_count_change(source.proto, proto)])
+
+
+def keeping_conditions(edit: _Edit, source: ModelFile, pins: Pins) -> tuple[ModelProto, list[Change]]:
+    """A size that the source refuses stays refused, unless no output depends on the node that refuses it."""
+    checks: set[str] = set()
+    while True:
+        proto, changes, may_accept_more = edit(source.proto, source.folder, pins, checks)
+        lifted = list(_lifted_conditions(source, pins, proto)) if may_accept_more else []
+        if not lifted:
+            return proto, changes
+        # A dead node can be the first to demand what a live one needs too.
+        live = ModelFile(apply(source.proto, [remove_dead], source.folder)[0], source.path)
+        nodes = [need.node for condition in _lifted_conditions(live, pins, proto) for need in condition.requirements]
+        outputs = {name for node in nodes for name in node.outputs if name}
+        if outputs <= checks:
+            return proto, [*changes, *map(_gone, lifted)]
+        checks |= outputs
 
 
 def node_count_change(before: ModelProto, after: ModelProto) -> list[Change]:
@@ -38,8 +60,9 @@ def _node_count(model: ModelProto) -> int:
     return sum(node.op_type != "Constant" for nodes in bodies for node in nested_nodes(nodes))
 
 
-def _lifted_conditions(source: ModelFile, result: ModelFile) -> Iterator[Change]:
-    before, after = (Analysis(model, SizeRequest()).solution for model in (source, result))
+def _lifted_conditions(source: ModelFile, pins: Pins, result: ModelProto) -> Iterator[Condition]:
+    before = Analysis(source, SizeRequest(pins.shapes, pins.dims)).solution
+    after = Analysis(ModelFile(result, source.path), SizeRequest()).solution
     if {old.condition for old in before.on_inputs} <= {new.condition for new in after.on_inputs}:
         return
     kept = {condition.truth for condition in after.all_conditions}
@@ -47,10 +70,9 @@ def _lifted_conditions(source: ModelFile, result: ModelFile) -> Iterator[Change]
         if condition.truth in kept:
             continue
         if not isinstance(after.sizes_near(after.usual_sizes, also=negate(condition.truth)), NoSizes):
-            yield Change(
-                None,
-                f"the condition {Wording(Printer()).rule(condition)}",
-                "gone",
-                f"{condition.requirements[0].node} caused it, and was removed",
-                ("sizes that failed before now run; their results may be wrong",),
-            )
+            yield condition
+
+
+def _gone(condition: Condition) -> Change:
+    reason = f"{condition.requirements[0].node} caused it, and no output depends on that node"
+    return Change(None, f"the condition {Wording(Printer()).rule(condition)}", "gone", reason)

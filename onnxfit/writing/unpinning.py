@@ -65,7 +65,7 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, keep: Collection[st
 
 
 def _freed(source: ModelFile, plan: UnpinPlan, keep: Collection[str]) -> tuple[ModelFile, list[Change]]:
-    proto = pin_model(source.proto, source.folder, Pins(dims=plan.traced), False)[0] if plan.traced else source.proto
+    proto = pin_model(source.proto, source.folder, Pins(dims=plan.traced))[0] if plan.traced else source.proto
     proto, changes = unpin_model(proto, source.folder, plan.dims, keep)
     proto, more = loadable(proto, source)
     return replace(source, proto=proto), [*changes, *more]

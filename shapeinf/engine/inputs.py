@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, TypeProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, helper
 
 from shapeinf.dims.expr import Source, Symbol
 from shapeinf.dims.handle import DimensionHandle
@@ -18,6 +18,9 @@ from shapeinf.engine.walk import stamped
 from shapeinf.errors import MalformedModelError, SizeError
 from shapeinf.input_names import DimNames, Shapes, fed_inputs
 from shapeinf.values import NumpyArray, OptionalValue, Shape, Tensor, TensorSequence, Value, dtype_name
+
+FIRST_IR_WITH_DEFAULTS = 4
+"""Before it, every initializer had to be listed as an input, and onnxruntime lets nobody feed one."""
 
 
 @dataclass
@@ -30,6 +33,8 @@ class Inputs:
     """The sizes given to each dynamic dim. More than one means that its name was contradicted."""
     conflicts: list[str] = field(default_factory=list)
     """Requests that contradict a fixed dim or rank."""
+    optional: set[str] = field(default_factory=set)
+    """The inputs whose stored defaults were not relied on."""
 
 
 def read_inputs(
@@ -68,6 +73,16 @@ def read_inputs(
             stamped(value, None, each.name)
         inputs.values[each.name] = value
     return inputs
+
+
+def add_optional_inputs(inputs: Inputs, model: ModelProto, symbols: Symbols) -> None:
+    """Take each input that has a default for data. Its dims are its own, as the default need not match the others."""
+    for declared in model.graph.input if model.ir_version >= FIRST_IR_WITH_DEFAULTS else ():
+        if declared.name not in inputs.values:
+            value = inputs.values[declared.name] = _value_of_type(declared.type, declared.name, symbols)
+            inputs.optional.add(declared.name)
+            if isinstance(value, Tensor):
+                stamped(value, None, declared.name)
 
 
 def _checked_size(size: Any, what: str) -> int:

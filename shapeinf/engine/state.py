@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -114,12 +114,12 @@ class Scope:
 class Symbols:
     """Makes symbols, numbered in the order in which they are met."""
 
-    def __init__(self, may_be_empty: Collection[str] = ()) -> None:
+    def __init__(self, least_dim: int = 1) -> None:
         self.count = 0
-        self._may_be_empty = may_be_empty
+        self._least_dim = least_dim
 
     def input_dim(self, name: str) -> Symbol:
-        return self.new(name, Source.INPUT, low=int(name not in self._may_be_empty))
+        return self.new(name, Source.INPUT, low=self._least_dim)
 
     def new(self, name: str, source: Source, low: float = 0, high: float = math.inf) -> Symbol:
         self.count += 1

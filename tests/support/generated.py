@@ -8,6 +8,7 @@ from tests.support.graphs import model, session
 
 HOME = {"H": 8, "W": 12}
 SIZES = [HOME, *({"H": h, "W": w} for h, w in [(1, 1), (2, 5), (3, 4), (7, 6), (9, 3), (12, 12), (16, 9)])]
+EMPTY_SIZES = [{"H": h, "W": w} for h, w in [(0, 0), (0, 1), (1, 0), (0, 12), (8, 0)]]
 
 
 class _Graph:

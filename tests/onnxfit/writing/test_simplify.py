@@ -99,8 +99,11 @@ def test_each_call_of_a_function_is_simplified_for_its_own_shapes():
     np.testing.assert_allclose(run(result, **feeds)[0], run(proto, **feeds)[0])
 
 
-def test_weights_that_are_inputs_too_become_constants():
+def test_weights_that_an_old_file_must_list_as_inputs_become_constants():
     proto = model("float[N] x, float[1] k", "m = Neg(k) y = Mul(x, m)", constants="float[1] k = {2}")
+    proto.ir_version = 3
+    with pytest.raises(Exception, match="Invalid input name"):
+        run(proto, x=np.ones(1, "f"), k=np.ones(1, "f"))
     result = onnxfit.simplify(proto)
     assert [value.name for value in result.model.graph.input] == ["x"] and stored(result.model) == {"m": [-2]}
     assert "1 input" in [change.before for change in result.changes]
