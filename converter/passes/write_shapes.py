@@ -132,5 +132,7 @@ def _keep_what_onnx_confirms(model: ModelProto) -> None:
         outputs = {output.name for output in model.graph.output}
         for declared in _computed_values(model):
             is_confirmed = declared.name in theirs and theirs[declared.name].HasField("shape")
-            if declared.type.HasField("tensor_type") and not is_confirmed and declared.name not in outputs:
+            # A Loop needs the shapes of its counter and its flag.
+            is_single = all(dim.dim_value == 1 for dim in declared.type.tensor_type.shape.dim)
+            if not (is_confirmed or is_single or declared.name in outputs):
                 declared.type.tensor_type.ClearField("shape")
