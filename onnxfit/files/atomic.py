@@ -5,17 +5,21 @@ from __future__ import annotations
 import os
 import shutil
 import stat
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import SoftFileLock, Timeout
 
 from onnxfit.errors import FileError, cause_of
 
 LOCK_TIMEOUT = 30
 """Seconds. A lock is held only while a small file is read and written."""
+ANYONE = 0o666
+"""The mode of a new file, before the umask."""
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -35,8 +39,8 @@ def reported_as_unwritable(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file in full under another name, then put it in place in one step."""
+def replacing(path: Path, mode: int = ANYONE) -> Iterator[BinaryIO]:
+    """Write a file in full under another name, then put it in place in one step. An old file keeps its own mode."""
     with reported_as_unwritable(path):
         if is_stream(path):
             with path.open("ab") as stream:
@@ -45,7 +49,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         final = _writable_file(path)
         temporary = final.with_name(f".onnxfit-{uuid.uuid4().hex}")
         try:
-            with temporary.open("xb") as stream:
+            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as stream:
                 if final.exists():
                     shutil.copymode(final, temporary)
                 yield stream
@@ -61,30 +65,25 @@ def locked(path: Path) -> Iterator[None]:
     """Wait for other processes that update a file. The lock is a file of its own, as `replacing` swaps the other."""
     with reported_as_unwritable(path):
         final = _writable_file(path)
-        lock, deadline = final.with_name(f"{final.name}.lock"), time.monotonic() + LOCK_TIMEOUT
-        while not _creates(lock):
-            if time.monotonic() > deadline:
-                raise FileError(f"cannot write {path}: it is locked; if no other onnxfit is running, delete {lock}")
-            time.sleep(0.02)
-    try:
+        lock = SoftFileLock(f"{final}.lock")  # a FileLock would leave its file behind
+        try:
+            held = lock.acquire(LOCK_TIMEOUT)
+        except Timeout as error:
+            advice = f"if no other onnxfit is running, delete {lock.lock_file}"
+            raise FileError(f"cannot write {path}: it is locked; {advice}") from error
+    with held:
         yield
-    finally:
-        lock.unlink(missing_ok=True)
 
 
-def _creates(path: Path) -> bool:
-    try:
-        path.touch(exist_ok=False)
-    except FileExistsError:
-        return False
-    return True
+def is_read_only(file: Path) -> bool:
+    """Root may write anything, so the mode is asked too."""
+    return not (os.access(file, os.W_OK) and file.stat().st_mode & _WRITE_BITS)
 
 
 def _writable_file(path: Path) -> Path:
     """Where a path leads, with its folder made. A rename would not ask whether the file may be written."""
     final = Path(os.path.realpath(path))
-    # Root may write anything, so the mode is asked too.
-    if final.exists() and not (os.access(final, os.W_OK) and final.stat().st_mode & _WRITE_BITS):
+    if final.exists() and is_read_only(final):
         raise FileError(f"cannot write {path}: it is read-only")
     if not final.parent.exists():
         final.parent.mkdir(parents=True, exist_ok=True)
