@@ -6,6 +6,9 @@ MAX_NESTING = 32
 MAX_CALLED_NODES = 250_000
 """Nodes in functions, counted once for each call."""
 
+MAX_CALLED_BYTES = 2**31
+"""Bytes of functions with their constants, counted once for each call. protobuf holds no larger model."""
+
 MAX_WALKS = 1000
 """Walks over one subgraph. A Loop takes a few over its body, and nested ones multiply."""
 

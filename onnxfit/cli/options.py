@@ -34,6 +34,14 @@ def output_path(text: str) -> Path:
     return path
 
 
+def _result_path(text: str) -> Path:
+    """Refuses a name that no model can have, before the work on it starts."""
+    from onnxfit.files.writing import require_model_name
+
+    require_model_name(path := output_path(text))
+    return path
+
+
 def together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -50,7 +58,7 @@ def format_option(*formats: str) -> Decorator:
 
 
 def output_option(meaning: str, required: bool = False) -> Decorator:
-    return click.option("-o", "--output", type=output_path, metavar="FILE", required=required, help=meaning)
+    return click.option("-o", "--output", type=_result_path, metavar="FILE", required=required, help=meaning)
 
 
 model_argument = click.argument("path", metavar="MODEL", type=file_path)

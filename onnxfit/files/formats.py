@@ -1,4 +1,4 @@
-"""From bytes to a model, in each of onnx's formats, or to the reason why they are not one."""
+"""From bytes to a model and back, in each of onnx's formats, or to the reason why that cannot be done."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, serialization
 
+from onnxfit.files.sameness import first_difference
 from shapeinf.graph.storage import LFS_POINTER
 
 BINARY = "protobuf"
@@ -31,6 +32,10 @@ _TOO_DEEP = "its graphs or types are nested deeper than protobuf allows"
 
 class NotAModelError(ValueError):
     """The message is the cause, to follow the file's name."""
+
+
+class LossyFormatError(ValueError):
+    """The message says what the format would lose."""
 
 
 def file_format(path: Path) -> str:
@@ -62,6 +67,20 @@ def from_text(data: bytes, form: str) -> bytes:
         raise _unparsable(form, f"{place} {reason}") from error
     except (text_format.ParseError, json_format.ParseError, ValueError, IndexError, RecursionError) as error:
         raise _unparsable(form, str(error)) from error
+
+
+def to_text(model: ModelProto, form: str) -> bytes:
+    """A model in a text format, if that reads back as the same model. onnx's printer drops what it cannot spell."""
+    refusal = f"the {form} format cannot hold this model"
+    try:
+        text: bytes = serialization.registry.get(form).serialize_proto(model)
+        encoded = from_text(text, form)
+    except (ValueError, RuntimeError, DecodeError, json_format.Error) as error:
+        usual = "4-bit and sparse tensors, or with a Constant's external data or quoted name"
+        raise LossyFormatError(f"{refusal}: onnx cannot read its own text back, as happens with {usual}") from error
+    if encoded != model.SerializeToString() and (place := first_difference(model, ModelProto.FromString(encoded))):
+        raise LossyFormatError(f"{refusal}: it would lose or change {place}")
+    return text
 
 
 def _unparsable(form: str, reason: str) -> NotAModelError:

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TypeAlias, cast
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, ModelProto, TensorProto
 
-from onnxfit.files.tensors import ROUTES
+from onnxfit.files.tensors import DATA_FIELDS, ROUTES
 from onnxfit.files.wire import DELIMITED, between, fields, header_of
 from shapeinf.graph.storage import LEFT_ON_DISK, Extent, marker, take_marker
 
@@ -25,9 +25,6 @@ LEAST_TENSOR = 2**12
 """Bytes. A smaller tensor is read: onnx's own inference needs the values of shapes, axes and pads."""
 
 _MAX_DEPTH = 100  # protobuf's own limit
-_DATA = {field.number for field in TensorProto.DESCRIPTOR.fields if field.name.endswith("_data")} - {
-    TensorProto.EXTERNAL_DATA_FIELD_NUMBER
-}
 _LISTS = {AttributeProto.FLOATS_FIELD_NUMBER, AttributeProto.INTS_FIELD_NUMBER, AttributeProto.STRINGS_FIELD_NUMBER}
 
 
@@ -39,9 +36,9 @@ def without_weights(stream: BinaryIO, size: int, path: str, version: str, least:
         kept: list[bytes] = []
         runs: list[list[int]] = []
         for number, kind, first, _, last in fields(stream, start, end):
-            if number == TensorProto.EXTERNAL_DATA_FIELD_NUMBER or (number in _DATA and kind != DELIMITED):
+            if number == TensorProto.EXTERNAL_DATA_FIELD_NUMBER or (number in DATA_FIELDS and kind != DELIMITED):
                 return None  # its data is elsewhere, or in single numbers that are too slow to step over
-            if number not in _DATA and number != TensorProto.DATA_LOCATION_FIELD_NUMBER:
+            if number not in DATA_FIELDS and number != TensorProto.DATA_LOCATION_FIELD_NUMBER:
                 kept.append(between(stream, first, last))
             elif runs and runs[-1][0] == number and runs[-1][2] == first:
                 runs[-1][2] = last

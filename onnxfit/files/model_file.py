@@ -13,6 +13,8 @@ from onnx import ModelProto, StringStringEntryProto, TensorProto
 
 from onnxfit.errors import FileError
 from onnxfit.files.tensors import stored_tensors
+from shapeinf.errors import MalformedModelError
+from shapeinf.graph.calls import checked_functions
 from shapeinf.graph.storage import is_left_on_disk, load_from_disk, stays_inside, weights_file
 from shapeinf.input_names import fed_inputs
 
@@ -41,7 +43,14 @@ class ModelFile:
         return [value.name for value in fed_inputs(self.proto.graph)]
 
     def whole(self) -> ModelProto:
-        """The model with its inline weights: `proto` itself if it has them all. External data stays external."""
+        """The model with its inline weights: `proto` itself if it has them all. External data stays external.
+
+        This is how a model reaches onnxruntime, which has no limit of its own on function calls.
+        """
+        try:
+            checked_functions(self.proto)
+        except MalformedModelError as error:
+            raise MalformedModelError(f"cannot load {self.name or 'the model'}: {error}") from error
         if not any(map(is_left_on_disk, stored_tensors(self.proto))):
             return self.proto
         model = deepcopy(self.proto)
@@ -86,7 +95,11 @@ class ModelFile:
         return ModelFile(self.relocated(moves).proto, folder / self.path.name)
 
 
-def location_entries(model: ModelProto) -> Iterator[StringStringEntryProto]:
+def external_tensors(model: ModelProto) -> Iterator[TensorProto]:
     for tensor in stored_tensors(model):
         if tensor.data_location == TensorProto.EXTERNAL and not is_left_on_disk(tensor):
-            yield from (entry for entry in tensor.external_data if entry.key == "location")
+            yield tensor
+
+
+def location_entries(model: ModelProto) -> Iterator[StringStringEntryProto]:
+    return (entry for tensor in external_tensors(model) for entry in tensor.external_data if entry.key == "location")

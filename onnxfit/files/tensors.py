@@ -18,6 +18,15 @@ ROUTES = {
 }
 """For each kind of message, the fields that can lead to a tensor."""
 
+DATA_FIELDS = {field.number for field in TensorProto.DESCRIPTOR.fields if field.name.endswith("_data")} - {
+    TensorProto.EXTERNAL_DATA_FIELD_NUMBER
+}
+"""The fields of a tensor that can hold its values."""
+
+
+def external_entries(tensor: TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
 
 def stored_tensors(model: Message) -> Iterator[TensorProto]:
     pending = [model]

@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+import re
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 LFS_POINTER = b"version https://git-lfs"
 LEFT_ON_DISK = f"#{secrets.token_hex(16)}"
 """The location of inline data that was not read. No file can guess it, and onnx's checker looks for no file after #."""
 
 _BLOCK = 2**20
+
+
+@cache
+def element_bits(dtype: int) -> int:
+    name = TensorProto.DataType.Name(dtype)
+    packed = re.fullmatch(r"(?:U?INT|FLOAT)([246])(?:E\dM\d)?", name)
+    return int(packed[1]) if packed else 8 * helper.tensor_dtype_to_np_dtype(dtype).itemsize
+
+
+def bytes_needed(tensor: TensorProto, dims: Sequence[int]) -> int:
+    """The length of a tensor's raw data."""
+    return -(-math.prod(dims) * element_bits(tensor.data_type) // 8)
 
 
 def path_at(folder: Path, location: str) -> Path:
