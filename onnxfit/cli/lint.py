@@ -57,6 +57,7 @@ def lint(
     from onnxfit.linting import formats
     from onnxfit.linting.config_file import find_config, read_config
     from onnxfit.linting.runner import Action, Job, model_files
+    from onnxfit.linting.tables import lint_tables, searches_whole_folder
 
     if unsafe_fixes and not (fix or diff):
         raise click.UsageError("--unsafe-fixes needs --fix or --diff")
@@ -78,8 +79,14 @@ def lint(
     if diff:
         fails = _show_diffs(outcomes)
     else:
+        if config.path and searches_whole_folder(paths, config.path):
+            accepted = () if update_baseline else baseline.entries(config.path)
+            work.append(Job(formats.from_here(config.path), config, accepted))
+            outcomes.append(lint_tables(work[-1], paths))
         if update_baseline:
             _accept(baseline, work, outcomes)
+        # The configuration counts as a file only if there is something to say of it.
+        outcomes[len(files) :] = [outcome for outcome in outcomes[len(files) :] if outcome.findings or outcome.accepted]
         if report := formats.rendered(outcomes, form or "text", config.fail_on):
             click.echo(report + ("\n" if form in (None, "text") else ""))
         click.echo(formats.summary(outcomes), err=form not in (None, "text"))

@@ -87,14 +87,14 @@ def _description(finding: Finding) -> str:
     return "\n".join(map(plain, (where + finding.message, *finding.details, *source, f"help: {finding.help}")))
 
 
-def _from_here(path: Path) -> Path:
+def from_here(path: Path) -> Path:
     """CI systems place a finding by its path from the checkout."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def as_github(outcomes: Sequence[Outcome]) -> str:
     def command(level: str, path: Path, title: str, message: str) -> str:
-        file = plain(_from_here(path).as_posix()).translate(
+        file = plain(from_here(path).as_posix()).translate(
             {ord(character): f"%{ord(character):02X}" for character in "%:,"}
         )
         return f"::{level} file={file},title={title}::" + message.replace("%", "%25").replace("\n", "%0A")
@@ -167,7 +167,7 @@ def _sarif_results(outcome: Outcome) -> Iterator[dict[str, Any]]:
     for finding in outcome.findings:
         entry, location = Entry.all_of([finding])[0].identity.unplaced, _sarif_location(outcome.path)
         seen[entry] += 1
-        digest = hashlib.sha256(json.dumps([_from_here(outcome.path).as_posix(), entry]).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(json.dumps([from_here(outcome.path).as_posix(), entry]).encode()).hexdigest()[:16]
         if finding.node:
             location["logicalLocations"] = [{"name": finding.node.name, "fullyQualifiedName": finding.node.path}]
         yield {
@@ -182,7 +182,7 @@ def _sarif_results(outcome: Outcome) -> Iterator[dict[str, Any]]:
 
 
 def _sarif_location(path: Path) -> dict[str, Any]:
-    path = _from_here(path)
+    path = from_here(path)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
 

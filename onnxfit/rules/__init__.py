@@ -3,6 +3,7 @@
 from onnxfit.rules import (  # noqa: F401
     ambiguity,
     assumed,
+    configuration,
     declarations,
     deployment,
     doubts,
