@@ -318,7 +318,8 @@ CASES = {
 
 def test_each_rule_has_a_model_that_triggers_it_and_one_that_does_not():
     assert {name: {case.says is None for case in cases} for name, cases in CASES.items()} == {
-        name: {True, False} for name in LINT_RULES
+        name: {True, False}
+        for name in LINT_RULES.keys() - {"unmatched-models-table"}  # it judges no model
     }
 
 
