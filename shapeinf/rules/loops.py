@@ -15,6 +15,7 @@ from shapeinf.dims.logic import all_of
 from shapeinf.engine.context import Context
 from shapeinf.engine.registry import shape_rule
 from shapeinf.engine.state import Trail
+from shapeinf.graph.order import names_read
 from shapeinf.pairs import DimensionHandlePair, Requirement, Status
 from shapeinf.rules.loop_state import LoopState
 from shapeinf.rules.unrolling import SAME_SCAN_SHAPE, trip_by_trip, walk_body
@@ -54,6 +55,10 @@ def loop(
     outputs, trail = walk(state.at(counter.size), trips)
     _note_trips(ctx, trips.size, state.iteration)
     scanned = [_stacked(ctx, trail, each, state, trips) for each in outputs[1 + len(initial) :]]
+    if ctx.decide(trips >= 1) is not True:
+        # With no iteration, onnxruntime gives the shape [0] to a scan output whose rank it does not know beforehand.
+        rankless, names = _rankless_values(body), (output.name for output in body.output[1 + len(initial) :])
+        scanned = [Tensor(None, x.dtype) if name in rankless else x for name, x in zip(names, scanned, strict=True)]
     if starts is False:
         return [*initial, *scanned]
     trail.requirements = [
@@ -70,6 +75,17 @@ def loop(
         return outputs
     ctx.absorb(trail, starts)
     return [*initial] if trail.failure else [*state.at(trips.size), *scanned]
+
+
+def _rankless_values(body: GraphProto) -> set[str]:
+    """Those that follow from a carried value with no declared rank. onnx does not hand the initial shapes to a body."""
+    declared = (*body.input, *body.value_info, *body.output)
+    ranked = {value.name for value in declared if value.type.tensor_type.HasField("shape")}
+    found = {value.name for value in body.input[2:]} - ranked
+    for node in body.node:
+        if node.op_type not in ("Shape", "Size") and not found.isdisjoint(names_read(node)):
+            found |= set(node.output) - ranked
+    return found
 
 
 def _note_trips(ctx: Context, trips: Size, counter: Symbol | None = None) -> None:

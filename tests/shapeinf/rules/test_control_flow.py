@@ -3,7 +3,7 @@ import pytest
 
 import shapeinf
 from tests.support.differential import agrees_with_onnxruntime
-from tests.support.graphs import model
+from tests.support.graphs import model, run
 
 CONSTANTS = "int64 zero = {0}, int64 one = {1}, int64 three = {3}, int64[1] first = {0}, bool yes = {1}"
 
@@ -126,6 +126,15 @@ def test_a_scan_output_must_keep_its_shape():
         "more = Identity(go) t = Concat <axis=0> (s, p) row = Neg(s)",
     )
     agrees_with_onnxruntime(proto, range(1, 4))
+
+
+def test_a_scan_output_of_undeclared_rank_has_none_if_the_loop_may_not_start():
+    body = "more = Identity(go) t = Neg(s) row = Abs(s)"
+    before, loop = "m = Size(p) n = Sub(m, one)", "k, y = Loop(n, yes, p)"
+    proto = looping("float[A] p", before, loop, "float[] s", "float[] t, float[] row", body)
+    assert [run(proto, p=np.ones(length, np.float32))[1].shape for length in (1, 3)] == [(0,), (2, 3)]
+    assert shapeinf.infer(proto).graph.tensor("y").known_shape is None
+    assert shapeinf.infer(proto, dims={"A": 3}).graph.tensor("y").shape.static == (2, 3)
 
 
 @pytest.mark.parametrize("new_axis", [0, 1])
