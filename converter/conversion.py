@@ -11,7 +11,7 @@ from converter.buildable import make_buildable
 from converter.change import Change
 from converter.declared import NOTHING_DECLARED, Declared
 from converter.errors import ConversionError, InvalidCallError, UnreadableError
-from converter.graph.editor import Editor
+from converter.graph.editor import Editor, apply
 from converter.graph.imports import domains_in_use, lowest_ir_version, set_imports
 from converter.graph.opsets import OpsetError
 from converter.passes.annotate_tensorrt import annotate_tensorrt
@@ -19,6 +19,7 @@ from converter.passes.convert_job import ConvertJob
 from converter.passes.expand_sampling import expand_sampling
 from converter.passes.lower_calls import lower_call
 from converter.passes.move_opset import is_old_linear, move_opset
+from converter.passes.requantise_copies import may_need_requantising, requantise_copies
 from converter.passes.tensorrt.job import BuildJob
 from converter.sampling.expansion import Expansion
 from converter.sampling.lowering import native_opset
@@ -41,14 +42,17 @@ def convert_model(
     target: Target,
     native: bool,
     folder: Path | None,
-    spare: Collection[Address] = (),
+    spare: Collection[Address] | None = None,
     declared: Declared = NOTHING_DECLARED,
 ) -> tuple[ModelProto, list[Change]]:
-    """The nodes in `spare` keep what they compute, and their form too as far as the opset allows."""
+    """The nodes in `spare` keep what they compute, and their form too as far as the opset allows.
+
+    A caller that gives `spare` has chosen the other nodes one by one, and so accepts their unsafe fixes.
+    """
     spared_outputs: set[str] = set()
 
     def is_spared(node: Node) -> bool:
-        if found := bool(spare) and node.address in spare:
+        if found := spare is not None and node.address in spare:
             spared_outputs.update(node.proto.output)
         return found
 
@@ -64,7 +68,11 @@ def convert_model(
         model, more = _converted(model, None, target, native, folder, was_spared)
         changes += more
     if target.is_tensorrt:
-        model, more = make_buildable(model, BuildJob(target, was_spared), folder)
+        job = BuildJob(target, was_spared, declared.ranges, may_change_values=spare is not None)
+        model, more = make_buildable(model, job, folder)
+        changes += more
+    if changes and may_need_requantising(model):
+        model, more = apply(model, [requantise_copies], folder)
         changes += more
     return model, changes
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from onnx import ModelProto
 
 from converter.graph.names import Names
-from converter.passes.tensorrt.name_squeezed_axes import keeps_every_rank, squeezed_axes
+from converter.passes.tensorrt.name_squeezed_axes import can_keep_batch, exact_axes
 from converter.passes.tensorrt.rewrite_refused import remedies
 from converter.passes.tensorrt.widen_bytes import can_widen
 from converter.sampling.demands import limits_met
@@ -38,8 +38,8 @@ def tensorrt_limitations(site: Site, target: Target) -> Iterator[Limitation]:
         return
     convert = f"`onnxfit convert --target {target.name}` rewrites it in a form that TensorRT handles correctly"
 
-    def limitation(harm: Harm, reason: str, is_fixable: bool, otherwise: str, changes: bool = False) -> Limitation:
-        return Limitation(harm, reason, convert if is_fixable else otherwise, is_fixable, changes)
+    def limitation(harm: Harm, reason: str, is_fixable: bool, otherwise: str) -> Limitation:
+        return Limitation(harm, reason, convert if is_fixable else otherwise, is_fixable)
 
     lack, refused = lacked_operator(site.domain, site.op_type, target), refusals(site, target)
     rewritten = {remedy.cause for remedy in remedies(site, target, Names().new)} if lack or refused else set()
@@ -47,8 +47,9 @@ def tensorrt_limitations(site: Site, target: Target) -> Iterator[Limitation]:
         yield limitation(Harm.REFUSED, lack, None in rewritten, _OTHER_OPERATORS)
     for refusal in refused:
         is_fixable = bool({refusal, None} & rewritten) or _is_removed_by_a_pass(site, refusal)
-        changes = refusal is Refusal.SQUEEZE_ALL and not keeps_every_rank(site)
-        yield limitation(refusal.harm, refusal.text(site), is_fixable, refusal.help, changes)
+        changes = refusal is Refusal.SQUEEZE_ALL and exact_axes(site) is None
+        advice = refusal.help if changes or not is_fixable else convert
+        yield Limitation(refusal.harm, refusal.text(site), advice, is_fixable, changes)
     for limit in limits_met(node, node.opset) if (node := StandardNode.of(site)) else ():
         if harm := limit.harm_on(target):
             yield limitation(harm, limit.text(target), limit is not Limit.FLOAT64, _COMPARE)
@@ -74,5 +75,5 @@ def _is_removed_by_a_pass(site: Site, refusal: Refusal) -> bool:
         case Refusal.INNER_BYTES:
             return all(can_widen(user) or StandardNode.of(user) for user in site.users())
         case Refusal.SQUEEZE_ALL:
-            return squeezed_axes(site) is not None
+            return exact_axes(site) is not None or can_keep_batch(site)
     return refusal in (Refusal.DECIDED_BRANCH_RANKS, Refusal.UNTRIED_BRANCH_RANKS)

@@ -11,7 +11,7 @@ import pytest
 import onnxfit
 from tests.support import tensorrt
 from tests.support.command import onnxfit_command, saved
-from tests.support.graphs import model, operators, session
+from tests.support.graphs import model, operators, run, session
 from tests.support.lint import findings, report
 from tests.support.tensorrt import FIXED
 
@@ -186,15 +186,48 @@ def test_a_stored_baseline_still_accepts_an_if_that_shapes_decide(tmp_path):
     assert report(path, *options)["findings"] and not report(path, *options, "--baseline", baseline)["findings"]
 
 
-def test_a_squeeze_gets_its_axes_and_says_that_a_batch_of_one_stays():
-    source = model("float[N,1] x => float y", "s = Squeeze(x)  y = Sigmoid(s)")
+def squeezed_scores():
+    return model("float[N,1] x => float y", "s = Squeeze(x)  y = Sigmoid(s)")
+
+
+def test_a_squeeze_that_drops_a_batch_of_one_needs_the_users_word():
+    with pytest.raises(onnxfit.ConversionError, match=r"only when N is 1.*--dim N=2\.\.64.*--unsafe-fixes"):
+        onnxfit.convert(squeezed_scores(), target="tensorrt")
+    with pytest.raises(onnxfit.ConversionError):
+        onnxfit.convert(squeezed_scores(), target="tensorrt", dims={"N": range(1, 9)})
+
+
+@pytest.mark.parametrize("sizes", [range(2, 9), range(1, 2)])
+def test_a_range_gives_a_squeeze_its_axes_and_is_stored(sizes):
+    source = model("float[N,1,4] x => float[?,?] y", "s = Squeeze(x)  y = Softmax <axis=0> (s)")
+    converted = onnxfit.convert(source, target="tensorrt", dims={"N": sizes}).model
+    onnx.checker.check_model(converted, full_check=True)
+    assert not refused(converted) and "onnxfit.assumptions" in {entry.key for entry in converted.metadata_props}
+    for batch in sizes:
+        x = np.random.default_rng(0).random((batch, 1, 4), np.float32)
+        np.testing.assert_array_equal(run(converted, x=x)[0], run(source, x=x)[0], strict=True)
+
+
+def test_the_unsafe_fix_of_a_squeeze_keeps_a_batch_of_one(tmp_path):
+    source = squeezed_scores()
     assert [(finding["severity"], finding["fix"]) for finding in refused(source)] == [("warning", "unsafe")]
-    converted = onnxfit.convert(source, target="tensorrt")
-    onnx.checker.check_model(converted.model, full_check=True)
-    assert "batch of 1" in converted.changes[0].notes[0]
-    assert_same_values(converted.model, source)
+    report(path := saved(source, tmp_path), "--target", "tensorrt", "--fix")
+    assert onnx.load(path) == source
+    report(path, "--target", "tensorrt", "--fix", "--unsafe-fixes")
+    onnx.checker.check_model(fixed := onnx.load(path), full_check=True)
+    assert_same_values(fixed, source)
     one = {"x": ((1, 1), (1, 1))}
-    assert not tensorrt.parse(FIXED, source, one).builds and tensorrt.parse(FIXED, converted.model, one).builds
+    assert not tensorrt.parse(FIXED, source, one).builds and tensorrt.parse(FIXED, fixed, one).builds
+
+
+@pytest.mark.parametrize("body", ["r = Relu(s)  y = Reshape(r, rows)", "y = Mul(x, s)"])
+def test_a_squeeze_whose_rank_no_reader_sees_gets_its_axes(body):
+    source = model("float[N,1,4] x", f"s = Squeeze(x)  {body}", constants="int64[2] rows = {-1, 2}")
+    converted = onnxfit.convert(source, target="tensorrt").model
+    assert not refused(converted)
+    for batch in (1, 3):
+        x = np.random.default_rng(0).random((batch, 1, 4), np.float32)
+        np.testing.assert_array_equal(run(converted, x=x)[0], run(source, x=x)[0], strict=True)
 
 
 def test_a_squeeze_stays_where_later_nodes_count_its_axes():
@@ -216,6 +249,15 @@ def test_corners_stay_aligned_on_an_input_that_leaves_nothing():
     converted = onnxfit.convert(source, target="tensorrt").model
     assert operators(converted) == ["Resize"] and builds(converted)
     assert_same_values(converted, source, length=2)
+
+
+def test_corners_stay_aligned_where_a_fed_scale_leaves_nothing():
+    body = 'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , s)'
+    source = model("float[N,1,H,W] x, float[4] s => float[?,?,?,?] y", body)
+    converted = onnxfit.convert(source, target="tensorrt").model
+    for shape in [(1, 1, 2, 5), (2, 1, 9, 5), (0, 1, 9, 5)]:
+        feeds = {"x": np.random.default_rng(0).random(shape, np.float32), "s": np.float32([1, 1, 0.4, 0.7])}
+        np.testing.assert_allclose(run(converted, **feeds)[0], run(source, **feeds)[0], 1e-5, strict=True)
 
 
 def test_an_operator_from_before_its_opset_is_left_to_a_plugin():

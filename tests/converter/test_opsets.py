@@ -12,7 +12,7 @@ from onnx import helper
 
 import onnxfit
 from benchmarks.opsets import cases, judge
-from tests.support.graphs import model, operators, session
+from tests.support.graphs import model, operators, run, session
 
 OPSETS = (11, 12, 13, 15, 17, 18, 21, 25)
 LENGTHS = {"N": 2, "H": 7, "W": 5, "L": 40}
@@ -184,6 +184,56 @@ def test_same_padding_with_a_stride_above_the_kernel(side, kernel, stride):
         assert_moves(source, opset, x=np.arange(2 * length, dtype=np.float32).reshape(1, 2, -1) ** 2)
 
 
+@pytest.mark.parametrize("old, new", [(13, 19), (19, 18), (22, 11)])
+@pytest.mark.parametrize("pads", ["0,0,0,0", "1,0,0,1"])
+def test_an_average_keeps_its_divisor_on_an_axis_shorter_than_the_kernel(old, new, pads):
+    body = f"y = AveragePool <kernel_shape=[4,3], strides=[3,2], pads=[{pads}], count_include_pad=1> (x)"
+    for height, width in [(2, 2), (3, 5), (2, 6), (8, 2), (9, 9)]:
+        x = np.random.default_rng(0).random((1, 2, height, width), np.float32)
+        for dims in ("H,W", f"{height},W", f"{height},{width}"):
+            assert_moves(model(f"float[1,2,{dims}] x => float[1,2,?,?] y", body, old), new, x=x)
+
+
+@pytest.mark.parametrize("old, new", [(13, 19), (19, 13)])
+def test_an_average_over_blocks_of_channels_keeps_the_divisor_of_a_default_session(old, new):
+    body = "y = AveragePool <kernel_shape=[4,3], strides=[3,2], count_include_pad=1> (x)"
+    source, x = model("float[1,16,H,W] x", body, old), np.ones((1, 16, 2, 2), np.float32)
+    np.testing.assert_allclose(run(onnxfit.convert(source, opset=new).model, x=x)[0], run(source, x=x)[0], 1e-6)
+
+
+INT8 = (
+    "float s = {0.05}, int8 z = {3}, int64[2] rows = {2, -1}, int64[1] one = {1}, int64[1] end = {3}, float unit = {1}"
+)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Reshape(d, rows)",
+        "t = Transpose(d) u = Unsqueeze(t, one) v = Squeeze(u, one) y = Sin(v)",
+        "t = Slice(d, one, end, one) y = MaxPool <kernel_shape=[2]> (t)",
+        "i = Identity(d) c = Cast <to=1> (i) m = Mul(c, unit) y = Transpose(m)",
+        "m, i = MaxPool <kernel_shape=[2]> (d) t = Transpose(i) y = Cast <to=1> (t)",
+        "m = Mul(unit, d) y = Transpose(m)",
+        "t = Transpose <perm=[0,2,1]> (d) y = Add(t, d)",
+        "w = Constant <value=float[4,1] {1,2,3,4}> () b = Constant <value=float[1] {2}> () m = MatMul(d, w) y = Add(m, b)",
+    ],
+)
+@pytest.mark.parametrize("opset", [21, 25])
+def test_int8_that_is_only_moved_still_loads(body, opset):
+    pair = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) "
+    source = model("float[2,4,4] x", pair + body, 19, constants=INT8)
+    rank = session(source).run(None, feeds_for(source))[0].ndim
+    source.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [None] * rank))
+    assert_moves(source, opset)
+
+
+def test_int8_that_is_quantised_after_its_move_stays_as_it_is():
+    body = "d = DequantizeLinear(x, s, z) t = Transpose(d) y = QuantizeLinear(t, s, z)"
+    source = model("int8[2,4] x => int8[4,2] y", body, 19, constants=INT8)
+    assert assert_moves(source, 21).graph == source.graph
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_einsum_broadcasts_any_axis_of_length_one(seed):
     random, lengths = Random(seed), {"i": 2, "j": 3, "k": 4}
@@ -278,6 +328,24 @@ def test_a_reshape_of_what_may_be_empty(x):
     body = "i = NonZero(x) n = Shape <start=1> (i) s = Concat <axis=0> (n, one) y = Reshape <allowzero=1> (i, s)"
     source = model("float[3] x => int64[?,1] y", body, 18, constants="int64[1] one = {1}")
     assert_moves(source, 13, x=np.float32(x))
+
+
+def test_a_reshape_of_what_a_small_input_leaves_empty():
+    body = "c = Slice(x, two, end) n = Shape <end=1> (c) s = Concat <axis=0> (two, n) y = Reshape <allowzero=1> (c, s)"
+    source = model("float[N,2] x => float[2,?] y", body, 18, constants="int64[1] two = {2}, int64[1] end = {99}")
+    for length in (1, 2, 5):
+        assert_moves(source, 13, x=np.ones((length, 2), np.float32))
+
+
+def test_a_reshape_of_an_empty_input_gives_no_other_shape():
+    body = (
+        "h = Shape <end=1> (x) w = Shape <start=2> (x) s = Concat <axis=0> (h, w, c) y = Reshape <allowzero=1> (x, s)"
+    )
+    source = model("float[H,3,W] x => float[?,?,3] y", body, 18, constants="int64[1] c = {3}")
+    for shape in [(2, 3, 4), (0, 3, 4), (2, 3, 0)]:
+        result = assert_moves(source, 13, x=np.ones(shape, np.float32))
+    with pytest.raises(Exception, match="Reshape"):
+        session(result).run(None, {"x": np.ones((0, 3, 0), np.float32)})
 
 
 def test_layer_normalization_keeps_its_digits_far_from_zero():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from converter.graph.editor import Editor
+from converter.sampling.lowering.ranges import Ranges
 from converter.targets.target import Target
 from shapeinf.graph.nodes import Node
 from shapeinf.sites import Site
@@ -15,6 +16,9 @@ from shapeinf.sites import Site
 class BuildJob:
     target: Target
     is_spared: Callable[[Node], bool]
+    ranges: Ranges
+    """The result need be exact only within these."""
+    may_change_values: bool
 
     def sites(self, editor: Editor, *operators: str) -> Iterator[Site]:
         """Those that may be edited."""

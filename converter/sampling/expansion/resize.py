@@ -35,6 +35,8 @@ def expand_resize(builder: SamplingBuilder, node: ResizeNode, causes: set[Featur
     operand, is_nearest = node.operand(), node.attribute("mode") == "nearest"
     if node.axes is None:
         raise UnreadableError("its output shape is not known")
+    if node.attribute("antialias") and node.dtype() == "int8":
+        raise UnreadableError("onnxruntime's antialias garbles negative int8 values, so no other form gives the same")
     x, spans = builder.operand(operand), _spans(builder, node, node.axes)
     causes = causes - _MATTERS_OF_FORM
     if node.coordinates == "align_corners":  # the lengths place the samples, so they can stand in for the scales
@@ -91,13 +93,18 @@ def _plain(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span]) -> Sampli
     if node.coordinates == "tf_crop_and_resize":
         ends = [_roi(builder, node, axis)[end] for end in (0, 1) for axis in range(operand.rank)]
         roi = builder.vector(ends, np.float32)
-    # onnxruntime takes scales that leave an axis empty, but no such sizes, so those stand only for computed scales.
+    # onnxruntime takes scales that leave an axis empty, but no such sizes, so those need a Slice behind them.
     needs_sizes = builder.target.is_tensorrt and node.coordinates == "align_corners" and node.scales is None
     if not node.is_by_sizes and (node.scales_give_whole_lengths or not needs_sizes):
         scales = [by_axis[axis].scale if axis in by_axis else 1 for axis in range(operand.rank)]
         return x.resized(settings, roi=roi, scales=builder.vector(scales, np.float32))
     sizes = [by_axis[axis].m if axis in by_axis else builder.length(operand, axis) for axis in range(operand.rank)]
-    return x.resized(settings, roi=roi, sizes=builder.vector(sizes))
+    wanted = builder.vector(sizes)
+    if node.is_by_sizes:
+        return x.resized(settings, roi=roi, sizes=wanted)
+    filled = wanted.maximum(builder.op("Shape", x, dtype=np.int64).minimum(1))
+    starts = builder.array([0] * operand.rank, np.int64)
+    return builder.op("Slice", x.resized(settings, roi=roi, sizes=filled), starts, wanted)
 
 
 def _roi(builder: SamplingBuilder, node: ResizeNode, axis: int) -> tuple[SamplingArray, SamplingArray]:
@@ -118,15 +125,18 @@ def _expanded(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span]) -> Sam
     if any(span.axis.scale is not None and not 1 <= span.axis.scale < 2 for span in spans):
         is_copied = builder.array(False, bool)
     changed = sorted((span for span in spans if span.axis in node.changed_axes), key=lambda span: span.axis.index)
-    # With antialias, onnxruntime takes the last axis first, and stores bytes after each.
-    stores_bytes = node.attribute("antialias") and node.dtype() == "uint8"
+    # With antialias, onnxruntime takes the last axis first, and stores integers after each.
+    stored = node.dtype() if node.attribute("antialias") else None
     outside = []
-    for span in reversed(changed) if stores_bytes else changed:
+    for span in reversed(changed) if stored in ("uint8", "int32") else changed:
         positions = builder.positions(span.m, np.float32)
         source = (span.scale.equals(1) | is_copied).choose(positions, _source(node, span, positions))
         sampled = span.m.equals(span.n).choose(positions, source) if node.attribute("antialias") else source
         x = apply_taps(x, rank, span.axis.index, _taps(node, span, sampled))
-        x = (x + 0.5).floor().clip(0, 255) if stores_bytes else x
+        if stored == "uint8":
+            x = (x + 0.5).floor().clip(0, 255)
+        elif stored == "int32":
+            x = builder.op("Sign", x) * (abs(x) + 0.5).floor()
         if node.coordinates == "tf_crop_and_resize":
             is_outside = (source < 0) | (source > (span.n - 1).to(np.float32))
             outside.append(is_outside.unsqueeze(*range(1, rank - span.axis.index)))

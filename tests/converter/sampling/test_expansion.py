@@ -142,6 +142,22 @@ def test_bytes_are_resized_within_one_level_and_the_report_says_so(antialias):
     assert "one off" in onnxfit.convert(source, target="tensorrt").changes[0].notes[0]
 
 
+def test_antialiased_int8_is_refused():
+    source = model(
+        "int8[1,1,9,9] x", 'y = Resize<mode="linear", antialias=1>(x, , , s)', constants="int64[4] s = {1, 1, 4, 4}"
+    )
+    with pytest.raises(onnxfit.ConversionError, match="negative int8"):
+        onnxfit.convert(source, opset=17)
+
+
+def test_antialiased_int32_is_rounded_after_each_axis():
+    x = np.random.default_rng(0).integers(-99, 99, (1, 2, 17, 19), np.int32)
+    source = model(
+        "int32[1,2,H,W] x", 'y = Resize<mode="cubic", antialias=1>(x, , , s)', constants="int64[4] s = {1, 2, 7, 8}"
+    )
+    np.testing.assert_array_equal(run(onnxfit.convert(source, opset=17).model, x=x)[0], run(source, x=x)[0])
+
+
 def test_antialiased_bytes_are_clamped_after_each_axis():
     feeds = {"x": noise((1, 1, 9, 9), "uint8")}
     body = 'y = Resize<mode="cubic", antialias=1>(x, , , sizes)'

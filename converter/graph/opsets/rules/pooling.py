@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
-from converter.graph.opsets.operations import Operation
-from converter.graph.opsets.writer import Rewritten, Writer, down, up
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnx import TensorProto
+
+from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.writer import END, Rewritten, Writer, down, up
+from shapeinf.dims.bounds import bounds
+from shapeinf.sites import sizes_of
 
 
 @down(18, "LpPool")
@@ -13,21 +21,34 @@ def older_lp_pool(w: Writer, op: Operation) -> Rewritten:
 
 @down(19, "AveragePool")
 def older_average(w: Writer, op: Operation) -> Rewritten:
+    """A window can reach past a short axis and its padding. onnxruntime counts that part only below opset 19."""
     op = _undilated(op)
     if op["auto_pad"].startswith("SAME"):
         return _without_negative_padding(w, op)
-    if any(overhangs := _overhangs(op)):
-        kernel = [size - over for size, over in zip(op["kernel_shape"], overhangs, strict=True)]
-        return op.with_attributes(kernel_shape=kernel)
-    return op
+    if op["dilations"] or not _counts_padding(op) or not _may_overhang(op.input(0), _least_lengths(op), _strides(op)):
+        return op
+    if _runs_in_blocks(op.input(0)):
+        return op
+    if not any(_pads(op)):
+        return op.with_attributes(count_include_pad=None)
+    x, kernel = op.input(0), op["kernel_shape"]
+    if overhangs := _static_overhangs(op):
+        return op.with_attributes(kernel_shape=[size - over for size, over in zip(kernel, overhangs, strict=True)])
+    inside = w.op("Sub", w.constant(kernel), _overhangs(w, x, _least_lengths(op), _strides(op)))
+    share = w.op("Div", w.cast(w.op("ReduceProd", inside, keepdims=0), TensorProto.FLOAT), math.prod(kernel))
+    return w.op("Div", w.write(replace(op, opset=18))[0], w.cast(share, x.required_dtype()))
 
 
 @up(19, "AveragePool")
 def newer_average(w: Writer, op: Operation) -> Rewritten:
-    if not any(overhangs := _overhangs(op)):
+    """The part of a window that reaches past a short axis and its padding becomes padding, so that it still counts."""
+    x = op.input(0)
+    if not _counts_padding(op) or not (added := overhang_pads(w, x, _least_lengths(op), _strides(op))):
         return op
-    added = [0] * len(overhangs) + overhangs
-    return op.with_attributes(pads=[pad + over for pad, over in zip(_pads(op), added, strict=True)], auto_pad=None)
+    if overhangs := _static_overhangs(op):
+        pads = [pad + over for pad, over in zip(_pads(op), [0] * len(overhangs) + overhangs, strict=True)]
+        return op.with_attributes(pads=pads, auto_pad=None)
+    return op.with_inputs(w.op("Pad", x, added))
 
 
 def _undilated(op: Operation) -> Operation:
@@ -50,19 +71,48 @@ def _without_negative_padding(w: Writer, op: Operation) -> Operation:
     return op.with_inputs(x)
 
 
-def _overhangs(op: Operation) -> list[int]:
-    """How far the only window reaches past each padded axis of static length, where that changes the divisor.
+def _counts_padding(op: Operation) -> bool:
+    """With ceil_mode or SAME padding, both sides of opset 19 have the same divisor."""
+    return bool(op["count_include_pad"]) and not op["ceil_mode"] and not op["auto_pad"].startswith("SAME")
 
-    onnxruntime counts that part below opset 19 and not from there, so the window is made to fit.
-    """
-    lengths, pads, kernel = op.input(0).lengths, _pads(op), op["kernel_shape"]
-    if lengths is None or op["ceil_mode"] or not op["count_include_pad"] or op["auto_pad"].startswith("SAME"):
-        return []
-    overhangs = [
-        0 if length is None else size - length - sum(pads[axis :: len(kernel)])
-        for axis, (length, size) in enumerate(zip(lengths[2:], kernel, strict=True))
-    ]
-    return [over if 0 < over < stride else 0 for over, stride in zip(overhangs, _strides(op), strict=True)]
+
+def _runs_in_blocks(x: Wire) -> bool:
+    """Whether a default session on x86 pools it in blocks of channels. That kernel has the old divisor at any opset."""
+    lengths = x.lengths or []
+    return x.dtype == TensorProto.FLOAT and len(lengths) == 4 and (lengths[1] or 1) % 16 == 0
+
+
+def _least_lengths(op: Operation) -> list[int]:
+    """Those at which a window fits."""
+    kernel, pads = op["kernel_shape"], _pads(op)
+    return [size - sum(pads[axis :: len(kernel)]) for axis, size in enumerate(kernel)]
+
+
+def overhang_pads(w: Writer, x: Wire, least: Sequence[int], strides: Sequence[int]) -> Wire | None:
+    """More pads for an axis that is too short. onnxruntime keeps one window if it overhangs by less than a stride."""
+    if not _may_overhang(x, least, strides):
+        return None
+    return w.op("Concat", w.constant([0] * (len(least) + 4)), _overhangs(w, x, least, strides), axis=0)
+
+
+def _may_overhang(x: Wire, least: Sequence[int], strides: Sequence[int]) -> bool:
+    sizes = (sizes_of(x.tensor) or [1] * len(least))[-len(least) :]
+    axes = zip(sizes, least, strides, strict=True)
+    return any(stride > 1 and max(bounds(size).low, 1) < needed for size, needed, stride in axes)
+
+
+def _overhangs(w: Writer, x: Wire, least: Sequence[int], strides: Sequence[int]) -> Wire:
+    lack = w.op("Max", w.op("Sub", w.constant(least), w.slice(w.op("Shape", x), 2, END)), 0)
+    return w.op("Mod", lack, w.constant(strides))
+
+
+def _static_overhangs(op: Operation) -> list[int] | None:
+    lengths = (op.input(0).lengths or [])[2:]
+    known = [length for length in lengths if length is not None]
+    if not known or known != lengths:
+        return None
+    axes = zip(known, _least_lengths(op), _strides(op), strict=True)
+    return [max(needed - length, 0) % stride for length, needed, stride in axes]
 
 
 def _pads(op: Operation) -> list[int]:

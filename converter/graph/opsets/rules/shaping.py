@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 from onnx import TensorProto
@@ -9,8 +10,9 @@ from onnx import TensorProto
 from converter.graph.opsets.operations import Operation, Wire
 from converter.graph.opsets.rules.arguments import as_inputs
 from converter.graph.opsets.writer import END, Rewritten, Writer, down, up
-from shapeinf.dims.expr import Source, sources_of
-from shapeinf.dims.handle import DimensionHandle
+from shapeinf.dims.bounds import bounds
+from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.dims.handle import Dim, DimensionHandle
 
 
 @down(15, "Shape")
@@ -34,8 +36,14 @@ def comparison_with_a_shape(w: Writer, op: Operation) -> Rewritten:
 def literal_zeros(w: Writer, op: Operation) -> Rewritten:
     """Below opset 14 a 0 in the shape copies the input's dim. It can stand there only if the input is empty."""
     x, shape = op.input(0), op.input(1)
-    if not op["allowzero"] or _is_never_empty(x) or _zeros_would_be_copied(x, shape):
-        return op.with_attributes(allowzero=None)
+    plain, wanted = op.with_attributes(allowzero=None), shape.tensor.values
+    if not op["allowzero"] or _zeros_would_be_copied(x, shape):
+        return plain
+    if _is_filled(x.tensor.known_shape) or (wanted is not None and _is_filled(wanted.tolist())):
+        # Only an empty input of the model brings a 0. One alone is copied or fails, but a second could be miscopied.
+        if wanted is not None and sum(not _is_positive_constant(length) for length in wanted.tolist()) <= 1:
+            return plain
+        return plain.with_inputs(x, w.op("Where", w.op("Equal", shape, 0), w.constant(-1), shape))
     # An empty input gets one element, takes a shape of ones, and is then broadcast to the shape with zeros.
     is_empty, one = w.op("Equal", w.op("ReduceProd", shape), 0), w.constant([1])
     filler = w.op("Expand", w.constant(0, x.required_dtype()), w.cast(is_empty, one.dtype))
@@ -44,21 +52,29 @@ def literal_zeros(w: Writer, op: Operation) -> Rewritten:
     return w.op("Expand", solid, w.op("Where", is_empty, shape, one))
 
 
-def _is_never_zero(dim: object) -> bool:
-    """A dim that follows from the model's input sizes is taken to be positive, as these are."""
-    size = dim.size if isinstance(dim, DimensionHandle) else dim
-    return size != 0 and sources_of(size) <= {Source.INPUT}
+def _size(dim: Dim) -> Size:
+    return dim.size if isinstance(dim, DimensionHandle) else dim
 
 
-def _is_never_empty(x: Wire) -> bool:
-    shape = x.tensor.known_shape
-    return shape is not None and all(map(_is_never_zero, shape))
+def _is_positive_constant(dim: Dim) -> bool:
+    return isinstance(size := _size(dim), int) and size > 0
+
+
+def _is_filled(dims: Iterable[Dim] | None) -> bool:
+    """Whether no dim is 0 as long as the model's inputs have elements."""
+    return dims is not None and all(
+        size == -1 or (sources_of(size) <= {Source.INPUT} and bounds(size).low >= 1) for size in map(_size, dims)
+    )
 
 
 def _zeros_would_be_copied(x: Wire, shape: Wire) -> bool:
-    wanted, dims = shape.tensor.values, x.tensor.known_shape or ()
+    wanted, dims = shape.tensor.values, x.tensor.known_shape
+    if dims is not None and all(map(_is_positive_constant, dims)):
+        return True
     return wanted is not None and all(
-        _is_never_zero(length) or (axis < len(dims) and dims[axis].equals(length) is True)
+        _is_positive_constant(length)
+        or _size(length) == -1
+        or (dims and axis < len(dims) and dims[axis].equals(length) is True)
         for axis, length in enumerate(wanted.tolist())
     )
 
@@ -76,8 +92,8 @@ def lengths_as_attribute(w: Writer, op: Operation) -> Rewritten:
     if lengths.numbers is not None:
         return op.with_inputs(x).with_attributes(split=lengths.numbers.tolist() or None)
     parts = (w.slice(lengths, index, index + 1) for index in range(len(op.outputs)))
-    bounds = [w.constant([0]), *accumulate(parts, lambda total, part: w.op("Add", total, part))]
-    return [w.slice(x, start, stop, op["axis"]) for start, stop in pairwise(bounds)]
+    ends = [w.constant([0]), *accumulate(parts, lambda total, part: w.op("Add", total, part))]
+    return [w.slice(x, start, stop, op["axis"]) for start, stop in pairwise(ends)]
 
 
 @up(18, "Split")
