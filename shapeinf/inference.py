@@ -37,6 +37,8 @@ class Inference:
     trail: Trail
     unpadded: Mapping[str, Unpadded]
     """The inputs that were taken to have no padding."""
+    any_feed: bool = False
+    """Whether it also holds for empty inputs, and for values in place of stored defaults."""
 
     @property
     def shapes(self) -> dict[str, Shape | None]:
@@ -124,7 +126,7 @@ def infer_with(
         if isinstance(value, Tensor) and value.dtype and value.known_shape is None:
             trail.gaps.append(Gap(None, f"input '{name}' does not declare its rank"))
     Walker(model, workspace, extra_rules, fallback).graph(model.graph, scope, trail)
-    return Inference(inputs, scope, trail, workspace.unpadded)
+    return Inference(inputs, scope, trail, workspace.unpadded, any_feed)
 
 
 def registered_output(ctx: Context) -> Tensor:

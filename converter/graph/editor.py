@@ -20,7 +20,8 @@ from converter.graph.names import Names
 from converter.graph.splicing import inherit, remove_unread
 from shapeinf import infer
 from shapeinf.collector import collector_paused
-from shapeinf.inference import Inference
+from shapeinf.graph.nodes import Address
+from shapeinf.inference import Inference, infer_with
 from shapeinf.sites import Body, Site
 
 
@@ -66,6 +67,10 @@ class Editor:
     def sites(self, *operators: str) -> Iterable[Site]:
         """Those that no edit has replaced yet."""
         return (site for site in self.inference.sites(*operators) if not self.has_replaced(site))
+
+    def for_any_feed(self, site: Site) -> Site:
+        """The same node, as it is if inputs can be empty and defaults replaced. For reading only."""
+        return site if self.inference.any_feed else self._sites_for_any_feed[site.node.address]
 
     def has_replaced(self, site: Site) -> bool:
         return site.body in self._edits and self._edits[site.body].has_replaced(site)
@@ -168,7 +173,7 @@ class Editor:
     def infer_with(self, infer: Infer) -> None:
         """Drop what was inferred, and any edit that waits. The next pass that asks gets this inference."""
         self._infer, self._edits, self._namespaces, self._is_changed = infer, {}, {}, False
-        for name in ("inference", "_reach"):
+        for name in ("inference", "_reach", "_sites_for_any_feed"):
             vars(self).pop(name, None)
 
     def run(self, *passes: Pass) -> bool:
@@ -193,6 +198,11 @@ class Editor:
     @cached_property
     def _reach(self) -> Reach:
         return Reach()
+
+    @cached_property
+    def _sites_for_any_feed(self) -> dict[Address, Site]:
+        inference = infer_with(self.model, None, {}, {}, {}, self.folder, any_feed=True)
+        return {site.node.address: site for site in inference.sites()}
 
     def _edits_of(self, body: Body, *whys: Why) -> Edits:
         for why in whys:

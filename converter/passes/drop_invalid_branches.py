@@ -18,22 +18,25 @@ def drop_invalid_branches(editor: Editor) -> None:
 
 
 def drop_if_invalid(editor: Editor, site: Site) -> None:
-    if site.body.guard is False or site.body.fails:
+    if not (name := _invalid_branch(site)) or _invalid_branch(general := editor.for_any_feed(site)) != name:
         return
-    invalid = {name: body for name, body in site.bodies.items() if body.fails or _hides_failure(site, name)}
-    is_plain_loop = site.operator == "Loop" and len(site.node.outputs) == len(site.node.inputs) - 2
-    if len(invalid) != 1 or not (site.operator == "If" or is_plain_loop):
-        return
-    ((name, body),) = invalid.items()
-    if body.guard is not False:
+    if general.bodies[name].guard is not False:
         _keep_failing(editor, site, name)
-    elif is_plain_loop:
+    elif site.operator == "Loop":
         initial = [editor.input(site, position + 2) for position in range(len(site.node.outputs))]
         editor.replace(site, initial, change_at(site, "Loop", "its initial values", "it never starts"))
     else:
         (other,) = site.bodies.keys() - {name}
-        if site.bodies[other].guard is not False:
+        if general.bodies[other].guard is not False:
             editor.inline(site, other, change_at(site, "If", f"its {other}", "the other branch is never taken"))
+
+
+def _invalid_branch(site: Site) -> str | None:
+    is_plain_loop = site.operator == "Loop" and len(site.node.outputs) == len(site.node.inputs) - 2
+    if site.body.guard is False or site.body.fails or not (site.operator == "If" or is_plain_loop):
+        return None
+    invalid = [name for name, body in site.bodies.items() if body.fails or _hides_failure(site, name)]
+    return invalid[0] if len(invalid) == 1 else None
 
 
 def _hides_failure(site: Site, branch: str) -> bool:

@@ -178,3 +178,12 @@ def test_a_constant_output_at_an_opset_whose_constants_are_floats():
     onnx.checker.check_model(result, full_check=True)
     assert operators(result) == ["Identity"] and run(result, **rows(2)[0])[0].tolist() == [2, 3]
     assert onnxfit.simplify(result).changes == []
+
+
+@pytest.mark.parametrize("options", [{"opset": 21}, {"target": "tensorrt"}], ids=str)
+def test_convert_keeps_a_branch_that_runs_only_on_an_empty_input(options):
+    body = """s = Shape(x) n = Gather(s, zero) test = Equal(n, zero)
+              y = If(test) <then_branch = a () => (float[?] p) {e = Reshape<allowzero = 1>(x, zero) p = Pad(e, ends)},
+                            else_branch = b () => (float[?] q) {q = Reshape(x, free)}>"""
+    source = model("float[N,3] x => float[?] y", body, constants=f"{INTS}, int64[2] ends = {{1, 1}}")
+    assert assert_same(source, onnxfit.convert(source, **options).model, rows(0, 2)) == 2

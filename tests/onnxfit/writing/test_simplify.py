@@ -136,3 +136,26 @@ def test_a_pool_that_drops_its_last_window_keeps_its_values(width, keeps_ceil_mo
     result = onnxfit.pin(source, dims={"H": 4, "W": width}).model
     assert ("ceil_mode" in str(result.graph.node[0])) == keeps_ceil_mode
     np.testing.assert_allclose(run(result, x=x)[0], run(source, x=x)[0], 1e-6)
+
+
+def test_a_pool_with_negative_same_pads_keeps_its_ceil_mode():
+    window = 'auto_pad = "SAME_UPPER", kernel_shape = [5, 1], strides = [2, 3], ceil_mode = 1, count_include_pad = 1'
+    source, x = model("float[1,1,H,W] x", f"p = AveragePool<{window}>(x) y = Neg(p)", 18), np.ones((1, 1, 30, 9), "f")
+    result = onnxfit.pin(source, dims={"H": 30, "W": 9}).model
+    np.testing.assert_allclose(run(result, x=x)[0], run(source, x=x)[0], 1e-6)
+
+
+def test_an_empty_input_of_a_concat_still_counts_along_its_axis():
+    source = model("float[2,3] x, float[2,W] e", "c = Concat<axis = 0>(x, e) y = Shape(c)")
+    feeds = ones(source, {"x": [2, 3], "e": [2, 0]})
+    result = onnxfit.pin(source, dims={"W": 0}).model
+    assert run(result, **feeds)[0].tolist() == session(source).run(None, feeds)[0].tolist() == [4, 3]
+
+
+def test_pin_stores_no_rank_over_which_onnx_would_refuse_a_node():
+    body = """a = Loop(trips, "", x) <body = g (int64 i, bool go, float[] v) => (bool on, float[] w) {
+                  on = Identity(go) w = Neg(v) }>
+              y = Einsum<equation = "...i,...j->...ij">(a, b)"""
+    source = model("float[N,2] x, float[3] b => float[?,?,?] y", body, constants="int64 trips = {1}")
+    feeds = ones(source, {"x": [4, 2], "b": [3]})
+    np.testing.assert_array_equal(run(onnxfit.pin(source, dims={"N": 4}).model, **feeds)[0], run(source, **feeds)[0])
