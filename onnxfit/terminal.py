@@ -14,6 +14,7 @@ from rich.cells import cell_len
 COLOURS = {
     "ok": "green",
     "conditional": "yellow",
+    "frozen": "yellow",
     "unknown": "cyan",
     "error": "red",
     "warning": "yellow",

@@ -24,6 +24,7 @@ from onnxfit.wording import counted
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.expr import Symbol
+from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, at_most
 from shapeinf.errors import SizeError
 from shapeinf.input_names import Shapes
@@ -36,7 +37,7 @@ _TRIAL_VALUES = (16, 1)
 
 
 def assess_profile(general: Analysis, profile: Mapping[str, Shapes]) -> Assessment | None:
-    """The assessment of a shape that fails, or else of one that cannot be judged. None if the profile is valid.
+    """The assessment of a shape that fails or is frozen, or else of one that cannot be judged. None if all is well.
 
     TensorRT needs the shapes of all three flags to run, but not the sizes between them.
     """
@@ -45,16 +46,18 @@ def assess_profile(general: Analysis, profile: Mapping[str, Shapes]) -> Assessme
     for flag, shapes in profile.items():
         pinned = _pinned(general, flag, shapes)
         assessment = Assessment(pinned)
-        if assessment.verdict == "error":
+        if assessment.errors:
             first, *others = assessment.findings
             assessment.findings = [replace(first, message=f"{flag} does not run: {first.message}"), *others]
+            return assessment
+        if assessment.fidelity.is_broken_as_asked:
             return assessment
         for name in _dynamic_inputs(general):
             if not all(isinstance(dim, int) for dim in shapes.get(name, [None])):
                 raise SizeError(f"{flag} must give every size of '{name}', because that input is dynamic")
         if excess := next(excesses(pinned, {}), None):
             raise RefusedError(f"{flag} runs, but no engine builds: {excess}")
-        doubtful = doubtful or (assessment if assessment.verdict == "unknown" or assessment.cases else None)
+        doubtful = doubtful or (assessment if assessment.gaps or assessment.cases else None)
     return doubtful
 
 
@@ -102,21 +105,21 @@ def with_shape_values(analysis: Analysis) -> Analysis:
     raise RefusedError(f"a profile needs the values of the inputs that set shapes; give them with {pins}")
 
 
-def suggest_profile(analysis: Analysis) -> tuple[dict[str, Shapes], list[str]]:
+def suggest_profile(analysis: Analysis, wish: Truth = True) -> tuple[dict[str, Shapes], list[str]]:
     """For each flag, shapes that meet the conditions, the builder's limits and the requested ranges; and warnings.
 
-    Each shape input must have its value.
+    Each shape input must have its value. The shapes also meet `wish`.
     """
     dynamic, values = _dynamic_inputs(analysis), _shape_values(analysis)
     if not dynamic and not values:
         raise RefusedError("no input has a dynamic dim, so TensorRT needs no profile")
     if analysis.example is None:
         raise RefusedError("no size is known to run, so there is no valid profile")
-    usual, spans = _usual(analysis), requested_spans(analysis)
+    usual, spans = _usual(analysis, wish), requested_spans(analysis)
     far = {symbol: spans[symbol][-1] if symbol in spans else size * _HEADROOM for symbol, size in usual.items()}
     least, greatest = (
-        corner(analysis, dict.fromkeys(usual, 1), is_greatest=False),
-        corner(analysis, far, is_greatest=True),
+        corner(analysis, dict.fromkeys(usual, 1), is_greatest=False, wish=wish),
+        corner(analysis, far, is_greatest=True, wish=wish),
     )
     if excess := next(excesses(analysis, greatest), None):
         raise RefusedError(f"no engine builds at any of these sizes: {excess}")
@@ -156,19 +159,21 @@ def _missed_ends(analysis: Analysis, least: Sizes, greatest: Sizes) -> Iterator[
         yield f"an engine will refuse sizes outside the profile; {offer}"
 
 
-def _usual(analysis: Analysis) -> Sizes:
+def _usual(analysis: Analysis, wish: Truth) -> Sizes:
     example = analysis.example or {}
     smaller = shrunk(analysis, example, dict.fromkeys(example, 1))
-    found = example if smaller == example else analysis.solution.sizes_near(smaller, within_limits(analysis))
+    if smaller == example and wish is True:
+        return example
+    found = analysis.solution.sizes_near(smaller, all_of([wish, within_limits(analysis)]))
     return example if isinstance(found, NoSizes) else found
 
 
-def corner(analysis: Analysis, wanted: Sizes, *, is_greatest: bool) -> Sizes:
+def corner(analysis: Analysis, wanted: Sizes, *, is_greatest: bool, wish: Truth = True) -> Sizes:
     """The sizes that run and build and lie nearest to the wanted ones, with none on the other side of the usual."""
-    usual = _usual(analysis)
+    usual = _usual(analysis, wish)
     beyond = (at_most(size, dim.expr) if is_greatest else at_most(dim.expr, size) for dim, size in usual.items())
     found = analysis.solution.sizes_near(
-        shrunk(analysis, usual | wanted, usual), all_of([*beyond, within_limits(analysis)])
+        shrunk(analysis, usual | wanted, usual), all_of([*beyond, wish, within_limits(analysis)])
     )
     return usual if isinstance(found, NoSizes) else found
 

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from onnxfit.analysis import Analysis
 from onnxfit.checking.cost import cost_dict
-from onnxfit.findings import Finding
+from onnxfit.checking.fidelity import Fidelity
+from onnxfit.findings import Finding, Severity
 from onnxfit.frozen import silent_constants
 from onnxfit.offers import offers_for
-from onnxfit.rules import assumed, declarations, doubts, loading, sampling, sizes, tracing
+from onnxfit.rules import assumed, declarations, default_session, doubts, loading, sampling, sizes, tracing
 from onnxfit.wording import Wording, dims_of, values_text
 from shapeinf.collector import collector_paused
 from shapeinf.conditions.search import Sizes
@@ -24,7 +25,7 @@ from shapeinf.values import Tensor, dtype_name
 FORMAT = 1
 _MAX_CAUSES = 3
 
-Verdict = Literal["ok", "conditional", "error", "unknown"]
+Verdict = Literal["ok", "conditional", "frozen", "error", "unknown"]
 
 
 class Assessment:
@@ -43,20 +44,25 @@ class Assessment:
             condition for condition in analysis.solution.conditions if not analysis.faults
         ]
         cases = [] if errors else [Assessment(case) for case in analysis.cases]
-        self.cases = cases if any(case.verdict != "ok" for case in cases) else []
+        differ = any(case.errors or case.gaps or case.conditions or case.misled for case in cases)
+        self.cases = cases if differ else []
         unconverted = list(sampling.unconverted_nodes(analysis))
         self.needs_only_converting = bool(unconverted) and not self.gaps and not analysis.cases
         """Whether all was judged, and the verdict is unknown just because onnxruntime lacks some kernels."""
         self.gaps = [*self.gaps, *unconverted] or [gap for case in self.cases for gap in case.gaps]
         self.errors = errors
-        self.verdict: Verdict = (
-            "error" if errors else "unknown" if self.gaps else "conditional" if self.conditions or self.cases else "ok"
-        )
+        """Faults of the graph itself, on any runtime and whatever the file declares."""
+        misled = [] if errors else [*default_session.misled_runtime(analysis)]
+        self.misled = next(iter(misled), None)
+        """How false declarations lead onnxruntime astray. Writing the shapes again cures that."""
         silent = silent_constants(analysis)
-        self.frozen_dims = list(dict.fromkeys(constant.dim.name for constant in silent))
+        self.fidelity = Fidelity.of(analysis, silent)
+        self.verdict = self._verdict()
+        self.frozen_dims = self.fidelity.dims
         """The dims along which the model runs, but need not compute what it should."""
         self.findings: list[Finding] = [
             *errors,
+            *misled,
             *self.missing_kernels,
             *loading.newer_opset(analysis),
             *sizes.dim_name_conflict(analysis),
@@ -68,6 +74,31 @@ class Assessment:
             *doubts.assumes_no_padding(analysis),
             *doubts.data_dependent(analysis),
         ]
+
+    def _verdict(self) -> Verdict:
+        if self.errors or (self.misled and self.misled.severity is Severity.ERROR):
+            return "error"
+        if self.fidelity.is_broken_as_asked:
+            return "frozen"
+        if not self.is_complete:
+            return "unknown"
+        if self.fidelity.is_broken:
+            return "frozen"
+        return "conditional" if self.conditions or self.cases else "ok"
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether a size that meets the conditions is known to run in a default session on the CPU."""
+        return not (self.gaps or self.missing_kernels or self.misled or any(case.misled for case in self.cases))
+
+    @property
+    def fails(self) -> bool:
+        """Whether the model is at fault, or falls short of the sizes that were asked for. `check` then exits 1."""
+        if self.verdict == "error" or self.fidelity.is_broken_as_asked:
+            return True
+        # A case that runs at no size is an input value that the model does not take.
+        breaks_a_case = any(case.errors and case.analysis.solution.broken_ranges for case in self.cases)
+        return bool(self.analysis.request.ranges) and (self.verdict == "unknown" or breaks_a_case)
 
     @property
     def rules(self) -> list[PlainRule]:
@@ -153,6 +184,11 @@ class CheckReport:
     @property
     def verdict(self) -> Verdict:
         return self._assessment.verdict
+
+    @property
+    def fails(self) -> bool:
+        """Whether `onnxfit check` would exit with status 1."""
+        return self._assessment.fails
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `onnxfit check --format json` prints it."""

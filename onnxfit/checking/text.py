@@ -16,7 +16,6 @@ from onnxfit.checking.words import (
     output_row,
     rounded_outputs,
     tensor_row,
-    tone,
 )
 from onnxfit.findings import Finding
 from onnxfit.offers import fit_offer
@@ -81,10 +80,10 @@ def _table(assessment: Assessment, title: str, names: list[str], everything: boo
 
 def _verdict(assessment: Assessment, everything: bool) -> Iterator[str]:
     summary, conditions = headline(assessment)
-    yield f"{bold(assessment.verdict, COLOURS[tone(assessment)])}: {plain(summary)}"
+    yield f"{bold(assessment.verdict, COLOURS[assessment.verdict])}: {plain(summary)}"
     yield from _conditions(assessment, conditions, everything)
     is_open = conditions or assessment.analysis.request == SizeRequest()
-    if is_open and assessment.verdict in ("ok", "conditional") and (offer := fit_offer(assessment.analysis)):
+    if is_open and assessment.verdict in ("ok", "conditional", "frozen") and (offer := fit_offer(assessment.analysis)):
         yield f"  help: {plain(offer)}"
     for label, case, summary, conditions in case_headlines(assessment):
         with case.analysis.printer.recording() as names:
@@ -111,7 +110,7 @@ def _conditions(assessment: Assessment, conditions: list[PlainRule], everything:
         yield f"  Limits far beyond any real input: {plain(', '.join(map(analysis.wording.rule, far)))}"
     yield from _other_sizes(assessment, everything) if conditions else ()
     if conditions:
-        runs = "may run at" if assessment.gaps else "runs at"
+        runs = "may run at" if assessment.gaps or assessment.misled else "runs at"
         witnesses = ((runs, analysis.example), ("fails at", analysis.counterexample))
         yield from columns((label, _shapes(analysis, sizes, everything)) for label, sizes in witnesses if sizes)
 

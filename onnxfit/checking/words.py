@@ -16,6 +16,7 @@ from shapeinf.conditions.summary import PlainRule, box_of
 from shapeinf.dims.arithmetic import ceil_divide, floor_divide
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Expr, Size, Source
+from shapeinf.dims.printing import show
 from shapeinf.pairs import Requirement
 from shapeinf.values import OptionalValue, Tensor, dtype_name
 
@@ -89,35 +90,43 @@ def given_rows(analysis: Analysis) -> list[tuple[str, str]]:
 def headline(assessment: Assessment) -> tuple[str, list[PlainRule]]:
     """The verdict in words, and the conditions that complete the sentence."""
     summary, conditions = _whether_it_runs(assessment)
-    if not assessment.frozen_dims or assessment.verdict == "error":
+    if not assessment.fidelity.is_broken or assessment.verdict == "error":
         return summary, conditions
-    warning = f"tracing froze {', '.join(assessment.frozen_dims)}, so its results can be wrong"
+    warning = _what_froze(assessment)
     return f"{warning}; {summary}" if conditions else f"{summary}, but {warning}", conditions
 
 
-def tone(assessment: Assessment) -> str:
-    """The verdict or severity whose colour the verdict takes."""
-    return "warning" if assessment.verdict == "ok" and assessment.frozen_dims else assessment.verdict
+def _what_froze(assessment: Assessment) -> str:
+    truth, dims = assessment.fidelity.truth, ", ".join(assessment.frozen_dims) or "its sizes"
+    if truth is False:
+        return f"tracing froze {dims}, so its results can be wrong"
+    return f"tracing froze {dims}, so its results can be wrong unless {show(truth)}"
 
 
 def _whether_it_runs(assessment: Assessment) -> tuple[str, list[PlainRule]]:
-    request, conditions = assessment.analysis.request, assessment.rules
+    conditions = assessment.rules
     is_exact = all(rule.is_exact for rule in assessment.rules)
     needs = "" if not conditions else "; it needs" if is_exact else "; its known conditions are met where"
     only_where = "only where" if is_exact else "where"
     runs = "on a device that has the missing kernels, it runs" if assessment.missing_kernels else "it runs"
-    match assessment.verdict:
-        case "ok":
-            return f"{runs} at {_scope(assessment.analysis)}", []
-        case "conditional" if assessment.cases:
-            return f"the sizes that run depend on {' and '.join(map(repr, assessment.steering_inputs))}", []
-        case "conditional":
-            return f"{runs} {only_where}", conditions
-        case "unknown" if assessment.needs_only_converting:
-            where = only_where if conditions else f"at {_scope(assessment.analysis)}"
-            return f"onnxruntime does not load it as it is; once converted, {runs} {where}", conditions
-        case "unknown":
-            return f"part of the model could not be checked{needs}", conditions
+    where = only_where if conditions else f"at {_scope(assessment.analysis)}"
+    if assessment.errors:
+        return _why_it_fails(assessment, needs)
+    if assessment.verdict == "error":
+        return "onnxruntime fails with its default options, because the file declares false shapes", []
+    if assessment.needs_only_converting:
+        return f"onnxruntime does not load it as it is; once converted, {runs} {where}", conditions
+    if assessment.gaps:
+        return f"part of the model could not be checked{needs}", conditions
+    if assessment.misled:
+        return f"false declared shapes can break it in onnxruntime; once they are corrected, {runs} {where}", conditions
+    if assessment.cases:
+        return f"the sizes that run depend on {' and '.join(map(repr, assessment.steering_inputs))}", []
+    return f"{'onnxruntime does not load it on the CPU; ' * bool(assessment.missing_kernels)}{runs} {where}", conditions
+
+
+def _why_it_fails(assessment: Assessment, needs: str) -> tuple[str, list[PlainRule]]:
+    request, conditions = assessment.analysis.request, assessment.rules
     if assessment.analysis.inputs.conflicts:
         return "this shape contradicts the declared inputs", []
     if assessment.load_errors:

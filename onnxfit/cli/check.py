@@ -93,7 +93,7 @@ def check(
     if report:
         form = form or _FORMS_BY_SUFFIX.get(report.suffix.lower())
         _write_report(_rendered(assessment, form, everything, cost), report)
-    if assessment.verdict == "error":
+    if assessment.errors or assessment.fidelity.is_broken_as_asked:
         if output:
             click.echo("no model was written", err=True)
         sys.exit(1)
@@ -104,6 +104,8 @@ def check(
         for line in change_lines(written.changes):
             click.echo(line, err=True)
         save_model(written.model, output)
+    # A profile is for TensorRT, to which onnxruntime's faults and the CPU's kernels do not matter.
+    sys.exit(int(assessment.fails and not profile))
 
 
 def _print_profile(asked: Analysis) -> None:
@@ -113,7 +115,12 @@ def _print_profile(asked: Analysis) -> None:
     from onnxfit.terminal import plain
 
     assessment = Assessment(with_shape_values(asked))
-    profile, warnings = suggest_profile(assessment.analysis)
+    fidelity, frozen = assessment.fidelity, ", ".join(assessment.frozen_dims)
+    if fidelity.is_broken_as_asked or fidelity.truth is False:
+        raise RefusedError(f"an engine would give wrong results, as tracing froze {frozen or 'its sizes'}; see `check`")
+    profile, warnings = suggest_profile(assessment.analysis, fidelity.truth)
+    if fidelity.is_broken:
+        warnings.append(f"tracing froze {frozen}, so the profile keeps to sizes at which the results are right")
     warnings += [
         f"the values of '{name}' set shapes, and the profile allows only these; choose them with --value {name}=..."
         for name in assessment.analysis.request.values
@@ -125,7 +132,7 @@ def _print_profile(asked: Analysis) -> None:
     # Where the conditions are not the whole story, pinning the shapes may settle more.
     if assessment.gaps and (trouble := assess_profile(assessment.analysis, profile)):
         doubt = f"{assessment.gaps[0].message}; {assessment.gaps[0].help}"
-        if trouble.verdict == "error":
+        if trouble.errors:
             raise RefusedError(f"no valid profile was found: {doubt}")
         warnings.append(f"this profile may not run: {doubt}")
     for warning in warnings:

@@ -83,7 +83,7 @@ def run(
     try:
         plan = plan_run(model, request, read_arrays(inputs, model, warn) if inputs else {}, seed)
     except CheckFailed as failure:
-        click.echo(refusal_text(failure.assessment))
+        click.echo(refusal_text(failure))
         sys.exit(1)
     device_run = DeviceRun(plan, Device[device.upper()])
     if text := plan_text(device_run):

@@ -28,6 +28,8 @@ class FrozenConstant:
     """The size that belongs in its place, where the graph shows that."""
     effect: str
     """Words that complete "N is declared dynamic, but". Baselines know a finding by them."""
+    is_trip_count: bool = False
+    """Whether it is stored nowhere, but is the number of times that a loop's body was copied."""
 
 
 def input_dims(*sizes: Size) -> set[Symbol]:

@@ -5,6 +5,7 @@ from onnxfit.rules import (  # noqa: F401
     assumed,
     configuration,
     declarations,
+    default_session,
     deployment,
     doubts,
     loading,

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from onnxfit.analysis import Analysis
 from onnxfit.assumptions import KEY, Assumption, Cause
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules.registry import rule
 from onnxfit.rules.subject import Subject
+from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.expr import symbols_of
+from shapeinf.dims.forms import Truth
 from shapeinf.dims.printing import show
 
 
@@ -20,7 +23,8 @@ def assumed_sizes(subject: Subject) -> Iterator[Finding]:
     """The model runs at sizes where it may not give PyTorch's values.
 
     Tracing follows only one side of a branch on a size, and turns `int()` of a size into a constant. `onnxfit.export`
-    stores each such assumption in the model, with its line of code. Sizes that break one still run, with no error.
+    stores each such assumption in the model, with its line of code. Sizes that break one still run, with no error, so
+    `check` gives them the verdict `frozen`.
 
     Replace the branch with `torch.sym_max`, `torch.sym_min` or `torch.cond`, and `int` with `math.floor` or
     `torch.sym_int`. Or feed only sizes that meet the assumption.
@@ -50,17 +54,32 @@ def unread_assumptions(analysis: Analysis) -> Iterator[Finding]:
         yield damaged_assumptions.finding(None, message, "export the model again, or remove the entry")
 
 
-def broken_assumptions(analysis: Analysis) -> Iterator[Finding]:
-    """Those that a size which runs, among the requested ones, may break."""
+class Breach(NamedTuple):
+    asked: Assumption
+    """With the pinned sizes put in."""
+    general: Truth
+    outside: Sizes | NoSizes
+    is_mild: bool
+    """Whether it is a range that the user declared, and nobody asked for a size outside it."""
+
+
+def breaches(analysis: Analysis) -> Iterator[Breach]:
+    """The assumptions that a size which runs, among the requested ones, may break."""
     if not analysis.assumptions.entries or analysis.faults:
         return
     for asked, general in zip(analysis.assumptions.entries, analysis.free.assumptions.entries, strict=False):
-        if asked.truth is True or (outside := analysis.sizes_outside(asked.truth)) is NoSizes.NONE_EXIST:
-            continue
-        if general.truth is False:
+        if asked.truth is not True and (outside := analysis.sizes_outside(asked.truth)) is not NoSizes.NONE_EXIST:
+            symbols = symbols_of(asked.truth)
+            is_mild = asked.cause is Cause.RANGE and bool(symbols) and not symbols & analysis.solution.ranges.keys()
+            yield Breach(asked, general.truth, outside, is_mild)
+
+
+def broken_assumptions(analysis: Analysis) -> Iterator[Finding]:
+    for asked, general, outside, is_mild in breaches(analysis):
+        if general is False:
             topic = "the model's fixed sizes break an assumption, so it need not give PyTorch's values"
         else:
-            topic = f"the model gives PyTorch's values only where {show(general.truth)}"
+            topic = f"the model gives PyTorch's values only where {show(general)}"
         cause = (
             "tracing assumed it"
             if asked.cause is Cause.TRACING
@@ -71,8 +90,7 @@ def broken_assumptions(analysis: Analysis) -> Iterator[Finding]:
         if symbols and not isinstance(outside, NoSizes):
             sizes = ", ".join(f"{symbol.name} = {size}" for symbol, size in outside.items() if symbol in symbols)
             details.append(f"for example, it runs at {sizes}, which breaks this")
-        message = topic + ", and the requested sizes break this" * (asked.truth is False and general.truth is not False)
-        is_mild = asked.cause is Cause.RANGE and bool(symbols) and not symbols & analysis.solution.ranges.keys()
+        message = topic + ", and the requested sizes break this" * (asked.truth is False and general is not False)
         severity = Severity.NOTE if is_mild else None
         finding = assumed_sizes.finding(None, message, advice_on(asked), details, severity=severity, topic=topic)
         yield replace(finding, line=asked.source)

@@ -34,7 +34,7 @@ Place = tuple[str, int]
 
 
 def _refresh_shapes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
-    names = {claim.declared.name for claim in _stale_claims(subject.analysis)}
+    names = {claim.declared.name for claim in stale_claims(subject.analysis)}
     return subject.edited(partial(refresh_shapes, names=names))
 
 
@@ -60,7 +60,7 @@ def false_declared_shape(subject: Subject) -> Iterator[Finding]:
 def false_declarations(analysis: Analysis, advice: str) -> Iterator[Finding]:
     # A false type stops the model from loading, and is reported as that.
     refused = {declared.name for body in analysis.inference.graph.walk() for declared, _, _ in mistyped(body)}
-    if not (claims := [claim for claim in _stale_claims(analysis) if claim.declared.name not in refused]):
+    if not (claims := [claim for claim in stale_claims(analysis) if claim.declared.name not in refused]):
         return
     with analysis.printer.recording() as names:
         lines = [_contradiction(analysis, claim) for claim in claims[:_MAX_PLACES]]
@@ -96,7 +96,7 @@ def _contradiction(analysis: Analysis, claim: FalseClaim) -> str:
     return f"'{claim.declared.name}' is declared as {was}{stated}, but the graph computes {now}{actual}"
 
 
-def _stale_claims(analysis: Analysis) -> list[FalseClaim]:
+def stale_claims(analysis: Analysis) -> list[FalseClaim]:
     examples = [] if analysis.example is None else list(analysis.solution.other_examples())
     inference = analysis.inference
     return [claim for body in _graphs(inference.graph) for claim in false_claims(body, inference, examples)]

@@ -101,7 +101,8 @@ def no_cpu_kernel(subject: Subject) -> Iterator[Finding]:
     """onnxruntime's CPU provider has no kernel for a valid node, so the model does not load there.
 
     Most often the type is bfloat16, float64 or a narrow integer. float16 is rarely the cause, as onnxruntime puts
-    casts around such a node. A GPU may have the kernel, so the rule is silent for another `--device` or `--target`.
+    casts around such a node. A GPU may have the kernel, so the rule is silent for another `--device` or `--target`,
+    and the verdict of `check` is `unknown`.
 
     Cast to a more common type around the node, or export the model in float32.
     """

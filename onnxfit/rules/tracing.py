@@ -29,6 +29,7 @@ def frozen_dynamic_dim(subject: Subject) -> Iterator[Finding]:
     - In the kernel of an adaptive pool, where the exporter's metadata or a pooling pyramid shows that it was one.
     - In the stride of indices into a flattened tensor, which is how `as_strided` is exported.
     - In the feature map sizes by which deformable attention divides its offsets.
+    - In a Python loop over the batch, which tracing unrolls for the example's samples. The other samples are lost.
 
     The rule cannot find every case: a Python `if` on a size, or padding computed from one, leaves no mark in the file.
 
@@ -71,16 +72,19 @@ def _silent_finding(constants: Sequence[FrozenConstant]) -> Finding:
     ]
     if len(others) > _MAX_OTHERS:
         details.append(f"and {counted(len(others) - _MAX_OTHERS, 'more node')}")
-    remedy = (
-        "export one model for each size, or compute the windows from the shape"
-        if first.operand == "kernel_shape"
-        else "keep the size symbolic, and export again"
-    )
-    can_unpin = first.operand != "kernel_shape" and any(map(traced_size, constants))
+    if all(frozen.stands_for is None for frozen in constants):
+        details.append("the file does not show the traced size; if you know it, `onnxfit pin` the model to it")
+    remedy, can_unpin = "keep the size symbolic, and export again", any(map(traced_size, constants))
+    if first.operand == "kernel_shape":
+        remedy, can_unpin = "export one model for each size, or compute the windows from the shape", False
+    elif any(frozen.is_trip_count for frozen in constants):
+        remedy, can_unpin = "replace the loop with operations on the whole batch, or `onnxfit pin` the batch", False
     advice = f"other sizes can silently give wrong values; {remedy}" + f", or try {_UNPIN}" * can_unpin
     finding = frozen_dynamic_dim.finding(first.site.node, _statement(first), advice, details)
     return replace(finding, fix=Fix.UNSAFE if can_unpin else None, dim=first.dim.name)
 
 
 def _store(frozen: FrozenConstant) -> str:
+    if frozen.is_trip_count:
+        return "a loop over the batch that tracing unrolled, or an index such as x[0]"
     return place(frozen.origin) if frozen.origin else f"its {frozen.operand}"

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Severity
 from onnxfit.running.assignment import Assignment, SamplingNodes
 from onnxfit.running.checked_run import Plan
@@ -50,11 +51,7 @@ class DeviceRun:
     def warnings(self) -> list[Finding]:
         """With the check's notes where it could not judge the model, as they may explain a failure."""
         checked = self.plan.assessment
-        doubts = [
-            finding
-            for finding in checked.findings
-            if finding.severity is Severity.WARNING or checked.verdict == "unknown"
-        ]
+        doubts = [finding for finding in checked.findings if finding.severity.reaches(Severity.WARNING) or checked.gaps]
         return [*doubts, *self.device_warnings()]
 
     def device_warnings(self) -> list[Finding]:
@@ -78,7 +75,12 @@ class DeviceRun:
 
     def _timed(self, session: Session) -> tuple[dict[str, Any], float]:
         started = time.perf_counter()
-        results = session.run(self.plan.feeds)
+        try:
+            results = session.run(self.plan.feeds)
+        except RefusedError as error:
+            if (misled := self.plan.assessment.misled) is None:
+                raise
+            raise RefusedError(f"{error} The file declares false shapes; {misled.help}") from error
         return results, time.perf_counter() - started
 
     def _differences(self, results: dict[str, Any], tolerance: float | None) -> dict[str, Difference]:

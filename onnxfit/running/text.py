@@ -10,9 +10,9 @@ import numpy as np
 
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.text import finding_lines
-from onnxfit.findings import Finding, Severity
+from onnxfit.findings import Finding
 from onnxfit.running.assignment import Assignment
-from onnxfit.running.checked_run import Plan
+from onnxfit.running.checked_run import CheckFailed, Plan
 from onnxfit.running.device_run import DeviceRun, RunResult
 from onnxfit.running.devices import Device, provider_label
 from onnxfit.running.differences import Difference
@@ -21,8 +21,8 @@ from onnxfit.wording import bracketed, counted
 from shapeinf.values import NumpyArray
 
 
-def refusal_text(assessment: Assessment) -> str:
-    errors = _findings(assessment, (finding for finding in assessment.findings if finding.severity is Severity.ERROR))
+def refusal_text(failure: CheckFailed) -> str:
+    errors = _findings(failure.assessment, failure.reasons)
     return paragraphs([*errors, [f"{bold('refused', 'red')}: the model was not run"]])
 
 

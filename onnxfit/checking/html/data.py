@@ -60,11 +60,10 @@ class PageData:
     def _request(self) -> dict[str, str]:
         """The check's own answer, for a size that the page cannot judge."""
         verdict, asked = self._assessment.verdict, self._asked
-        is_open = verdict == "unknown" or (verdict != "error" and self._assessment.cases)
         return {
-            "kind": "error" if verdict == "error" else "unknown" if is_open else "ok",
+            "kind": verdict if verdict != "conditional" else "unknown" if self._assessment.cases else "ok",
             "detail": plain(
-                self._assessment.errors[0].message
+                self._assessment.findings[0].message
                 if verdict == "error"
                 else shapes_text(asked.input_shapes(asked.example))
             ),

@@ -25,7 +25,6 @@ from onnxfit.checking.words import (
     output_row,
     rounded_outputs,
     tensor_row,
-    tone,
 )
 from onnxfit.rules.tracing import frozen_dynamic_dim
 from onnxfit.terminal import plain
@@ -84,7 +83,6 @@ def check_html(assessment: Assessment, cost: bool = False) -> str:
     html = _template().render(
         title=PurePath(asked.model.name or "model").name,
         verdict=assessment.verdict,
-        tone=tone(assessment),
         frozen=[finding for finding in assessment.findings if finding.rule == frozen_dynamic_dim.name],
         summary=summary,
         needs=[*needs, *cases],

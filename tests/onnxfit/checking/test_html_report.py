@@ -131,6 +131,11 @@ def test_what_could_not_be_judged_is_never_said_to_run(open_report):
     assert [each["word"] for each in page.evaluate(TRY_SIZES, [{"W": 2}, {"W": 3}])] == ["Fails", "Unknown"]
 
 
+def test_a_size_that_tracing_made_wrong_is_never_said_to_run(open_report):
+    page = open_report(model("float[batch,3] x", "y = Gather(x, first)", constants="int64 first = {0}"))
+    assert [answer["word"] for answer in page.evaluate(TRY_SIZES, [{"batch": 1}, {"batch": 2}])] == ["Runs", "Frozen"]
+
+
 def test_a_box_takes_only_sizes(open_report):
     texts = ["", "0", "-8", "8.5", "1e30", "0x10", "016"]
     answers = open_report(pyramid()).evaluate(TRY_SIZES, [{"height": text} for text in texts])

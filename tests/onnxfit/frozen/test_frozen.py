@@ -153,12 +153,12 @@ def test_a_branch_for_one_size_may_spell_that_size():
 def test_check_warns_above_the_verdict_and_in_it(tmp_path):
     path = saved(window_merge(1), tmp_path)
     text = onnxfit_command("check", path).stdout
-    verdict = "ok: it runs at every size, but tracing froze N, so its results can be wrong"
+    verdict = "frozen: it runs at every size, but tracing froze N, so its results can be wrong unless N == 1"
     assert text.index("the 1 comes from the constant 'merge'") < text.index(verdict)
     page = onnxfit_command("check", path, "--format", "html").stdout
-    assert page.index("N is declared dynamic") < page.index('<span class="badge warning">ok</span>')
+    assert page.index("N is declared dynamic") < page.index('<span class="badge frozen">frozen</span>')
     report = json.loads(onnxfit_command("check", path, "--format", "json").stdout)
-    assert (report["verdict"], report["frozen"]) == ("ok", ["N"])
+    assert (report["verdict"], report["frozen"]) == ("frozen", ["N"])
     assert [finding["message"] for finding in findings(window_merge(1), tmp_path)] == [report["findings"][0]["message"]]
 
 

@@ -43,7 +43,7 @@ def test_check_says_once_why_it_does_not_load(tmp_path):
         (model("float[2] x, int64[2] n", "y = Add(x, n)"), "error", ["invalid-model"]),
         (model("float[2] x => float[2] y", "y = IsNaN(x)"), "error", ["invalid-model"]),
         (model("int32[2] x", "y = Not(x)"), "error", ["invalid-model"]),
-        (model("bfloat16[2] x", "y = Add(x, x)"), "ok", ["no-cpu-kernel"]),
+        (model("bfloat16[2] x", "y = Add(x, x)"), "unknown", ["no-cpu-kernel"]),
         (model("float[2] x", "y = Plugin(x)"), "unknown", ["unchecked-operator"]),
         (model("float[2] x", "y = Relu(x)", 29), "unknown", ["unknown-opset"]),
     ],
@@ -55,7 +55,7 @@ def test_verdicts(proto, verdict, rules):
 
 def test_the_headline_does_not_hide_a_missing_kernel(tmp_path):
     printed = onnxfit_command("check", saved(model("bfloat16[2] x", "y = Add(x, x)"), tmp_path)).stdout
-    assert "ok: on a device that has the missing kernels, it runs" in printed
+    assert "unknown: onnxruntime does not load it on the CPU; on a device that has the missing kernels, it runs" in printed
 
 
 def test_float16_scales_are_fixed(tmp_path):

@@ -1,6 +1,6 @@
 // Ties the size boxes, and the case that is chosen, to everything that depends on them.
 
-const WORDS = { ok: "Runs", error: "Fails", unknown: "Unknown" };
+const WORDS = { ok: "Runs", frozen: "Frozen", error: "Fails", unknown: "Unknown" };
 
 const data = JSON.parse(byId("data").textContent);
 const formulas = new Formulas(data.formulas);

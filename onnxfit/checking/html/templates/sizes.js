@@ -28,6 +28,7 @@ class Model {
     const failure = this.failure(sizes);
     if (failure) return ["error", `at ${failure.node}`];
     if (!this.loads) return ["error", "onnxruntime does not load the model"];
+    if (!this.formulas.at(sizes)(this.isRight)) return ["frozen", "tracing froze a size, so the results can be wrong here"];
     if (this.isComplete) return ["ok", this.inputsText(sizes)];
     return ["unknown", "no known condition fails, but part of the model could not be checked"];
   }
