@@ -92,10 +92,10 @@ def _drop_empty_inputs(editor: Editor, site: Site) -> None:
         sizes = list(site.output_shape() or [unwritten])
         sizes[axis] = unwritten
         try:
-            shape = editor.formulas(site).vector(sizes)
+            lengths = editor.formulas(site).vector(sizes)
         except OutOfReach:
             return
-        parts.append(builder.op("Expand", builder.array(0, parts[0].dtype), shape))
+        parts.append(builder.op("Expand", builder.array(0, parts[0].dtype), lengths))
     reason = "onnxruntime skips empty inputs, but onnx's inference does not"
     change = change_at(site, "Concat", "Concat without its empty inputs", reason)
     editor.replace(site, [builder.op("Concat", *parts, axis=axis)], change)
