@@ -32,6 +32,7 @@ from shapeinf.values import Shape, Tensor
 class Inference:
     """The result of `infer`. `shapes` and `pairs` are public; the fields serve the rest of onnxfit."""
 
+    model: ModelProto
     inputs: Inputs
     scope: Scope
     trail: Trail
@@ -126,7 +127,7 @@ def infer_with(
         if isinstance(value, Tensor) and value.dtype and value.known_shape is None:
             trail.gaps.append(Gap(None, f"input '{name}' does not declare its rank"))
     Walker(model, workspace, extra_rules, fallback).graph(model.graph, scope, trail)
-    return Inference(inputs, scope, trail, workspace.unpadded, any_feed)
+    return Inference(model, inputs, scope, trail, workspace.unpadded, any_feed)
 
 
 def registered_output(ctx: Context) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +18,7 @@ from shapeinf.loading.signatures import respelled
 
 RELEASE = onnxruntime.__version__.rpartition(".")[0]
 _OPEN_ENDED = 2**31 - 1
+_DOMAINS_WITHOUT_SCHEMAS = {"ai.onnx.training", "com.microsoft.experimental", "org.pytorch.aten"}
 _PROBE = "no_such_attribute"
 
 
@@ -44,6 +46,7 @@ def table_text() -> str:
         "release": json.dumps(RELEASE),
         "ir_version": json.dumps(_newest_ir_version()),
         "opsets": json.dumps(opsets),
+        "newest_imports": json.dumps(_newest_imports()),
         "unchecked_attributes": _line_by_line(unchecked),
         "schemas": _line_by_line(own),
         "kernels": _line_by_line(kernels),
@@ -103,6 +106,19 @@ def _newest_ir_version() -> int:
         helper.make_graph([], "probe", [], []), ir_version=_OPEN_ENDED, opset_imports=[helper.make_opsetid("", 13)]
     )
     return int(_refusal(model).rpartition("max supported IR version:")[2])
+
+
+def _newest_imports() -> dict[str, int]:
+    """Each domain whose version onnxruntime limits, even in a model that has no node of it."""
+    domains = {schema.domain for schema in (*state.get_all_operator_schema(), *defs.get_all_schemas())}
+    newest = {}
+    for domain in sorted(domains | _DOMAINS_WITHOUT_SCHEMAS):
+        model = helper.make_model(
+            helper.make_graph([], "probe", [], []), ir_version=10, opset_imports=[helper.make_opsetid(domain, 999)]
+        )
+        if limit := re.search(r"is till opset (\d+)", _refusal(model)):
+            newest[domain] = int(limit[1])
+    return newest
 
 
 def _refusal(model: ModelProto) -> str:

@@ -17,6 +17,7 @@ from onnxfit.rules.sampling import is_foreign
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.validity import undefined_settings
 from shapeinf import MalformedModelError
+from shapeinf.graph.nodes import opset_versions
 from shapeinf.loading import Kind, Problem
 from shapeinf.loading.problem import FIX_THE_SOURCE
 from shapeinf.loading.registry import registry, runtime_name
@@ -138,8 +139,7 @@ def unknown_opset(subject: Subject) -> Iterator[Finding]:
 
     Upgrade onnx, onnxruntime and onnxfit, or export at a lower opset.
     """
-    yield from newer_opset(subject.analysis)
-    yield from newer_than_runtime(subject.analysis)
+    yield from list(newer_opset(subject.analysis)) or newer_than_runtime(subject.analysis)
 
 
 def newer_opset(analysis: Analysis) -> Iterator[Finding]:
@@ -152,10 +152,11 @@ def newer_opset(analysis: Analysis) -> Iterator[Finding]:
 def newer_than_runtime(analysis: Analysis) -> Iterator[Finding]:
     """A later release may load such a model, so this is no error."""
     version, newest = analysis.model.proto.ir_version, registry()["ir_version"]
+    owners = (analysis.model.proto, *analysis.model.proto.functions)
+    imports = dict.fromkeys(pair for owner in owners for pair in opset_versions(owner.opset_import).items())
     excesses = [("IR version", version, newest)] + [
-        (f"{domain} opset".lstrip(), opset, registry()["opsets"].get(domain, opset))
-        for domain, opset in analysis.inference.graph.opsets.items()
-        if opset <= defs.onnx_opset_version() and not domain.startswith("com.microsoft")
+        (f"{domain} opset".lstrip(), opset, registry()["newest_imports"].get(domain, opset))
+        for domain, opset in imports
     ]
     for what, version, newest in excesses:
         if version > newest:

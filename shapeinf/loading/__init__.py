@@ -6,8 +6,10 @@ from pathlib import Path
 
 from shapeinf.collector import collector_paused
 from shapeinf.inference import Inference
+from shapeinf.loading import machine_learning, running, settings, windows  # noqa: F401  (they register demands)
 from shapeinf.loading.declarations import false_declarations
 from shapeinf.loading.forms import Form
+from shapeinf.loading.header import malformed_call, malformed_header
 from shapeinf.loading.kernels import missing_kernels
 from shapeinf.loading.operators import malformed_nodes
 from shapeinf.loading.problem import Kind, Problem
@@ -29,6 +31,8 @@ def load_problems(inference: Inference, folder: Path | None = None) -> list[Prob
     for body in inference.graph.walk():
         problems += (problem for problem in false_declarations(body) if problem.node not in faulty)
         problems += malformed_subgraph(body)
+        problems += malformed_call(body)
+    problems += malformed_header(inference.model)
     problems += damaged_weights(inference.graph, folder)
     problems += missing_kernels({site: form for site, form in forms.items() if site.node not in faulty})
     return problems

@@ -1,15 +1,16 @@
-"""Declarations that onnxruntime holds a model to. It lets a false shape pass, but not a false type."""
+"""Declarations that onnxruntime holds a model to. It lets most false shapes pass, but no false type."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx import GraphProto, TensorProto, ValueInfoProto
+from onnx import GraphProto, TensorProto, TypeProto, ValueInfoProto
 
 from shapeinf.graph.nodes import initializers
 from shapeinf.loading.problem import HALF_CONVERSION, Kind, Problem
+from shapeinf.loading.signatures import type_name
 from shapeinf.sites import Body
-from shapeinf.values import Tensor, dtype_name
+from shapeinf.values import Tensor, TensorSequence, dtype_name
 
 
 def is_stored(body: Body, name: str) -> bool:
@@ -22,6 +23,9 @@ def is_stored(body: Body, name: str) -> bool:
 
 def false_declarations(body: Body) -> Iterator[Problem]:
     yield from (problem for _, _, problem in mistyped(body))
+    if isinstance(body.proto, GraphProto):
+        yield from _other_containers(body)
+        yield from _misshapen_defaults(body.proto)
     if body.owner is None:
         yield from _untyped_inputs(body)
 
@@ -51,12 +55,46 @@ def _wrong_type(body: Body, name: str, claim: int, dtype: int) -> Problem:
     return Problem(site.node if site else None, f"'{name}' is {topic}", advice, Kind.DECLARED_TYPE, topic)
 
 
+def _other_containers(body: Body) -> Iterator[Problem]:
+    """A tensor that is declared as a sequence, or a sequence that is declared as anything that it is not."""
+    for name, declared in body.scope.declared.items():
+        value = body.scope.values.get(name)
+        if isinstance(value, Tensor) and not declared.type.HasField("sequence_type"):
+            continue
+        if not isinstance(value, Tensor | TensorSequence) or not (site := body.producer(name)):
+            continue
+        claimed, actual = _declared_name(declared.type), type_name(value)
+        if claimed and actual and claimed != actual and site.operator != "Constant":
+            topic = f"declared as {claimed}, but is {actual}"
+            yield Problem(site.node, f"'{name}' is {topic}", f"declare it as {actual}", topic=topic)
+
+
+def _declared_name(declared: TypeProto) -> str | None:
+    if declared.HasField("sequence_type"):
+        element = _declared_name(declared.sequence_type.elem_type)
+        return element and f"seq({element})"
+    return dtype_name(declared.tensor_type.elem_type)
+
+
+def _misshapen_defaults(graph: GraphProto) -> Iterator[Problem]:
+    inputs = {declared.name: declared.type.tensor_type for declared in graph.input}
+    for stored in graph.initializer[:]:
+        if (claim := inputs.get(stored.name)) is None or not claim.HasField("shape"):
+            continue
+        fixed = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in claim.shape.dim]
+        dims = stored.dims[:]
+        if len(fixed) != len(dims) or any(0 <= claimed != dim for claimed, dim in zip(fixed, dims, strict=True)):
+            shown = ", ".join("?" if dim < 0 else str(dim) for dim in fixed)
+            message = f"the input '{stored.name}' is declared as [{shown}], but its initializer is {dims}"
+            yield Problem(None, message, "correct its shape, or take it off the inputs", topic="the shape of a default")
+
+
 def _untyped_inputs(body: Body) -> Iterator[Problem]:
     assert isinstance(body.proto, GraphProto)
     stored = initializers(body.proto)
     for declared in body.proto.input:
         kind = declared.type.WhichOneof("value")
         if declared.name not in stored and (
-            kind is None or (kind == "tensor_type" and not declared.type.tensor_type.elem_type)
+            kind is None or (kind == "tensor_type" and not dtype_name(declared.type.tensor_type.elem_type))
         ):
             yield Problem(None, f"the input '{declared.name}' declares no type")

@@ -8,14 +8,13 @@ from dataclasses import replace
 from shapeinf.loading.expansion import expansion
 from shapeinf.loading.forms import Form
 from shapeinf.loading.operators import misfits
-from shapeinf.loading.problem import Kind, Problem
-from shapeinf.loading.registry import registry, runtime_name
+from shapeinf.loading.problem import CAST_AROUND, Problem, no_kernel
+from shapeinf.loading.registry import registry
 from shapeinf.loading.signatures import Signature
 from shapeinf.sites import Site
 
 _ALSO_IN_FLOAT64 = ("com.microsoft::FastGelu", "com.microsoft::QuickGelu")
 """onnxruntime defines these through standard operators, which its registry does not show."""
-_CAST = "cast to a more common type around the node"
 
 
 def missing_kernels(forms: Mapping[Site, Form]) -> Iterator[Problem]:
@@ -43,14 +42,14 @@ def _missing(site: Site, form: Form) -> Problem | None:
     if not kernels:
         newer = [first for first, _, _ in registry()["kernels"].get(form.operator, ()) if first > signature.since]
         if newer:
-            return _no_kernel(f"{form.operator} at opset {form.opset}", f"move to opset {min(newer)} or later")
-        return _no_kernel(form.operator, "export without this operator")
+            return no_kernel(f"{form.operator} at opset {form.opset}", f"move to opset {min(newer)} or later")
+        return no_kernel(form.operator, "export without this operator")
     # onnxruntime puts casts around a float16 node, and runs it in float32.
     widened = {name: "float32" if dtype == "float16" else dtype for name, dtype in given.items()}
     if "float16" in form.inputs and any(_takes(kernel, widened) for kernel in kernels):
         return None
     types = dict.fromkeys(given[name] for kernel in kernels for name in kernel if name in given)
-    return _no_kernel(f"{form.operator} on {' and '.join(types)}", _CAST)
+    return no_kernel(f"{form.operator} on {' and '.join(types)}", CAST_AROUND)
 
 
 def _missing_part(form: Form, parts: list[Site]) -> Problem | None:
@@ -59,16 +58,11 @@ def _missing_part(form: Form, parts: list[Site]) -> Problem | None:
     forms = {part: Form.of(part) for part in parts}
     if misfit := next((part for part in parts if misfits(part, forms[part])), None):
         if form.operator in registry()["kernels"]:
-            return _no_kernel(whole, _CAST)
-        return Problem(None, f"{whole} is defined through {misfit.operator}, which does not take that", _CAST)
+            return no_kernel(whole, CAST_AROUND)
+        return Problem(None, f"{whole} is defined through {misfit.operator}, which does not take that", CAST_AROUND)
     if problem := next(missing_kernels(forms), None):
-        return _no_kernel(f"{problem.topic}, which {form.operator} is defined through", _CAST)
+        return no_kernel(f"{problem.topic}, which {form.operator} is defined through", CAST_AROUND)
     return None
-
-
-def _no_kernel(what: str, remedy: str) -> Problem:
-    message = f"{runtime_name()} has no CPU kernel for {what}"
-    return Problem(None, message, f"a GPU may have one; for the CPU, {remedy}", Kind.NO_CPU_KERNEL, what)
 
 
 def _bound_types(form: Form, signature: Signature) -> dict[str, str]:

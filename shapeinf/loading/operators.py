@@ -7,14 +7,23 @@ from difflib import get_close_matches
 
 from onnx import AttributeProto, defs
 
+from shapeinf.loading.demands import unmet_demands
 from shapeinf.loading.forms import OMITTED, Form
+from shapeinf.loading.header import unimported
 from shapeinf.loading.problem import FIX_THE_SOURCE, HALF_CONVERSION, Kind, Problem
 from shapeinf.loading.registry import registry, runtime_name
-from shapeinf.loading.settings import refused_settings
 from shapeinf.loading.signatures import Signature, standard_versions
 from shapeinf.sites import Site
 
 _MAX_LISTED_TYPES = 6
+_VALUE_FIELDS = {
+    "f": "FLOAT",
+    "i": "INT",
+    "s": "STRING",
+    "t": "TENSOR",
+    "g": "GRAPH",
+    **{name: name.upper() for name in ("floats", "ints", "strings", "tensors", "graphs")},
+}
 
 
 def malformed_nodes(forms: Mapping[Site, Form]) -> Iterator[Problem]:
@@ -24,17 +33,36 @@ def malformed_nodes(forms: Mapping[Site, Form]) -> Iterator[Problem]:
             yield from problems
         else:
             sound.add(form)
-            yield from refused_settings(site)
+            if site.node.attributes:
+                yield from _garbled_attributes(site)
+            if form.signature and not _is_too_new(form):
+                yield from unmet_demands(site)
 
 
 def misfits(site: Site, form: Form) -> list[Problem]:
-    if not form.domain and form.opset > defs.onnx_opset_version():
+    if _is_too_new(form):
         return []
     signature = form.signature
     if signature is None or signature.is_deprecated:
         return list(_absent(site, form, signature))
     structure = [*_counts(site, form, signature), *_attributes(site, form, signature)]
     return structure or list(_forbidden_types(site, form, signature)) or list(_mixed_types(site, form, signature))
+
+
+def _is_too_new(form: Form) -> bool:
+    return not form.domain and form.opset > defs.onnx_opset_version()
+
+
+def _garbled_attributes(site: Site) -> Iterator[Problem]:
+    seen = set()
+    for attribute in site.node.proto.attribute[:]:
+        if (name := attribute.name) in seen:
+            yield Problem(site.node, f"it has the attribute '{name}' twice")
+        seen.add(name)
+        for field, _ in attribute.ListFields():
+            if (held := _VALUE_FIELDS.get(field.name)) and attribute.type not in (0, getattr(AttributeProto, held)):
+                kind = AttributeProto.AttributeType.Name(attribute.type)
+                yield Problem(site.node, f"the attribute '{name}' is of type {kind}, but holds a value of type {held}")
 
 
 # The topics that onnx's checker has a complaint for keep its words, by which stored baselines know them.
@@ -57,8 +85,7 @@ def _absent(site: Site, form: Form, removed: Signature | None) -> Iterator[Probl
         advice = "give a custom operator its own domain, and ship its kernel with the model"
         yield Problem(site.node, f"no opset has {operator}", advice, Kind.CUSTOM_OPERATOR, topic)
     elif form.domain not in site.body.scope.opsets and form.domain not in registry()["opsets"]:
-        message, advice = f"the domain '{form.domain}' is not imported", "add it to the model's opset_import"
-        yield Problem(site.node, message, advice, topic="No opset import for domain ")
+        yield unimported(site)
 
 
 def _counts(site: Site, form: Form, signature: Signature) -> Iterator[Problem]:

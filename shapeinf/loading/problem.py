@@ -6,8 +6,11 @@ import enum
 from dataclasses import dataclass
 
 from shapeinf.graph.nodes import Node
+from shapeinf.loading.registry import runtime_name
 
 HALF_CONVERSION = "a conversion to float16 is the likely cause"
+CAST_AROUND = "cast to a more common type around the node"
+DROP_THE_INPUT = "take the empty name off the node's inputs"
 FIX_THE_SOURCE = "fix the exporter or the script that last edited the file"
 
 
@@ -42,3 +45,8 @@ class Problem:
     def is_fatal(self) -> bool:
         """Whether no provider or plugin can help."""
         return self.kind not in (Kind.NO_CPU_KERNEL, Kind.CUSTOM_OPERATOR)
+
+
+def no_kernel(what: str, remedy: str, node: Node | None = None) -> Problem:
+    message = f"{runtime_name()} has no CPU kernel for {what}"
+    return Problem(node, message, f"a GPU may have one; for the CPU, {remedy}", Kind.NO_CPU_KERNEL, what)

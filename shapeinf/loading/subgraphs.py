@@ -25,6 +25,10 @@ def malformed_subgraph(body: Body) -> Iterator[Problem]:
         for name in site.node.outputs:
             if owner.body.value(name) and not owner.body.producer(name):
                 yield Problem(site.node, f"it writes '{name}', which is an input or initializer of an outer graph")
+    if owner.operator in ("Loop", "Scan", "SequenceMap"):
+        needed = len(owner.node.outputs) + (owner.operator == "Loop")  # a Loop's body returns its condition too
+        if len(graph.output) != needed:
+            yield Problem(owner.node, f"its body must have {needed} outputs, not {len(graph.output)}")
     if owner.operator == "Scan":
         yield from _misshapen_slices(owner, body, graph)
     elif owner.operator == "If" and body is owner.bodies.get("else_branch"):

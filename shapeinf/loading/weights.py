@@ -52,20 +52,20 @@ def _stored(graph: Body) -> Iterator[tuple[Body, Node | None, str, TensorProto]]
 
 
 @cache
-def _bits(dtype: int) -> int:
+def bit_width(dtype: int) -> int:
     name = TensorProto.DataType.Name(dtype)
     packed = re.fullmatch(r"(?:U?INT|FLOAT)([246])(?:E\dM\d)?", name)
     return int(packed[1]) if packed else 8 * helper.tensor_dtype_to_np_dtype(dtype).itemsize
 
 
 def _byte_count(tensor: TensorProto, dims: Sequence[int]) -> int:
-    return -(-math.prod(dims) * _bits(tensor.data_type) // 8)
+    return -(-math.prod(dims) * bit_width(tensor.data_type) // 8)
 
 
 def _inline_fault(tensor: TensorProto, dims: Sequence[int]) -> str:
     if tensor.HasField("raw_data"):
         held, needed, unit = len(tensor.raw_data), _byte_count(tensor, dims), "bytes"
-    elif _bits(tensor.data_type) < 8:
+    elif bit_width(tensor.data_type) < 8:
         return ""
     else:
         held, unit = len(getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type))), "values"

@@ -74,8 +74,8 @@ def test_an_attribute_of_the_wrong_type_is_one_error(node, message):
 def test_a_newer_opset_gives_a_warning_and_shapes():
     newer = model("float[N,3] x", "y = Transpose(x)", onnx.defs.onnx_opset_version() + 5)
     report = onnxfit.check(newer).to_dict()
-    assert [(each["rule"], each["severity"]) for each in report["findings"]] == [("unknown-opset", "warning")]
-    assert report["tensors"]["y"]["shape"] == [3, "N"]
+    assert {(each["rule"], each["severity"]) for each in report["findings"]} == {("unknown-opset", "warning")}
+    assert report["verdict"] == "unknown" and report["tensors"]["y"]["shape"] == [3, "N"]
 
 
 def test_nameless_nodes_may_be_stored_backward_at_any_depth():
