@@ -82,10 +82,11 @@ def _becomes_gemm(site: Site) -> bool:
 
 def _flatten_layer(editor: Editor, site: Site, source: Site) -> None:
     builder, (addition,) = editor.builder(site.body), site.users()
-    flat = builder.op("Reshape", editor.input(site), builder.array([-1, (site.shape() or ())[-1]], np.int64))
+    flat = builder.op("Reshape", editor.input(site), builder.array(np.array([-1, (site.shape() or ())[-1]]), np.int64))
     product = builder.op("MatMul", _requantised(editor, site, source, flat), editor.input(site, 1))
     layer = product + editor.input(addition, _bias_position(site))
-    editor.replace(addition, [builder.op("Reshape", layer, builder.array(site.output_shape(), np.int64))], _REQUANTISED)
+    shape = builder.array(np.array(site.output_shape()), np.int64)
+    editor.replace(addition, [builder.op("Reshape", layer, shape)], _REQUANTISED)
 
 
 def _bias_position(product: Site) -> int:
