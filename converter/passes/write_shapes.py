@@ -10,8 +10,11 @@ from onnx import GraphProto, ModelProto, TensorShapeProto, ValueInfoProto, shape
 from converter.graph.editor import Editor
 from converter.graph.strict import ONNX_ERRORS, onnx_objection
 from shapeinf.dims.bounds import bounds
+from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.dims.facts import Facts
 from shapeinf.dims.handle import DimensionHandle
+from shapeinf.dims.logic import at_most
 from shapeinf.dims.printing import Printer
 from shapeinf.graph.nodes import declarations, nested_graphs
 from shapeinf.inference import Inference
@@ -55,6 +58,9 @@ class _Writer:
             for name, identifier in inputs.names.identifiers.items()
             if identifier in inputs.symbols
         }
+        self._filled = Facts()
+        for symbol in inputs.symbols.values():
+            self._filled.assume(at_most(1, symbol.expr))
 
     def refresh(self, body: Body) -> None:
         if not isinstance(body.proto, GraphProto) or _shapes_an_empty_result(body):
@@ -71,12 +77,16 @@ class _Writer:
             if body.outer is None and declared.name in self._optional:
                 continue
             tensor = declared.type.tensor_type
-            denotations = [dim.denotation for dim in tensor.shape.dim]
+            before = deepcopy(tensor.shape.dim[:])
             tensor.elem_type = value.dtype
             tensor.shape.CopyFrom(TensorShapeProto(dim=[self._dim(dim, body) for dim in value.shape]))
-            for dim, denotation in zip(tensor.shape.dim, denotations, strict=False):
-                if denotation:
-                    dim.denotation = denotation
+            is_output = body.outer is None and declared.name in body.output_names
+            for dim, old, inferred in zip(tensor.shape.dim, before, value.shape, strict=False):
+                if old.denotation:
+                    dim.denotation = old.denotation
+                # An output keeps the name `batch`, rather than a formula that differs from it only for an empty input.
+                if is_output and self._file_names.get(substitute(inferred.size, {}, self._filled)) == old.dim_param:
+                    dim.dim_param = old.dim_param
         for bodies in body.children.values():
             for inner in bodies.values():
                 self.refresh(inner)

@@ -55,7 +55,9 @@ def test_verdicts(proto, verdict, rules):
 
 def test_the_headline_does_not_hide_a_missing_kernel(tmp_path):
     printed = onnxfit_command("check", saved(model("bfloat16[2] x", "y = Add(x, x)"), tmp_path)).stdout
-    assert "unknown: onnxruntime does not load it on the CPU; on a device that has the missing kernels, it runs" in printed
+    assert (
+        "unknown: onnxruntime does not load it on the CPU; on a device that has the missing kernels, it runs" in printed
+    )
 
 
 def test_float16_scales_are_fixed(tmp_path):

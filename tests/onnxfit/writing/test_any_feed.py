@@ -187,3 +187,9 @@ def test_convert_keeps_a_branch_that_runs_only_on_an_empty_input(options):
                             else_branch = b () => (float[?] q) {q = Reshape(x, free)}>"""
     source = model("float[N,3] x => float[?] y", body, constants=f"{INTS}, int64[2] ends = {{1, 1}}")
     assert assert_same(source, onnxfit.convert(source, **options).model, rows(0, 2)) == 2
+
+
+def test_an_output_keeps_the_name_of_its_batch():
+    body = "s = Shape(x) n = Gather(s, one) t = Concat<axis = 0>(n, one, four) y = Reshape(x, t)"
+    result = onnxfit.pin(model("float[W,N] x => float[N,?,?] y", body, constants=INTS), dims={"W": 4}).model
+    assert [dim.dim_param or dim.dim_value for dim in result.graph.output[0].type.tensor_type.shape.dim] == ["N", 1, 4]
