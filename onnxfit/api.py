@@ -39,6 +39,7 @@ from onnxfit.verifying.report import Verification
 from onnxfit.verifying.trials import Scope
 from onnxfit.writing.converting import Converted, convert_program, convert_source
 from onnxfit.writing.fitting import fitted
+from onnxfit.writing.gate import through_gate
 from onnxfit.writing.pinning import assess_pins, pinned
 from onnxfit.writing.simplifying import simplified
 from onnxfit.writing.unpinning import unpinned
@@ -80,7 +81,7 @@ def make(
     made = build_model(op, inputs, kwargs, dtype, opset, Target.parse(target), native)
     for note in made.lowered.notes:
         warnings.warn(note, InexactWarning, stacklevel=2)
-    return made.model
+    return through_gate(made.model)[0].model.proto
 
 
 class Conversion:
@@ -259,12 +260,14 @@ def verify(
     values: Mapping[str, Any] | None = None,
     also: Mapping[str, int] | Sequence[Mapping[str, int]] = (),
     memory: float = DEFAULT_BUDGET,
+    tolerance: float | None = None,
 ) -> Verification:
     """Compare a model from any exporter with its reference, at each kind of size that the model accepts.
 
     `reference` is a `torch.nn.Module` with its example `args` and `kwargs`, a program, or another ONNX model.
     Every run keeps to `dims`, `shapes` and `values`, given as for `check`. `inputs` adds runs on arrays of your own,
     and `also` at sizes of your own. `memory` is the bytes that one run's tensors may take.
+    `tolerance` is the share by which a value may be off, for a model that is meant to differ, such as an int8 one.
     """
     file = read_model(model)
     if hasattr(inputs, "shape"):
@@ -274,6 +277,7 @@ def verify(
         more_sizes=[also] if isinstance(also, Mapping) else also,
         more_inputs=[as_inputs(file, given) for given in ([inputs] if isinstance(inputs, Mapping) else inputs or ())],
         memory=memory,
+        tolerance=tolerance,
     )
     args = args if isinstance(args, tuple) else (args,)
     return verify_model(file, reference, args, kwargs or {}, scope)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from onnxfit.cli.options import Texts, lowering_options, model_argument, warn
+from onnxfit.cli.options import Texts, lowering_options, model_argument
 from onnxfit.cli.writing import report_and_write, writing_options
 
 
@@ -46,10 +46,7 @@ def convert(
       onnxfit convert warp.onnx -o safe.onnx --target tensorrt
     """
     from converter.targets.target import Target
-    from onnxfit.analysis import Analysis
     from onnxfit.files import is_program
-    from onnxfit.request import SizeRequest
-    from onnxfit.rules.loading import load_errors
     from onnxfit.size_syntax import parse_request
     from onnxfit.writing.converting import convert_source
 
@@ -60,6 +57,3 @@ def convert(
         path, opset, Target.parse(target), native, parse_request((), dims, (), ()).dims, upsample_as
     )
     report_and_write(converted, output, verify, form, idle)
-    for error in load_errors(Analysis(converted.model, SizeRequest()))[:1]:
-        where = f"{error.node}: " if error.node else ""
-        warn(f"onnxruntime does not load {output}: {where}{error.message}; `onnxfit check` says what to do")

@@ -62,9 +62,9 @@ def make(
     """
     from converter.single_call import build_model
     from converter.targets.target import Target
-    from onnxfit.files import ModelFile
     from onnxfit.size_syntax import parse_number, parse_shapes, split_list
     from onnxfit.terminal import plain
+    from onnxfit.writing.gate import through_gate
 
     inputs = parse_shapes([*shapes, *([f"grid={grid_shape}"] if grid_shape else [])], ["input"])
     if function == "grid_sample" and "grid" not in inputs:
@@ -77,4 +77,4 @@ def make(
     click.echo(plain(f"{made.call} -> {made.lowered.summary} (opset {made.model.opset_import[0].version})"))
     for note in made.lowered.notes:
         click.echo(f"  note: {note}")
-    save_model(ModelFile(made.model), output)
+    save_model(through_gate(made.model)[0].model, output)

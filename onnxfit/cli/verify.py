@@ -31,7 +31,13 @@ from onnxfit.cli.options import (
     default=2,
     show_default=True,
     metavar="GIB",
-    help="Skip sizes whose tensors need more memory than this.",
+    help="The most memory that one run's tensors may take.",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="FRACTION",
+    help="The error to allow, as a share of a value's own channel.  [default: 0.001; float16: 0.02]",
 )
 @format_option("text", "json")
 def verify(
@@ -43,9 +49,10 @@ def verify(
     also: Texts,
     inputs: tuple[Path, ...],
     memory: float,
+    tolerance: float | None,
     form: str | None,
 ) -> None:
-    """Compare MODEL with REFERENCE, an .onnx or .pt2 file, at sizes that tend to expose export bugs.
+    """Compare MODEL with REFERENCE, an .onnx or .pt2 file, at sizes and values that tend to expose export bugs.
 
     --shape, --dim and --value restrict those sizes. The exit status is 1 if an output differs or nothing could be
     compared. Loading a .pt2 file can run arbitrary code.
@@ -53,6 +60,7 @@ def verify(
     \b
     Examples:
       onnxfit verify model.onnx model.pt2
+      onnxfit verify int8.onnx model.onnx --tolerance 0.05 --inputs photos.npz
       onnxfit verify any_size.onnx unet.onnx --dim height=64..512:16 --dim width=64
     """
     from onnxfit.running.feeds import read_arrays
@@ -70,6 +78,7 @@ def verify(
         more_sizes=[sizes.pinned_dims for sizes in added],
         more_inputs=[read_arrays(file, model, warn) for file in inputs],
         memory=memory * 2**30,
+        tolerance=tolerance,
     )
     verification = verify_model(model, reference, (), {}, scope)
     if form == "json":

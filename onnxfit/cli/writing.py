@@ -12,6 +12,8 @@ from onnxfit.cli.options import Decorator, echo_json, format_option, output_opti
 if TYPE_CHECKING:
     from onnxfit.writing.converting import Converted
 
+_UNVERIFIED = {"mismatch": "the result does not match", "unknown": "nothing could be compared"}
+
 
 def writing_options(reference: str = "MODEL") -> Decorator:
     return together(
@@ -35,6 +37,6 @@ def report_and_write(converted: Converted, output: Path, verify: bool, form: str
         echo_json(converted.to_dict() | ({"verification": verification.to_dict()} if verification else {}))
     elif verification:
         click.echo("\n".join(["", *verification_lines(verification)]))
-    if verification and verification.verdict == "mismatch":
-        raise RefusedError(f"the result does not match, so {output} was not written")
+    if verification and (why := _UNVERIFIED.get(verification.verdict)):
+        raise RefusedError(f"{why}, so {output} was not written")
     save_model(converted.model, output)

@@ -17,7 +17,7 @@ from onnxfit.rules import LINT_RULES
 from onnxfit.rules.registry import FixFunction, Stage
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.tracing import frozen_dynamic_dim
-from onnxfit.writing.loadable import loadable
+from onnxfit.writing.gate import inferable, require_loading
 from onnxfit.writing.unpinning import unpinned
 
 
@@ -27,15 +27,22 @@ def fixed(
     """The model after each kind of fix in turn, and the findings that are left.
 
     `lint` is asked again after each, since a converted node gives shapes to all that follows it.
-    A finding whose fix fails stays, with the reason.
+    A finding whose fix fails stays, with the reason. All stay if the fixed model would not load.
     """
     allowed = (Fix.SAFE, Fix.UNSAFE) if unsafe else (Fix.SAFE,)
     failures: dict[Entry, str] = {}
+    source, found = subject, findings
     for edit, rules in _steps():
         chosen = [finding for finding in findings if finding.rule in rules and finding.fix in allowed]
         if chosen and (proto := _edited(subject, chosen, edit, failures)) != subject.model.proto:
             subject = replace(subject, model=replace(subject.model, proto=proto))
             findings = lint(subject)
+    try:
+        if subject is not source:
+            require_loading(subject.analysis, source.model)
+    except ConversionError as error:
+        subject, findings = source, found
+        failures = {Entry.of(finding): error.lines[0] for finding in found if finding.fix in allowed} | failures
     return subject, [_with_failure(finding, failures) for finding in findings]
 
 
@@ -64,7 +71,7 @@ def _edited(subject: Subject, findings: Sequence[Finding], edit: FixFunction, fa
     """The model with as many of the findings fixed as can be. `failures` learns why the others are not."""
     while findings:
         try:
-            return loadable(edit(subject, findings), subject.model)[0]
+            return inferable(edit(subject, findings), subject.model)[0]
         except (ConversionError, InferenceError, RefusedError) as error:
             reasons = error.at if isinstance(error, ConversionError) else {}
             placed = {finding: finding.node.address for finding in findings if finding.node}

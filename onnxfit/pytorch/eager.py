@@ -58,9 +58,13 @@ class EagerModel:
     def is_training(self) -> bool:
         return not self.is_program and any(module.training for module in self._module.modules())
 
+    @property
+    def is_half(self) -> bool:
+        return any(weights.dtype in (torch.float16, torch.bfloat16) for weights in self._module.parameters())
+
     def run(
         self, feeds: Mapping[str, NumpyArray], watching: AbstractContextManager[Any] | None = None
-    ) -> list[NumpyArray]:
+    ) -> dict[str, NumpyArray]:
         with running():
             args, kwargs = self._arguments.with_feeds(feeds)
             # A module may update its buffers.
@@ -68,7 +72,7 @@ class EagerModel:
             try:
                 with watching or nullcontext():
                     returned = self._module(*args, **kwargs)
-                return [as_array(result).copy() for result in self._results(returned)]
+                return {name: as_array(result).copy() for name, result in self._results(returned).items()}
             finally:
                 for buffer, kept in buffers:
                     buffer.data = kept
@@ -78,15 +82,19 @@ class EagerModel:
         self.run(feeds, recorder)
         return recorder.steps
 
-    def _results(self, returned: Any) -> list[Any]:
-        """Exporters leave out None and objects, and some leave out Python numbers."""
-        if isinstance(returned, Mapping) and all(
-            isinstance(returned.get(name), torch.Tensor) for name in self._outputs
-        ):
-            return [returned[name] for name in self._outputs]
-        results = [leaf for leaf in pytree.tree_leaves(returned) if isinstance(leaf, torch.Tensor | int | float)]
-        tensors = [result for result in results if isinstance(result, torch.Tensor)]
-        return results if len(results) == len(self._outputs) else tensors
+    def _results(self, returned: Any) -> dict[str, Any]:
+        """By the model's names. Exporters leave out None and objects, and some leave out Python numbers."""
+        leaves = {
+            pytree.keystr(path).strip("[].'"): leaf
+            for path, leaf in pytree.tree_flatten_with_path(returned)[0]
+            if isinstance(leaf, torch.Tensor | int | float)
+        }
+        if len(leaves) != len(self._outputs):
+            leaves = {key: leaf for key, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
+        if leaves.keys() >= set(self._outputs) and not all(map(str.isdigit, self._outputs)):
+            return leaves
+        names = [*self._outputs, *(f"{place} of the module" for place in range(len(self._outputs), len(leaves)))]
+        return dict(zip(names, leaves.values(), strict=False))
 
     def _ranges(self, traced: ExportedProgram, names: DimNames) -> Iterator[tuple[str, range]]:
         placeholders = _placeholders(traced)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from onnxfit.running.differences import difference
+from onnxfit.running.comparing.differences import NEGLIGIBLE, Allowance, difference
 from onnxfit.verifying.kinds import Kind, Kinds
 from onnxfit.verifying.probes import inner_values
 from onnxfit.verifying.references import Reference, Step
@@ -19,8 +19,8 @@ from shapeinf.dims.logic import all_of, any_of, negate
 from shapeinf.values import NumpyArray
 
 _MOST_PARTS = 3
-# As shares of the largest value: two tensors are the same one, and they have parted.
-_SAME, _PARTED = 1e-4, 1e-3
+_SAME = 1e-4
+"""As a share of the largest value: two tensors are the same one."""
 _GLANCE = 16
 
 
@@ -57,7 +57,9 @@ class Explanation:
                     yield Kind(name, all_of([self._truths[name], negate(self._truths[rival])]))
 
 
-def first_parting(trials: Trials, reference: Reference, wrong: Trial, right: Trial | None) -> Parting | None:
+def first_parting(
+    trials: Trials, reference: Reference, wrong: Trial, right: Trial | None, share: float | None
+) -> Parting | None:
     """Tensors that are equal in a right run stand for each other, whichever exporter wrote the model.
 
     Without such a run, only equal names pair them.
@@ -72,7 +74,7 @@ def first_parting(trials: Trials, reference: Reference, wrong: Trial, right: Tri
     values = inner_values(model, feeds) if steps else {}
     for key, step in steps.items():
         names = twins.get(key, []) if right else [str(key)] * (key in values)
-        faults = [difference(values[name], step.value, trials.share or _PARTED).fault for name in names]
+        faults = [difference(values[name], step.value, Allowance(share, skips_nan=True)).fault for name in names]
         if names and all(faults) and (site := trials.analysis.inference.graph.producer(names[0])):
             shapes = {name: list(array.shape) for name, array in feeds.items()}
             return Parting(str(site.node), step.place, shapes, str(faults[0]))
@@ -93,4 +95,5 @@ def _twins(steps: Mapping[Hashable, Step], values: Mapping[str, NumpyArray]) -> 
 def _is_same(ours: NumpyArray, theirs: NumpyArray) -> bool:
     spread = np.linspace(0, ours.size - 1, _GLANCE, dtype=int)
     is_alike = np.allclose(ours.flat[spread], theirs.flat[spread], 0.1, 1e-3, equal_nan=True)
-    return is_alike and not difference(ours, theirs, _SAME).fault
+    most = _SAME * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+    return is_alike and np.allclose(ours, theirs, 0, max(most, NEGLIGIBLE), equal_nan=True)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
+from converter import InvalidCallError
 from onnxfit.analysis import Analysis
 from onnxfit.errors import FileError, RefusedError
 from onnxfit.files import ModelFile, ModelSource, is_program, read_model
@@ -18,9 +20,9 @@ from onnxfit.files.formats import EXPORT_FIRST
 from onnxfit.pytorch import require_pytorch
 from onnxfit.request import SizeRequest
 from onnxfit.running.feeds import as_array, as_type, with_arrays
-from onnxfit.verifying.references import OnnxReference, Reference, Step
+from onnxfit.verifying.references import OnnxReference, Reference, Step, fixed_sizes
 from onnxfit.verifying.report import PYTORCH, Verification
-from onnxfit.verifying.trials import Scope
+from onnxfit.verifying.trials import Scope, Trials
 from onnxfit.verifying.verifier import Verifier
 from shapeinf.errors import SizeError
 from shapeinf.values import NumpyArray
@@ -45,12 +47,15 @@ def verify_model(
         if len(other.input_names) != len(model.input_names):
             ours, theirs = (", ".join(file.input_names) or "nothing" for file in (model, other))
             raise SizeError(f"the model takes {ours}, but the reference takes {theirs}")
+        start = fixed_sizes(other, Analysis(model, scope.request))
+        scope = _within_memory(model, replace(_with_example(scope, {}), start=start))
         try:
             loaded = OnnxReference("the reference", other, model)
         except RefusedError as error:
             raise RefusedError(f"{other.name or 'the reference'} cannot be used as a reference: {error}") from error
-        start = loaded.fixed_sizes(Analysis(model, scope.request).input_shapes())
-        return Verifier(model, loaded).verify(replace(_with_example(scope, {}), start=start))
+        return Verifier(model, loaded).verify(scope)
+    if scope.request.pins_sizes or scope.more_sizes:
+        _within_memory(model, scope)
     require_pytorch()
     from onnxfit.pytorch.archive import read_program
     from onnxfit.pytorch.eager import EagerModel
@@ -61,6 +66,13 @@ def verify_model(
     if eager.is_training and any(run.is_wrong or run.omissions for run in verification.runs[:1]):
         warnings.warn("the module is in training mode, which changes dropout and batch norm; call eval()", stacklevel=3)
     return verification
+
+
+def _within_memory(model: ModelFile, scope: Scope) -> Scope:
+    """Sizes past the limit are refused before a reference is loaded."""
+    with suppress(RefusedError):  # the report will say that no size runs
+        Trials(model, scope).refuse_huge_sizes()
+    return scope
 
 
 def _read_reference(source: ModelSource) -> ModelFile:
@@ -99,6 +111,8 @@ def _with_example(scope: Scope, example: Mapping[str, NumpyArray]) -> Scope:
 def _check_scope(model: ModelFile, scope: Scope) -> None:
     """A mistake in what was asked is an error, and not something that was left uncompared."""
     request = scope.request
+    if scope.tolerance is not None and not 0 < scope.tolerance <= 1:
+        raise InvalidCallError(f"the tolerance is a share of a value, above 0 and at most 1, not {scope.tolerance}")
     asked = [request] if request != SizeRequest() else []
     asked += [with_arrays(replace(request, dims=request.pinned_dims), arrays) for arrays in scope.more_inputs]
     for sizes in scope.more_sizes:
@@ -116,9 +130,9 @@ class _PyTorch(Reference):
     name = PYTORCH
 
     def __init__(self, eager: EagerModel) -> None:
-        self._eager, self.is_traced = eager, eager.is_program
+        self._eager, self.is_traced, self.is_half = eager, eager.is_program, eager.is_half
 
-    def run(self, feeds: Mapping[str, NumpyArray]) -> list[Any]:
+    def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
         return self._eager.run(feeds)
 
     def steps(self, feeds: Mapping[str, NumpyArray]) -> Mapping[Hashable, Step]:

@@ -17,6 +17,10 @@ from shapeinf.values import Tensor
 DEFAULT_BUDGET = 2 * 2**30
 
 
+def memory_text(need: float, budget: float) -> str:
+    return f"it needs {need / 2**30:,.3g} GiB, and the memory limit is {budget / 2**30:.3g} GiB"
+
+
 class Footprint:
     def __init__(self, inference: Inference) -> None:
         self._inference, self._cost = inference, Cost(inference)

@@ -40,7 +40,7 @@ class _OnPaddedInputs(Reference):
     def _session(self) -> Session:
         return Session(self.source, trust_names=False)
 
-    def run(self, feeds: Mapping[str, NumpyArray]) -> list[Any]:
+    def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
         plan = self.plan
         symbols = {symbol.expr: symbol for symbol in plan.solution.inference.inputs.symbols.values()}
         axes = (pair for name, array in feeds.items() for pair in zip(plan.shape(name), array.shape, strict=False))
@@ -55,7 +55,7 @@ class _OnPaddedInputs(Reference):
         for name, lengths in plan.crops.items():
             for axis, length in lengths.items():
                 outputs[name] = outputs[name][(slice(None),) * axis + (slice(int(at_fed(length))),)]
-        return [outputs[name] for name in plan.graph.output_names]
+        return {name: outputs[name] for name in plan.graph.output_names}
 
 
 def _sizes_to_pad(plan: Plan) -> dict[str, int]:

@@ -5,16 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from onnxfit.analysis import Analysis
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
-from onnxfit.layouts import Shape, fits
+from onnxfit.layouts import fits
+from onnxfit.running.comparing.comparer import computes_in_half
 from onnxfit.running.sessions import Session
 from onnxfit.verifying.probes import inner_values
 from onnxfit.wording import bracketed
+from shapeinf import infer
 from shapeinf.input_names import DimNames, fed_inputs
 from shapeinf.values import NumpyArray
 
@@ -34,10 +38,12 @@ class Reference(ABC):
     """The outputs that are meant to differ."""
     is_traced = False
     """Whether it is itself a trace, which refuses sizes that its module takes."""
+    is_half = False
+    """Whether it computes in 16 bits."""
 
     @abstractmethod
-    def run(self, feeds: Mapping[str, NumpyArray]) -> list[Any]:
-        """The outputs in the model's order. It raises RefusedError for inputs that it does not take."""
+    def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
+        """The outputs, under the model's names for them. It raises RefusedError for inputs that it does not take."""
 
     def aligned(self, wanted: Any, got: Any) -> Any:
         """One of the outputs, in the form in which the model gives it."""
@@ -55,27 +61,20 @@ class OnnxReference(Reference):
         self.name, self.repaired, self._reference = name, repaired, reference
         self._session = Session(reference, trust_names=False)
         self._shapes = DimNames(fed_inputs(reference.proto.graph)).declared
-        inputs = model.input_names
-        self._inputs = dict(zip(inputs, _paired(inputs, reference.input_names), strict=False))
+        self._inputs = _paired(reference.input_names, model.input_names)
         self._outputs = _paired(*([output.name for output in file.proto.graph.output] for file in (model, reference)))
 
-    def fixed_sizes(self, shapes: Mapping[str, Shape | None]) -> dict[str, int]:
-        """Its fixed size for each dynamic dim in the model's `shapes`. Only there can the two be compared."""
-        return {
-            dim: size
-            for name, shape in shapes.items()
-            for dim, size in zip(shape or (), self._shapes.get(self._inputs.get(name, name), ()), strict=False)
-            if isinstance(dim, str) and isinstance(size, int) and size > 0
-        }
+    @cached_property
+    def is_half(self) -> bool:  # type: ignore[override]
+        return computes_in_half(infer(self._reference.proto, folder=self._reference.folder))
 
-    def run(self, feeds: Mapping[str, NumpyArray]) -> list[Any]:
+    def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
         feeds = self._renamed(feeds)
         for name, declared in self._shapes.items():
             # onnxruntime lets any shape pass for a declared scalar.
             if name in feeds and declared and not fits(np.shape(feeds[name]), declared):
                 raise RefusedError(f"its input '{name}' has the shape {bracketed(declared)}")
-        outputs = self._session.run(feeds)
-        return [outputs[name] for name in self._outputs]
+        return {self._outputs[name]: value for name, value in self._session.run(feeds).items()}
 
     def steps(self, feeds: Mapping[str, NumpyArray]) -> Mapping[Hashable, Step]:
         values = inner_values(self._reference, self._renamed(feeds))
@@ -85,5 +84,21 @@ class OnnxReference(Reference):
         return {self._inputs.get(name, name): array for name, array in feeds.items()}
 
 
-def _paired(ours: list[str], theirs: list[str]) -> list[str]:
-    return ours if set(ours) <= set(theirs) else theirs
+def fixed_sizes(reference: ModelFile, model: Analysis) -> dict[str, int]:
+    """The reference's fixed size for each dynamic dim of the model. Only there can the two be compared."""
+    declared = DimNames(fed_inputs(reference.proto.graph)).declared
+    theirs = _paired(reference.input_names, model.model.input_names)
+    return {
+        dim: size
+        for name, shape in model.input_shapes().items()
+        for dim, size in zip(shape or (), declared.get(theirs.get(name, name), ()), strict=False)
+        if isinstance(dim, str) and isinstance(size, int) and size > 0
+    }
+
+
+def _paired(names: list[str], others: list[str]) -> dict[str, str]:
+    """For each of the others, its name among `names`. One that has no partner keeps its own."""
+    if set(names) <= set(others) or set(others) <= set(names):
+        return {other: other for other in others}
+    unpaired = {other: f"{other} of the reference" if other in names else other for other in others}
+    return unpaired | dict(zip(others, names, strict=False))

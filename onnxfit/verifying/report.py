@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from onnxfit.running.differences import Difference
+from onnxfit.running.comparing.differences import Difference
 
 PYTORCH, SOURCE_MODEL = "PyTorch", "the source model"
 
@@ -33,6 +33,10 @@ class ValueComparison:
             "largest_difference": self.difference.largest,
             "tolerance": self.difference.tolerance,
             "detail": self.difference.fault,
+            "flips": self.difference.flips,
+            "rms_error": self.difference.figures.rms,
+            "cosine": self.difference.figures.cosine,
+            "top1_agreement": self.difference.figures.top1,
         }
 
 
@@ -48,7 +52,7 @@ class Run:
     comparisons: list[ValueComparison] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
     kind: str = ""
-    """Why this size was chosen."""
+    """Why these inputs were chosen."""
 
     @property
     def is_wrong(self) -> bool:
@@ -82,8 +86,10 @@ class Verification:
     skipped: list[Omission] = field(default_factory=list)
     """The kinds of size that the model or the reference refuses, and what only a few sizes could not compare."""
     wrong_when: str | None = None
-    """What sets the sizes with a mismatch apart from the others that were run."""
+    """What sets the inputs with a mismatch apart from the others that were run."""
     parting: Parting | None = None
+    is_approximate: bool = False
+    """Whether the two were meant to differ a little, by a tolerance or by 16-bit floats."""
 
     @property
     def verdict(self) -> Literal["match", "partial", "mismatch", "unknown"]:

@@ -47,12 +47,13 @@ class _SampleBySample(Reference):
         self._axes = {name: axes[0] for name, axes in batch.axes.items()} if batch else {}
         self._exported = batch.exported if batch else 1
 
-    def run(self, feeds: Mapping[str, NumpyArray]) -> list[Any]:
+    def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
         """For each output, a list of what the samples gave."""
         count = next((feeds[name].shape[axis] // self._exported for name, axis in self._axes.items()), 1)
         parts = {name: np.split(feeds[name], count, axis) for name, axis in self._axes.items()}
         samples = ({**feeds, **{name: parts[name][place] for name in parts}} for place in range(count))
-        return list(map(list, zip(*(self._session.run(sample).values() for sample in samples), strict=True)))
+        results = [self._session.run(sample) for sample in samples]
+        return {name: [result[name] for result in results] for name in results[0]}
 
     def aligned(self, wanted: Any, got: Any) -> Any:
         """Joined along the axis on which the freed model's output grew. An output that no sample affects has none."""

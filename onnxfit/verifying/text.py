@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from onnxfit.running.comparing.differences import Difference
 from onnxfit.terminal import COLOURS, bold, columns, plain
 from onnxfit.verifying.report import Omission, Run, ValueComparison, Verification
 from onnxfit.wording import counted, shapes_text
@@ -22,6 +23,8 @@ def verification_lines(verification: Verification) -> Iterator[str]:
     if shown and (shown.is_wrong or [comparison.kind for comparison in shown.comparisons] not in ([], ["output"])):
         yield plain(f"at {_inputs(shown)}:")
         yield from columns(map(_comparison_row, shown.comparisons), "  ")
+    if verification.is_approximate or verification.verdict == "mismatch":
+        yield from _figures(runs)
     omissions = [*(omission for run in runs for omission in run.omissions), *verification.omissions]
     yield from map(_omitted, dict.fromkeys(omissions))
     yield from _skipped(verification.skipped)
@@ -38,6 +41,8 @@ def _run_row(run: Run) -> list[str]:
     differences = [comparison.difference.largest for comparison in run.comparisons if comparison.outcome != "repaired"]
     largest = max((number for number in differences if number is not None), default=None)
     outcome = "MISMATCH" if run.is_wrong else "ok" if run.comparisons else "not compared"
+    if flips := sum(comparison.difference.flips for comparison in run.comparisons):
+        outcome += f", with {counted(flips, 'flip')} at a rounding or a tie"
     return [run.kind, _inputs(run), "" if largest is None else f"{largest:.2g}", outcome]
 
 
@@ -50,6 +55,26 @@ def _comparison_row(comparison: ValueComparison) -> list[str]:
         "" if largest is None else f"largest difference {largest:.2g}",
         outcome[comparison.outcome],
     ]
+
+
+def _figures(runs: list[Run]) -> Iterator[str]:
+    outputs = defaultdict(list)
+    for run in runs:
+        for comparison in run.comparisons:
+            if comparison.kind == "output" and comparison.difference.figures.rms is not None:
+                outputs[comparison.name].append(comparison.difference)
+    if outputs:
+        yield "at worst:"
+        yield from columns(([f"output {name}", *_worst(found)] for name, found in outputs.items()), "  ")
+
+
+def _worst(found: list[Difference]) -> Iterator[str]:
+    yield f"largest error {max(one.largest or 0 for one in found):.2g}"
+    yield f"RMS error {max(one.figures.rms or 0 for one in found):.2g}"
+    if cosines := [one.figures.cosine for one in found if one.figures.cosine is not None]:
+        yield f"cosine {min(cosines):.6g}"
+    if shares := [one.figures.top1 for one in found if one.figures.top1 is not None]:
+        yield f"top-1 agreement {min(shares):.1%} ({sum(shares) / len(shares):.1%} on average)"
 
 
 def _omitted(omission: Omission) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -13,11 +14,14 @@ from onnxfit.assumptions import Cause
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.request import SizeRequest
-from onnxfit.running.differences import share_for
+from onnxfit.running.comparing.comparer import computes_in_half
 from onnxfit.running.feeds import make_feeds
 from onnxfit.verifying.kinds import EXAMPLE, LARGER, Kind, Kinds
-from onnxfit.verifying.memory import DEFAULT_BUDGET, Footprint
-from onnxfit.verifying.values import is_mask, like_example, padded_mask, widened
+from onnxfit.verifying.memory import DEFAULT_BUDGET, Footprint, memory_text
+from onnxfit.verifying.tables import table_rows
+from onnxfit.verifying.value_kinds import ValueKind, Varied, is_setting, varied
+from onnxfit.verifying.values import like_example, without_example
+from onnxfit.wording import shapes_text
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.conditions.smt import NoSizes
@@ -25,12 +29,13 @@ from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Symbol, symbols_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, differ
+from shapeinf.errors import SizeError
 from shapeinf.sites import sizes_of
 from shapeinf.values import NumpyArray, Tensor
 
-OTHER_VALUES = "other values"
 # The larger size takes at most so many times the example's memory, or so many bytes.
 _MOST_GROWTH, _CHEAP = 8, 2**24
+_MOST_TABLE_RUNS = 8
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Scope:
     more_sizes: Sequence[Mapping[str, int]] = ()
     more_inputs: Sequence[Mapping[str, NumpyArray]] = ()
     memory: float = DEFAULT_BUDGET
+    tolerance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,10 @@ class Trial:
     sizes: Sizes
     seed: int
     given: Mapping[str, NumpyArray] = field(default_factory=dict)
+    values: ValueKind | None = None
+    """None for values like the example's."""
+    keeps_settings: bool = False
+    """Whether only the float data is of that kind."""
 
 
 class Trials:
@@ -63,7 +73,6 @@ class Trials:
         analysis, self._seeds = self.analysis, count(1)
         if analysis.example is None and not (scope.example or scope.request.pins_sizes):
             raise RefusedError("no size was found at which the model runs")
-        self.share = share_for(analysis.inference)
         self.footprint = Footprint(analysis.inference)
         self._shapes = {
             name: sizes_of(value) for name, value in analysis.inputs.values.items() if isinstance(value, Tensor)
@@ -76,18 +85,41 @@ class Trials:
         found = analysis.solution.sizes_near(wanted, self._within)
         self.start = (wanted if isinstance(found, NoSizes) else found) | kept
         self.kinds = Kinds(analysis, self.start)
+        self._rows = {name: table_rows(analysis.inference.graph, name) for name in self._shapes}
+
+    def refuse_huge_sizes(self) -> None:
+        """Arrays that the user gave are in memory already."""
+        scope = self.scope
+        asked = [self.start | self._by_symbol(sizes) for sizes in scope.more_sizes]
+        if not self._example or self._example.keys() < scope.example.keys():
+            asked.insert(0, self.start)
+        for sizes in asked:
+            if (need := self.footprint.peak(sizes)) > scope.memory:
+                shapes = shapes_text({name: shape or () for name, shape in self.analysis.input_shapes(sizes).items()})
+                raise SizeError(f"{shapes} is too large to verify: {memory_text(need, scope.memory)}")
 
     def asked(self) -> Iterator[Trial]:
         """The example, and what the user added."""
-        example = {name: array for name, array in self.scope.example.items() if self._fits(name, array)}
-        yield (first := Trial(EXAMPLE, self.start, 0, example))
-        if self._has_other_values(first, second := Trial(OTHER_VALUES, self.start, next(self._seeds))):
-            yield second
+        yield Trial(EXAMPLE, self.start, 0, self._example)
         for sizes in self.scope.more_sizes:
             asked = self._by_symbol(sizes)
             yield Trial("a given size", self.start | asked, next(self._seeds))
         for arrays in self.scope.more_inputs:
             yield Trial("given inputs", self.start | self._sizes_in(arrays), next(self._seeds), arrays)
+
+    def of_values(self) -> Iterator[list[Trial]]:
+        """For each kind of values that the inputs can have, at the example's size: a trial, and one to fall back on."""
+        usual = self.feeds(Trial(EXAMPLE, self.start, 0, self._example))
+        lookups = [-(-rows // array.size) for name, array in usual.items() if (rows := self._rows[name]) and array.size]
+        kinds = [*ValueKind, *[ValueKind.IDS] * (min(max(lookups, default=0), _MOST_TABLE_RUNS) - 1)]
+        if computes_in_half(self.analysis.inference):  # what 16 bits cannot hold is no fault of the model's
+            kinds = [kind for kind in kinds if kind not in (ValueKind.LARGE, ValueKind.SMALL)]
+        for kind in kinds:
+            seed = next(self._seeds)
+            choices = [Trial(kind.value, self.start, seed, {}, kind, keeps) for keeps in (False, True)]
+            changed = [self._varied(trial, usual).keys() for trial in choices]
+            if changed[0]:
+                yield choices if changed[1] and changed[1] != changed[0] else choices[:1]
 
     def of_kind(self, kind: Kind) -> Iterator[Trial]:
         """Those after the first serve where the reference refuses it."""
@@ -128,20 +160,26 @@ class Trials:
         given = {**unranked, **trial.given}
         feeds = make_feeds(self.analysis, given, trial.seed, trial.sizes)
         for name, noise in feeds.items():
-            if name in given or name in self.scope.request.values:
-                continue
-            if name in self.scope.example:
-                feeds[name] = like_example(name, self.scope.example[name], noise, self._batch_axis(name), trial.seed)
-            elif is_mask(name, noise):
-                feeds[name] = padded_mask(noise)
-            elif trial.seed:
-                feeds[name] = widened(noise)
-        return feeds
+            if name not in given and name not in self.scope.request.values:
+                feeds[name] = noise = without_example(name, noise, trial.seed)
+                if (example := self.scope.example.get(name)) is not None:
+                    feeds[name] = like_example(name, example, noise, self._batch_axis(name), trial.seed)
+        return feeds | self._varied(trial, feeds)
 
-    def _has_other_values(self, first: Trial, second: Trial) -> bool:
-        """It has where the example is blank or is noise, which says little about rounding at other sizes."""
-        ours, theirs = self.feeds(first), self.feeds(second)
-        return not all(np.array_equal(array, theirs[name], array.dtype.kind == "f") for name, array in ours.items())
+    def _varied(self, trial: Trial, usual: Mapping[str, NumpyArray]) -> dict[str, NumpyArray]:
+        if trial.values is None:
+            return {}
+        rng = np.random.default_rng(trial.seed)
+        inputs = [
+            Varied(name, array, self._rows[name], name in self.scope.example, is_alone=len(usual) == 1)
+            for name, array in usual.items()
+            if name not in self.scope.request.values and not (trial.keeps_settings and is_setting(array))
+        ]
+        return {one.name: array for one in inputs if (array := varied(one, trial.values, rng)) is not None}
+
+    @cached_property
+    def _example(self) -> dict[str, NumpyArray]:
+        return {name: array for name, array in self.scope.example.items() if self._fits(name, array)}
 
     def _exported_ranges(self, kinds: Kinds) -> Truth:
         ranges = [

@@ -13,29 +13,34 @@ _FEW = 32
 _JITTER = 0.05
 
 
-def is_mask(name: str, array: NumpyArray) -> bool:
-    return "mask" in name.lower() and array.ndim == 2
+def is_mask(name: str) -> bool:
+    return "mask" in name.lower()
 
 
-def padded_mask(like: NumpyArray) -> NumpyArray:
+def _padded_rows(like: NumpyArray) -> NumpyArray:
     """Each row has more padding than the one before, and at least half of it is kept."""
     rows, length = like.shape
     kept = length - np.arange(rows)[:, None] % (length // 2 + 1)
     return np.asarray(np.arange(length) < kept, like.dtype)
 
 
-def widened(array: NumpyArray) -> NumpyArray:
-    """From 0..1 to -1.25..1.25, so that a grid points to every side of its image and beyond it."""
-    return (array - 0.5) * 2.5 if array.dtype.kind == "f" and array.ndim > 2 else array
+def without_example(name: str, noise: NumpyArray, seed: int) -> NumpyArray:
+    """After the first run floats span -1.25..1.25, so that a grid points to every side of its image and beyond it."""
+    if is_mask(name):
+        return _padded_rows(noise) if noise.ndim == 2 else noise
+    if noise.dtype == np.uint8 and noise.ndim > 1:
+        return np.random.default_rng(seed).integers(256, size=noise.shape, dtype=np.uint8)
+    is_data = noise.dtype.kind == "f" and (noise.ndim > 2 or noise.size > _FEW)
+    return (noise - 0.5) * 2.5 if is_data and seed else noise
 
 
 def like_example(name: str, example: NumpyArray, noise: NumpyArray, batch_axis: int | None, seed: int) -> NumpyArray:
     """An array of the shape of `noise`, which stands in for an example that is only a blank."""
     if example.ndim != noise.ndim or not example.size:
         return noise
-    if "mask" in name.lower():
-        if is_mask(name, example) and example.shape != noise.shape and (example == 1).all():
-            return padded_mask(noise)
+    if is_mask(name):
+        if example.ndim == 2 and example.shape != noise.shape and (example == 1).all():
+            return _padded_rows(noise)
         # Repeating its ends keeps a mask's start, and with that something to attend to.
         return _cropped(example, noise.shape)
     is_blank = (example == example.flat[0]).all()
@@ -74,9 +79,13 @@ def _varied(sample: NumpyArray, rng: np.random.Generator) -> NumpyArray:
 
 
 def _drawn(example: NumpyArray, axes: list[int], shape: tuple[int, ...], rng: np.random.Generator) -> NumpyArray:
-    """The example's pixels, tokens or boxes in a random order. Each stays whole."""
+    """The example's pixels, tokens or boxes in a random order. Each stays whole, and a repeated one moves a little."""
     front = list(range(len(axes)))
     moved = np.moveaxis(example, axes, front)
     pool = moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
-    drawn = pool[rng.integers(len(pool), size=[shape[axis] for axis in axes])]
+    lengths = [shape[axis] for axis in axes]
+    drawn = pool[np.resize(rng.permutation(len(pool)), math.prod(lengths))]
+    if example.dtype.kind == "f" and (example != np.round(example)).any():
+        drawn[len(pool) :] *= 1 - _JITTER * rng.random(drawn[len(pool) :].shape, np.float32)
+    drawn = rng.permutation(drawn).reshape(*lengths, *pool.shape[1:])
     return np.ascontiguousarray(np.moveaxis(drawn, front, axes))

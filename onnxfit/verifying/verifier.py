@@ -1,4 +1,4 @@
-"""Running a model beside its reference, at one size of each kind."""
+"""Running a model beside its reference, on each kind of size and of values."""
 
 from __future__ import annotations
 
@@ -11,22 +11,27 @@ from typing import Any
 
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
-from onnxfit.running.differences import Difference, difference
+from onnxfit.running.comparing.comparer import Comparer
+from onnxfit.running.comparing.differences import Difference, difference
 from onnxfit.running.sessions import Session, import_onnxruntime
 from onnxfit.verifying.diagnosis import Explanation, first_parting
 from onnxfit.verifying.judging import Judge
 from onnxfit.verifying.kinds import LARGER
+from onnxfit.verifying.memory import memory_text
 from onnxfit.verifying.probes import Probe, with_outputs
 from onnxfit.verifying.progress import showing
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import PYTORCH, Omission, Parting, Run, ValueComparison, Verification
-from onnxfit.verifying.trials import OTHER_VALUES, Scope, Trial, Trials
+from onnxfit.verifying.trials import Scope, Trial, Trials
+from onnxfit.verifying.value_kinds import ValueKind
 from onnxfit.wording import shapes_text
 from shapeinf.errors import SizeError
 from shapeinf.values import NumpyArray
 
 OUTPUTS, CALLS = "the outputs", "the replaced calls"
+_FAILS = "the result does not run"
 _MOST_FURTHER_RUNS = 8
+_USUAL_VALUES = (None, ValueKind.OTHER)
 
 
 @dataclass
@@ -39,6 +44,7 @@ class Verifier:
     omissions: list[Omission] = field(default_factory=list)
     _skipped: list[Omission] = field(default_factory=list, init=False)
     _runs: list[tuple[Trial, Run]] = field(default_factory=list, init=False)
+    _comparer: Comparer = field(init=False)
 
     def verify(self, scope: Scope) -> Verification:
         import_onnxruntime()
@@ -46,6 +52,9 @@ class Verifier:
             return Verification([], self.omissions)
         try:
             trials = Trials(self.model, scope)
+            trials.refuse_huge_sizes()
+            with_half = self.reference is not None and self.reference.is_half
+            self._comparer = Comparer(self.model, trials.analysis.inference, scope.tolerance, with_half)
             self._run_all(trials)
             self._excuse_rare_omissions()
         except (RefusedError, SizeError) as error:
@@ -53,11 +62,15 @@ class Verifier:
             return Verification([run for _, run in self._runs], self.omissions)
         is_wrong = any(run.is_wrong for _, run in self._runs)
         when, parting = (self._wrong_when(trials), self._parting(trials)) if is_wrong else (None, None)
-        return Verification([run for _, run in self._runs], self.omissions, self._skipped, when, parting)
+        runs = [run for _, run in self._runs]
+        return Verification(runs, self.omissions, self._skipped, when, parting, self._comparer.share is not None)
 
     def _run_all(self, trials: Trials) -> None:
         for trial in trials.asked():
             self._runs.append((trial, self._run(trials, trial)))
+        for choices in trials.of_values():
+            if refusal := self._run_one_of(trials, choices):
+                self._skipped.append(refusal)
         for kind in trials.kinds:
             choices = list(trials.of_kind(kind))
             if not choices and kind.truth is not False and not trials.is_limited(kind):
@@ -91,15 +104,11 @@ class Verifier:
         """Stops at the first on which something can be compared. If there is none, gives the reason."""
         refusal = None
         for trial in choices:
-            if any(trial.sizes == earlier.sizes for earlier, _ in self._compared):
+            if not trial.values and any(trial.sizes == earlier.sizes for earlier, _ in self._compared):
                 return None
             if trials.exceeds_memory(trial):
-                need, budget = (
-                    f"{count / 2**30:.2g}" for count in (trials.footprint.peak(trial.sizes), trials.scope.memory)
-                )
-                self.omissions.append(
-                    Omission(trial.kind, f"it needs {need} GiB, and the memory limit is {budget} GiB")
-                )
+                need = trials.footprint.peak(trial.sizes)
+                self.omissions.append(Omission(trial.kind, memory_text(need, trials.scope.memory)))
                 return None
             run = self._run(trials, trial)
             if run.comparisons:
@@ -110,6 +119,11 @@ class Verifier:
 
     @cached_property
     def _session(self) -> Session:
+        """With onnxruntime's defaults, as in production."""
+        return Session(self.model)
+
+    @cached_property
+    def _probed_session(self) -> Session:
         probed = {name for probe in self.probes for name in probe.tensors}
         return Session(with_outputs(self.model, probed), trust_names=False)
 
@@ -122,16 +136,26 @@ class Verifier:
                 return run
             try:
                 got = self._session.run(feeds)
+                inside = self._probed_session.run(feeds) if self.probes else {}
             except RefusedError as error:
-                # It counts against the model only where the reference runs on the same inputs.
-                why = f"the result does not run: {error}"
-                _record(run, self._fault(judge, why) if judge else Omission(CALLS, why))
+                _record(run, self._failure(judge, feeds, error))
                 return run
-            if judge:
-                self._compare_outputs(run, judge, got)
+            for result in judge.outputs(got) if judge else ():
+                _record(run, result)
             for probe in self.probes:
-                _record(run, _compare_call(probe, trial, got))
+                _record(run, _compare_call(probe, trial, inside))
         return run
+
+    def _failure(
+        self, judge: Judge | None, feeds: Mapping[str, NumpyArray], error: RefusedError
+    ) -> ValueComparison | Omission:
+        """It counts against the model only where the same inputs are known to run."""
+        output, why = next((output.name for output in self.model.proto.graph.output), ""), f"{_FAILS}: {error}"
+        with suppress(RefusedError):
+            self._probed_session.run(feeds)
+            why = f"{_FAILS} unless buffer reuse is turned off, as the file declares false shapes: {error}"
+            return ValueComparison("output", output, judge.reference.name if judge else PYTORCH, Difference(fault=why))
+        return judge.fault(output, why) if judge else Omission(CALLS, why)
 
     def _judge(self, trials: Trials, trial: Trial, feeds: Mapping[str, NumpyArray], run: Run) -> Judge | None:
         if not self.reference:
@@ -143,26 +167,16 @@ class Verifier:
             return None
         changed = [size for symbol, size in trial.sizes.items() if size != trials.start[symbol]]
         at_example = self._at_example(trials) if changed else {}
-        return Judge(self.reference, feeds, wanted, trials.share, at_example, max(changed, default=0))
+        skips_nan = not trial.given
+        return Judge(self.reference, self._comparer, feeds, wanted, skips_nan, at_example, max(changed, default=0))
 
     def _at_example(self, trials: Trials) -> dict[str, Difference]:
         """For each output, the largest difference that passed at the example's size."""
-        found = (found for trial, run in self._runs if trial.sizes == trials.start for found in run.comparisons)
+        usual = (run for trial, run in self._runs if trial.sizes == trials.start and trial.values in _USUAL_VALUES)
+        found = (found for run in usual for found in run.comparisons if not found.difference.flips)
         passed = (comparison for comparison in found if comparison.kind == "output" and comparison.outcome == "match")
         rising = sorted(passed, key=lambda comparison: comparison.difference.largest or 0)
         return {comparison.name: comparison.difference for comparison in rising}
-
-    def _compare_outputs(self, run: Run, judge: Judge, got: Mapping[str, Any]) -> None:
-        names = [output.name for output in self.model.proto.graph.output]
-        if len(names) != len(judge.wanted):
-            _record(run, self._fault(judge, f"the number of outputs is {len(names)}, not {len(judge.wanted)}"))
-            return
-        for place, name in enumerate(names):
-            _record(run, judge.output(place, name, got[name]))
-
-    def _fault(self, judge: Judge, why: str) -> ValueComparison:
-        name = next((output.name for output in self.model.proto.graph.output), "")
-        return ValueComparison("output", name, judge.reference.name, Difference(fault=why))
 
     def _sides(self) -> tuple[list[Trial], list[Trial]]:
         """The wrong trials and the right ones."""
@@ -173,8 +187,12 @@ class Verifier:
         """A few more runs put the explanation to the test."""
 
         def explain() -> Explanation:
-            return Explanation(trials.kinds, *([trial.sizes for trial in side] for side in self._sides()))
+            sides = ([trial.sizes for trial in side if not trial.values] for side in self._sides())
+            return Explanation(trials.kinds, *sides)
 
+        wrong, right = ([trial for trial in side if trial.sizes == trials.start] for side in self._sides())
+        if wrong and right and all(trial.values for trial in wrong):
+            return f"it is fed {', or '.join(dict.fromkeys(trial.kind for trial in wrong))}"
         tried = [trial.sizes for trial, _ in self._runs]
         for _ in range(_MOST_FURTHER_RUNS):
             tests = (trial for kind in explain().doubts() for trial in trials.of_kind(kind))
@@ -187,12 +205,12 @@ class Verifier:
 
     def _parting(self, trials: Trials) -> Parting | None:
         (wrong, *_), rights = self._sides()
-        right = next((trial for trial in rights if trial.kind == OTHER_VALUES), next(iter(rights), None))
+        right = next((trial for trial in rights if trial.values is ValueKind.OTHER), next(iter(rights), None))
         # Every tensor of both sides is held at once.
         need = 2 * max(trials.footprint.total(trial.sizes) for trial in (wrong, right) if trial)
         if self.reference and not self.reference.repaired and need <= trials.scope.memory:
             with showing("verifying: looking for the first difference"), suppress(RefusedError):
-                return first_parting(trials, self.reference, wrong, right)
+                return first_parting(trials, self.reference, wrong, right, self._comparer.share)
         return None
 
 
@@ -210,6 +228,8 @@ def _compare_call(probe: Probe, trial: Trial, got: Mapping[str, Any]) -> ValueCo
 def _record(run: Run, result: ValueComparison | Omission) -> None:
     if isinstance(result, Omission):
         run.omissions.append(result)
+    elif result.difference.doubt:
+        run.omissions.append(Omission(f"{result.kind} {result.name}", result.difference.doubt))
     elif result.difference.fault or result.difference.largest is not None:
         run.comparisons.append(result)
     else:

@@ -22,7 +22,7 @@ from onnxfit.request import SizeRequest
 from onnxfit.verifying.conversions import verify_conversion
 from onnxfit.verifying.exports import verify_export
 from onnxfit.verifying.report import Verification
-from onnxfit.writing.loadable import loadable
+from onnxfit.writing.gate import through_gate
 
 if TYPE_CHECKING:
     from onnxfit.pytorch.exporting import Exported
@@ -48,10 +48,8 @@ class Converted:
         request: SizeRequest | None = None,
     ) -> Converted:
         """Raises ConversionError for a result that would not load."""
-        result, more = loadable(result, source)
-        return cls(
-            ModelFile(result, source.path), [*changes, *more], target or Target(), source, request or SizeRequest()
-        )
+        analysis, more = through_gate(result, source)
+        return cls(analysis.model, [*changes, *more], target or Target(), source, request or SizeRequest())
 
     def verify(self) -> Verification:
         if isinstance(self.source, ModelFile):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from converter import Change, ConversionError
@@ -20,7 +20,7 @@ from onnxfit.verifying.samples import verify_samples
 from onnxfit.wording import bracketed
 from onnxfit.writing.assumed import left_on_freed_dims
 from onnxfit.writing.converting import Converted
-from onnxfit.writing.loadable import loadable
+from onnxfit.writing.gate import through_gate
 from onnxfit.writing.pinning import assess_pins, pinned
 from onnxfit.writing.unpin_plan import UnpinPlan, plan_unpin
 from shapeinf import SizeError
@@ -51,8 +51,9 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, keep: Collection[st
     _refuse_errors(assessment := Assessment(fixed), "the source model does not run")
     model, changes, verification = source, list[Change](), Verification([], [])
     if plan.dims:
-        model, changes = _freed(source, plan, keep)
-        _require_other_sizes(assessment := Assessment(Analysis(model, SizeRequest())), plan)
+        freed, changes = _freed(source, plan, keep)
+        model = freed.model
+        _require_other_sizes(assessment := Assessment(freed), plan)
         verification = _verified(model, fixed, plan)
         changes += left_on_freed_dims(assessment.analysis, {dim.name for dim in plan.dims})
     if plan.resized:
@@ -64,11 +65,11 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, keep: Collection[st
     return result
 
 
-def _freed(source: ModelFile, plan: UnpinPlan, keep: Collection[str]) -> tuple[ModelFile, list[Change]]:
+def _freed(source: ModelFile, plan: UnpinPlan, keep: Collection[str]) -> tuple[Analysis, list[Change]]:
     proto = pin_model(source.proto, source.folder, Pins(dims=plan.traced))[0] if plan.traced else source.proto
     proto, changes = unpin_model(proto, source.folder, plan.dims, keep)
-    proto, more = loadable(proto, source)
-    return replace(source, proto=proto), [*changes, *more]
+    analysis, more = through_gate(proto, source)
+    return analysis, [*changes, *more]
 
 
 def _refuse_errors(assessment: Assessment, preface: str) -> None:

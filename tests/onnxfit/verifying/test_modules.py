@@ -78,6 +78,9 @@ def test_a_blank_example_still_shows_the_first_difference():
         lambda x: (x - 0.5).sum((0, 1, 2, 3)),
         lambda x: (F.instance_norm(x), {"none": None, "width": x.shape[3]}),
         lambda x: x.flatten(1).softmax(1),
+        lambda x: x[:, 0, 0].argsort(1),
+        lambda x: (F.interpolate(x, (45, 45), mode="bicubic") * 255).round(),
+        lambda x: (x.mean((2, 3)) @ torch.linspace(-9, 9, 30).reshape(3, 10) + 0.3).relu(),
     ],
 )
 def test_rounding_is_no_mismatch(function):
@@ -87,7 +90,8 @@ def test_rounding_is_no_mismatch(function):
 def test_a_small_difference_counts_where_the_example_has_none():
     verification = verified(lambda x: x + 4e-4 * int(x.shape[0]) / 2)
     assert verification.wrong_when == "batch is above 1"
-    assert "where the example was off by 0" in verification.runs[1].comparisons[0].difference.fault
+    wrong = next(run for run in verification.runs if run.is_wrong)
+    assert "where the example was off by 0" in wrong.comparisons[0].difference.fault
 
 
 def test_the_first_difference_names_the_node_the_module_and_the_line():
@@ -142,6 +146,16 @@ def test_training_mode_is_named_where_the_example_differs():
     with pytest.warns(UserWarning, match=r"call eval\(\)"):
         assert onnxfit.verify(model, module, args).verdict == "mismatch"
     assert onnxfit.verify(model, module.eval(), args).verdict == "match"
+
+
+def test_an_output_of_the_module_that_the_model_lacks_is_a_mismatch():
+    args = (torch.rand(2, 4),)
+    model = traced(Function(torch.relu), args, {"x": {}})
+    model.graph.output[0].name = model.graph.node[-1].output[0] = "boxes"
+    assert onnxfit.verify(model, Function(lambda x: {"boxes": x.relu()}), args).verdict == "match"
+    for function in (lambda x: {"scores": -x, "boxes": x.relu()}, lambda x: (x.relu(), -x)):
+        comparisons = onnxfit.verify(model, Function(function), args).runs[0].comparisons
+        assert [one.difference.fault for one in comparisons] == [None, "the model lacks this output"]
 
 
 class Picky(torch.nn.Module):
