@@ -152,8 +152,8 @@ def newer_opset(analysis: Analysis) -> Iterator[Finding]:
 def newer_than_runtime(analysis: Analysis) -> Iterator[Finding]:
     """A later release may load such a model, so this is no error."""
     version, newest = analysis.model.proto.ir_version, registry()["ir_version"]
-    owners = (analysis.model.proto, *analysis.model.proto.functions)
-    imports = dict.fromkeys(pair for owner in owners for pair in opset_versions(owner.opset_import).items())
+    lists = [analysis.model.proto.opset_import, *(function.opset_import for function in analysis.model.proto.functions)]
+    imports = dict.fromkeys(pair for listed in lists for pair in opset_versions(listed).items())
     excesses = [("IR version", version, newest)] + [
         (f"{domain} opset".lstrip(), opset, registry()["newest_imports"].get(domain, opset))
         for domain, opset in imports

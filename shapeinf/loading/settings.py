@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from onnx import TensorProto
@@ -61,7 +61,7 @@ _CHOICES: dict[str, dict[str, Collection[Any]]] = {
     "com.microsoft::MatMulBnb4": {"quant_type": _FLAG},
     "com.microsoft::Pad": {"mode": ("constant", "reflect", "edge", "wrap")},
 }
-_CHOICES_IN_ANY_CASE = {
+_CHOICES_IN_ANY_CASE: dict[str, dict[str, Sequence[str]]] = {
     "RoiAlign": {"mode": ("avg", "max")},
     "com.microsoft::CropAndResize": {"mode": ("bilinear", "nearest")},
     "com.microsoft::GroupQueryAttention": dict.fromkeys(
