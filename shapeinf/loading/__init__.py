@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shapeinf.collector import collector_paused
 from shapeinf.inference import Inference
-from shapeinf.loading import machine_learning, running, settings, windows  # noqa: F401  (they register demands)
+from shapeinf.loading import machine_learning, optimiser, running, settings, windows  # noqa: F401  (for their demands)
 from shapeinf.loading.declarations import false_declarations
 from shapeinf.loading.forms import Form
 from shapeinf.loading.header import malformed_call, malformed_header

@@ -122,6 +122,12 @@ NEVER_RUN_ON_THE_CPU = [
     pair(IMAGE, 'y = Resize <mode="cubic"> (x, , s)', IMAGE, "uint8[1,2,4,4] x", "cubic Resize on uint8", constants="float[4] s = {1,1,2,2}"),
     pair("float[1,1,2,2,2] x", "y = GlobalMaxPool(x)", "2,2,2", "2,2,2,2", "over 4 axes"),
 ]  # fmt: skip
+PAIR = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)"
+STEPS = "float s = {0.1}, int8 z = {0}"
+BROKEN_BY_THE_OPTIMISER = [
+    pair(ROWS, f"{PAIR} y = Neg(d)", "Neg", "Transpose", "Transpose on dequantised int8", 21, STEPS),
+    pair(ROWS, f"{PAIR} y = Neg(d)", "(x, s", "<output_dtype=3> (x, s", "with output_dtype", 21, STEPS),
+]
 CRASHING = [
     pair(X, "y = LayerNormalization(x, x)", "x, x", 'x, x, ""', "bias that is given as an empty name"),
     pair(QUANTISED, f"{MS}QLinearSigmoid(x, s, z, s, z)", "s, z)", "s)", "'Y_zero_point'"),
@@ -130,6 +136,9 @@ CRASHING = [
 ]
 BRANCHES = "then_branch = t () => (a) { a = Mod(x, x) }, else_branch = e () => (b) { b = Neg(x) }"
 RUNNING = [
+    model(ROWS, f"{PAIR} y = Transpose(d)", 20, constants=STEPS),
+    model(ROWS, f"{PAIR} t = Transpose(d) y = Add(t, t)", 21, constants=STEPS),
+    model(ROWS, f"{PAIR} t = Transpose(d) y = QuantizeLinear(t, s, z)", 21, constants=STEPS),
     model(X, "y = Mod(x, x)", 28),
     model(X, f"y = If(no) <{BRANCHES}>", constants="bool no = {0}"),
     model(X, "a = Cast <to=1, saturate=0> (x) y = Neg(a)"),
@@ -166,8 +175,8 @@ def test_an_unmet_demand_is_an_error(sound, faulty, says):
     assert says in problem.message and problem.is_fatal
 
 
-@pytest.mark.parametrize(("sound", "faulty", "says"), NEVER_RUN_ON_THE_CPU)
-def test_a_case_that_a_kernel_leaves_out_is_a_missing_kernel(sound, faulty, says):
+@pytest.mark.parametrize(("sound", "faulty", "says"), NEVER_RUN_ON_THE_CPU + BROKEN_BY_THE_OPTIMISER)
+def test_a_valid_model_that_fails_on_the_cpu_is_told_apart(sound, faulty, says):
     problem = sole_problem(sound, faulty)
     assert says in problem.message and problem.is_valid
 
