@@ -9,12 +9,15 @@ from typing import TypeAlias
 from onnx import ModelProto
 
 from converter import Change
-from converter.graph.editor import apply
+from converter.graph.editor import Editor, apply
 from converter.passes.remove_dead import remove_dead
+from converter.passes.write_shapes import refresh_shapes
 from converter.simplification import Pins, Simplified, simplify_model
 from onnxfit.analysis import Analysis
 from onnxfit.files import ModelFile
+from onnxfit.frozen import silent_constants
 from onnxfit.request import SizeRequest
+from onnxfit.rules.declarations import stale_claims
 from onnxfit.wording import Wording, counted
 from onnxfit.writing.converting import Converted
 from shapeinf.conditions.simplification import Condition
@@ -28,7 +31,21 @@ _Edit: TypeAlias = Callable[[ModelProto, Path | None, Pins, Collection[str]], Si
 
 def simplified(source: ModelFile) -> Converted:
     proto, changes = keeping_conditions(simplify_model, source, Pins())
-    return Converted.of(source, proto, [*changes, *node_count_change(source.proto, proto)])
+    proto, corrections = _with_true_shapes(ModelFile(proto, source.path))
+    return Converted.of(source, proto, [*changes, *corrections, *node_count_change(source.proto, proto)])
+
+
+def _with_true_shapes(model: ModelFile) -> tuple[ModelProto, list[Change]]:
+    """Declarations that reveal a frozen dim stay, as they do with `lint --fix`."""
+    analysis = Analysis(model, SizeRequest())
+    names = {claim.declared.name for claim in stale_claims(analysis)}
+    if not names or silent_constants(analysis):
+        return model.proto, []
+    editor = Editor(model.proto, model.folder, Pins().infer)
+    refresh_shapes(editor, names)
+    reason = "onnxruntime trusts declared shapes, and could fail over these"
+    editor.note(Change(None, counted(len(names), "false declared shape"), "the inferred shapes", reason))
+    return editor.finish()
 
 
 def keeping_conditions(edit: _Edit, source: ModelFile, pins: Pins) -> tuple[ModelProto, list[Change]]:

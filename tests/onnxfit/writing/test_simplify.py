@@ -159,3 +159,13 @@ def test_pin_stores_no_rank_over_which_onnx_would_refuse_a_node():
     source = model("float[N,2] x, float[3] b => float[?,?,?] y", body, constants="int64 trips = {1}")
     feeds = ones(source, {"x": [4, 2], "b": [3]})
     np.testing.assert_array_equal(run(onnxfit.pin(source, dims={"N": 4}).model, **feeds)[0], run(source, **feeds)[0])
+
+
+def test_false_declared_shapes_are_corrected_for_a_default_session():
+    body = "a = Neg(x) b = Sin(a) c = Concat<axis = 0>(b, b) y = Cos(c)"
+    source, x = model("float[N] x => float[?] y", body, constants="float[N] a, float[N] c"), np.ones(3, "f")
+    with pytest.raises(Exception, match="re-use buffer"):
+        run(source, x=x)
+    result = onnxfit.simplify(source).model
+    np.testing.assert_array_equal(run(result, x=x)[0], session(source).run(None, {"x": x})[0])
+    assert onnxfit.simplify(result).changes == []
