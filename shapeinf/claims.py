@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from shapeinf.inference import Inference
 from shapeinf.input_names import is_placeholder
 from shapeinf.sites import Body
 from shapeinf.values import Tensor
+
+_TERM = re.compile(r"\s*([+-]?)\s*(?:(\d{1,9})\s*\*\s*)?(\d{1,9}|[^\W\d]\w*)\s*")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ def false_claims(body: Body, inference: Inference, examples: Sequence[Mapping[Sy
         elif len(sizes := inputs.pinned.get(identifier, [])) == 1:
             meanings[name] = sizes[0]
     contradicted = inputs.names.identifiers.keys() - meanings.keys()
+    input_sizes = dict(meanings)
 
     def is_false(declared: ValueInfoProto, tensor: Tensor) -> bool:
         claim = declared.type.tensor_type
@@ -53,11 +57,24 @@ def false_claims(body: Body, inference: Inference, examples: Sequence[Mapping[Sy
                 continue
             else:
                 claimed = meanings.setdefault(dim.dim_param, actual.size)
-            if claimed != actual.size and np.any(sweep(claimed - actual.size)):
-                return True
+            for size in (claimed, _spelt_sum(dim.dim_param, input_sizes)):
+                if size is not None and size != actual.size and np.any(sweep(size - actual.size)):
+                    return True
         return False
 
     for declared in {claim.name: claim for claim in (*graph.value_info, *graph.output)}.values():
         value = body.values.get(declared.name)
         if isinstance(value, Tensor) and is_false(declared, value):
             yield FalseClaim(declared, value)
+
+
+def _spelt_sum(name: str, sizes: Mapping[str, Size]) -> Size | None:
+    """What a name such as `past + 1` or `2*n - m` says, if it is a sum of numbers and of dims with these names."""
+    terms = [_TERM.fullmatch(term) for term in re.split(r"(?=[+-])", name)]
+    total: Size = 0
+    for term in terms:
+        if term is None or not (term[3] in sizes or term[3].isdecimal()):
+            return None
+        sign, times, word = term.groups()
+        total += int(sign + (times or "1")) * (sizes[word] if word in sizes else int(word))
+    return total if len(terms) > 1 else None

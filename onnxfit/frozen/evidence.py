@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnxfit.analysis import Analysis
 from onnxfit.frozen.constant import input_dims
-from shapeinf.dims.expr import Symbol
+from shapeinf.dims.expr import Size, Symbol
 from shapeinf.graph.nodes import Address
 from shapeinf.sites import Site
 from shapeinf.values import Shape, Tensor
@@ -45,9 +45,14 @@ class Evidence:
     @cached_property
     def lost_batches(self) -> set[Symbol]:
         """Those that lead no output."""
+        return self.batches - input_dims(*self.output_leads)
+
+    @cached_property
+    def output_leads(self) -> list[Size]:
+        """The length of each output's first axis."""
         graph = self.analysis.inference.graph
         shapes = (_shape(graph.value(name)) for name in graph.output_names)
-        return self.batches - input_dims(*(shape[0].size for shape in shapes if shape))
+        return [shape[0].size for shape in shapes if shape]
 
     def is_sure_batch(self, dim: Symbol) -> bool:
         """A dim that leads an input may also count boxes or rows. Its name, or an output that it leads, settles it."""

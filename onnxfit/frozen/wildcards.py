@@ -134,14 +134,33 @@ def _folded_into_the_batch(reshape: _Reshape, dim: Symbol, evidence: Evidence) -
         return
     if _divides(multiply(after[1:]), multiply(before[sides[-1] + 1 :])):
         return
-    is_flattened_image = len(after) == 2 and len(sides) > 1 and dim in evidence.bound_at(reshape.site)
+    is_cut_image = len(sides) > 1 and dim in evidence.bound_at(reshape.site)
+    is_flattened_image = is_cut_image and len(after) == 2
     passes_for_the_batch = any(
         named.dim and named.dim.expr == before[0] and named.shape[named.axis].size == after[0]
         for named in evidence.output_axes
     )
     written = [axis for axis in range(1, len(after)) if reshape.is_written(axis) and after[axis] != 1]
     axis = min(written, key=lambda axis: after[axis] in before, default=None)
-    if axis and (is_flattened_image or passes_for_the_batch) and not _is_undone(reshape.site, before):
+    consequence = f"so its -1 folds {dim.name} into the batch"
+    if not axis or _is_undone(reshape.site, before):
+        return
+    if is_flattened_image or passes_for_the_batch:
         others = multiply(size for place, size in enumerate(after) if place not in (0, axis))
-        stands_for = exact_quotient(multiply(before[1:]), others)
-        yield reshape.frozen(axis, dim, f"so its -1 folds {dim.name} into the batch", stands_for)
+        yield reshape.frozen(axis, dim, consequence, exact_quotient(multiply(before[1:]), others))
+    elif is_cut_image and (places := _spelt_sides(reshape, sides)):
+        own = (side for side in sides if dim in input_dims(before[side]))
+        yield from (reshape.frozen(places[side], dim, consequence, before[side]) for side in own)
+    elif is_cut_image and after[0] in evidence.output_leads:
+        yield reshape.frozen(axis, dim, consequence)
+
+
+def _spelt_sides(reshape: _Reshape, sides: list[int]) -> dict[int, int]:
+    """Where the target spells each side out, as in [-1, 1, 2, 2, 6, 4] for [1, 4, H, W]. Empty if it does not."""
+    before, after = reshape.before, reshape.after
+    places = {side: side + len(after) - len(before) for side in sides}
+    if not all(place > 0 and reshape.is_written(place) for place in places.values()):
+        return {}
+    channels_before = multiply(size for axis, size in enumerate(before) if axis and axis not in places)
+    channels_after = multiply(size for axis, size in enumerate(after) if axis and axis not in places.values())
+    return places if channels_before == channels_after else {}

@@ -43,6 +43,8 @@ def false_declared_shape(subject: Subject) -> Iterator[Finding]:
     """An output or a value_info entry declares a shape or type that the graph contradicts.
 
     This happens when an input is made dynamic after the export, or when two dims of different sizes get the same name.
+    A name that is a sum of input dims, such as `past + 1`, is taken at its word.
+
     onnxruntime trusts declared shapes when it folds constants and reuses buffers, so a valid graph can fail or give
     wrong sizes. It is only a note if the wrong dims are names that the exporter generated, such as `Convy_dim_0`.
 

@@ -57,7 +57,7 @@ def _fails(analysis: Analysis, hazard: Hazard) -> bool:
 def _finding(analysis: Analysis, hazard: Hazard, sizes: Sizes) -> Finding:
     def described(name: str) -> str:
         tensor = hazard.site.body.tensor(name)
-        return f"'{name}' is {bracketed(tensor and analysis.shape_of(tensor, sizes))}"
+        return f"'{name}' is {bracketed(analysis.shape_of(tensor, sizes) if tensor else None)}"
 
     believed, where = bracketed(hazard.believed.shape), shapes_text(analysis.input_shapes(sizes))
     if hazard.lender:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from copy import deepcopy
+from itertools import islice
 
 from onnx import FunctionProto, GraphProto, ModelProto, checker, helper
 
 from onnxfit.analysis import Analysis
 from onnxfit.files.model_file import location_entries
 from shapeinf.graph.nodes import Node, canonical_domain, nested_nodes, subgraphs
-from shapeinf.graph.order import execution_order
+from shapeinf.graph.order import execution_order, reads_of
 from shapeinf.graph.storage import LEFT_ON_DISK
 from shapeinf.loading import Problem
 from shapeinf.loading.forms import Form
@@ -40,6 +41,7 @@ def departures(analysis: Analysis) -> Iterator[Problem]:
     for domain in unimported.keys() & registry()["opsets"].keys():
         message, advice = f"the domain '{domain}' is not imported", "add it to the model's opset_import"
         yield Problem(unimported[domain].node, message, advice, topic="No opset import for domain ")
+    yield from islice(_out_of_order(sites), 1)
     if all(problem.is_valid for problem in analysis.load_problems):
         yield from _complaint(_excused(analysis.model.proto, {*own, *_EXPERIMENTAL}, set(unimported)), sites)
 
@@ -57,6 +59,16 @@ def _undeclared(graph: GraphProto) -> Iterator[Problem]:
                 continue
             message = f"the {side} '{declared.name}' declares no {missing}"
             yield Problem(None, message, advice, topic="Field  of  is required but missing.")
+
+
+def _out_of_order(sites: list[Site]) -> Iterator[Problem]:
+    for site in sites:
+        for name in reads_of(site.node):
+            producer = site.body.producer(name)
+            if producer and producer.body is site.body and producer.node.index > site.node.index:
+                message = f"the nodes are not sorted: this one reads '{name}', which {producer.node} writes later"
+                advice = "sort them in the script that last edited the file, as onnx-graphsurgeon's toposort() does"
+                yield Problem(site.node, message, advice, topic="Nodes in a graph must be topologically sorted")
 
 
 def _is_runtimes_own(site: Site) -> bool:

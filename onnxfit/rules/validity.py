@@ -22,9 +22,9 @@ from shapeinf.graph.nodes import Node
 def nonstandard_model(subject: Subject) -> Iterator[Finding]:
     """onnxruntime loads the model, but onnx's checker rejects it.
 
-    An input or output declares no shape, a domain such as `com.microsoft` is used but not imported, or an operator
-    exists only in onnxruntime, such as the LayerNormalization that its optimiser writes below opset 17. Other tools may
-    refuse the model. Any other error of `onnx.checker.check_model` is quoted, one at a time.
+    An input or output declares no shape, the nodes are out of order, a domain such as `com.microsoft` is used but not
+    imported, or an operator exists only in onnxruntime, such as the LayerNormalization that its optimiser writes below
+    opset 17. Other tools may refuse the model. Any other error of `onnx.checker.check_model` is quoted, one at a time.
 
     Ignore this rule for a model that only onnxruntime will read.
     """

@@ -88,6 +88,8 @@ CASES = {
     "a view in place of a transpose": (reshaped("float[N,T,6] x", ["N", 2, -1, 3]), []),
     "a flattened image": (reshaped("float[N,4,H,W] x", [-1, 100]), [("H", 100), ("W", 100)]),
     "a length that passes for the batch": (reshaped("float[N,T,6] x => float[N,9,6] y", [-1, 9, 6]), [("T", 9)]),
+    "a pixel shuffle": (reshaped("float[1,4,H,W] x", [-1, 1, 2, 2, 6, 5]), [("H", 6), ("W", 5)]),
+    "a pixel unshuffle": (reshaped("float[1,4,H,W] x", [-1, 4, 3, 2, 5, 2]), [("H", 3), ("W", 3)]),
     "windows": (reshaped("float[N,T,6] x", [-1, 9, 6]), []),
     "pixels": (reshaped("float[N,H,W,4] x => float[N,4] y", [-1, 4]), []),
     "sides with names of their own": (resized(DECLARED_IMAGES), [("H", 8), ("W", 12)]),

@@ -189,6 +189,8 @@ CASES = {
         Case(model("float[N,4] x => float[1,4] y", "y = Relu(x)"), "warning 'y' is declared as [1, 4], but the"),
         Case(model("float[N,4] x => float[N,4] y", "y = Concat <axis=0> (x, x)"), "[2 * N, 4]"),
         Case(model("float[N,4] x => float[M,4] y", "y = Concat <axis=0> (x, x)"), None),
+        Case(model('float[P] k, float[S] x => float["P + 1"] y', "y = Concat <axis=0> (k, x)"), "computes [P + S]"),
+        Case(model('float[P] k, float[1] x => float["P + 1"] y', "y = Concat <axis=0> (k, x)"), None),
         Case(declaring_one_row("fed"), "If#3 > then_branch > Relu#0 'a' is declared as [1, 4]"),
         Case(declaring_one_row("is_one"), None),
         Case(declaring_one_row("both"), None),
@@ -238,6 +240,7 @@ CASES = {
     "nonstandard-model": [
         Case(model("float[2] x", "y = Relu(x)"), "warning the output 'y' declares no type"),
         Case(model("float[] x => float[] y", "y = Relu(x)"), "the input 'x' declares no shape"),
+        Case(model(IMAGE, "y = Relu(a) a = Relu(x)"), "Relu#0 the nodes are not sorted"),
         Case(model(IMAGE, "y = com.microsoft.Gelu(x)"), "Gelu#0 the domain 'com.microsoft' is not imported"),
         Case(model(IMAGE, "y = LayerNormalization(x, x)", 14), "export at opset 17 or later"),
         Case(model(IMAGE, "y = Relu(x)", constants="float a = {1}, float a = {1}"), "onnx's checker says: a init"),
