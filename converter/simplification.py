@@ -11,7 +11,6 @@ from typing import NamedTuple
 from onnx import ModelProto, NodeProto
 
 from converter.change import Change
-from converter.errors import ConversionError
 from converter.graph.editor import Editor
 from converter.passes.drop_invalid_branches import drop_invalid_branches
 from converter.passes.fix_reshape_targets import fix_reshape_targets
@@ -28,7 +27,6 @@ from shapeinf.dims.forms import Truth
 from shapeinf.engine.context import Context
 from shapeinf.inference import Inference, infer_with, registered_output
 from shapeinf.input_names import Shapes
-from shapeinf.loading import load_problems
 from shapeinf.values import Shape, Tensor
 
 _MAX_ROUNDS = 10
@@ -64,7 +62,6 @@ def simplify_model(source: ModelProto, folder: Path | None, pins: Pins, checks: 
     for _ in range(_MAX_ROUNDS):
         if not editor.run(inline_branches, drop_invalid_branches, _fold_what_is_constant, fold_sizes, merge_equal):
             break
-    _require_that_it_loads(editor)
     is_lifted = not required <= _open_requirements(editor.inference)
     editor.run(guard_shapes, drop_output_identities, store_constants)
     if pins.shapes or pins.dims:
@@ -89,13 +86,6 @@ def _opaque_output(ctx: Context) -> Tensor:
     output = registered_output(replace(ctx, trail=ctx.trail.branch(True)))
     ctx.leave_unchecked("it stays for the sizes that it refuses")
     return Tensor(None if output.known_shape is None else Shape(ctx.unknown_dim() for _ in output.shape), output.dtype)
-
-
-def _require_that_it_loads(editor: Editor) -> None:
-    for problem in load_problems(editor.inference, editor.folder):
-        if problem.is_fatal:
-            reason = f"onnxruntime does not load it: {problem.message}; `onnxfit check` says what to do"
-            raise ConversionError([(str(problem.node or "the model"), reason)], "simplify")
 
 
 def _fold_what_is_constant(editor: Editor) -> None:

@@ -71,13 +71,12 @@ def test_it_works_without_the_weights(tmp_path):
     assert json.loads(report)["changes"][-1]["after"] == "3 nodes"
 
 
-def test_a_model_that_does_not_load_is_refused_and_convert_warns_of_it(tmp_path):
+def test_a_model_that_does_not_load_is_refused(tmp_path):
     proto = model("float[N,2] x", "y = Add(x, w)", constants="float[2] w = {1, 2}")
     proto.graph.initializer[0].float_data.pop()
     path, output = saved(proto, tmp_path), tmp_path / "out.onnx"
-    assert "does not load it: the tensor 'w'" in onnxfit_command("simplify", path, "-o", output, status=1).stderr
+    assert "load the result: the tensor 'w'" in onnxfit_command("simplify", path, "-o", output, status=1).stderr
     assert not output.exists()
-    assert f"does not load {output}: the tensor 'w'" in onnxfit_command("convert", path, "-o", output).stderr
 
 
 def test_a_result_that_onnx_rejects_is_refused_at_the_first_bad_node():
