@@ -348,6 +348,15 @@ def test_a_reshape_of_an_empty_input_gives_no_other_shape():
         session(result).run(None, {"x": np.ones((0, 3, 0), np.float32)})
 
 
+def test_sampling_at_a_grid_that_a_small_input_leaves_empty():
+    body = "g = Slice(p, start, end, axes) y = GridSample(x, g)"
+    constants = "int64[2] start = {2, 2}, int64[2] end = {99, 99}, int64[2] axes = {1, 2}"
+    source = model("float[1,2,4,4] x, float[1,H,W,2] p => float[1,2,?,?] y", body, 16, constants=constants)
+    noise = np.random.default_rng(0)
+    for lengths in [(2, 5), (5, 2), (1, 1), (4, 5)]:
+        assert_moves(source, 11, x=noise.random((1, 2, 4, 4), np.float32), p=noise.random((1, *lengths, 2), np.float32))
+
+
 def test_layer_normalization_keeps_its_digits_far_from_zero():
     source = built(17, "float[N,4] x", "y = LayerNormalization(x, w)")
     x = np.float32([[0, 1, 2, 5]])

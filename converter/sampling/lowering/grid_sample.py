@@ -16,6 +16,8 @@ from converter.sampling.lowering.taps import cubic, working_type
 from converter.sampling.modes import GridSampleMode, GridSamplePaddingMode
 from converter.sampling.spec import Feature, grid_mode_name
 from converter.targets.tensorrt_limits import Limit
+from shapeinf.dims.bounds import bounds
+from shapeinf.dims.expr import Size
 
 
 def lower_grid_sample(builder: SamplingBuilder, call: GridSample, native: bool) -> SamplingArray:
@@ -144,10 +146,20 @@ def _gathered(builder: SamplingBuilder, call: GridSample) -> SamplingArray:
     rank, dtype = call.input.rank, working_type(call.input.dtype)
     batch, channels, *lengths = (builder.length(call.input, axis) for axis in range(rank))
     outputs = [builder.length(call.grid, axis) for axis in range(1, rank - 1)]
+    grid, wanted = builder.operand(call.grid).to(dtype), builder.vector(outputs)
+    # Below opset 14 a Reshape cannot move an empty axis, so such an axis gets one point, which is cut off at the end.
+    if is_padded := builder.opset < 14 and not all(map(_is_never_zero, call.grid.shape[1:-1])):
+        outputs = [length.maximum(1) for length in outputs]
+        ends = [
+            builder.array([0] * (rank + 1), np.int64),
+            builder.vector(outputs) - wanted,
+            builder.array([0], np.int64),
+        ]
+        grid = builder.op("Pad", grid, builder.joined(ends))
     outside, points = reduce(operator.mul, lengths), reduce(operator.mul, outputs)
     rows = builder.operand(call.input).to(dtype).reshape(batch, channels, outside)
     rows = builder.op("Pad", rows, builder.array([0, 0, 0, 0, 0, 1], np.int64))
-    grid = builder.operand(call.grid).to(dtype).reshape(batch, points, rank - 2).transpose([0, 2, 1])
+    grid = grid.reshape(batch, points, rank - 2).transpose([0, 2, 1])
     stride, axes = builder.array(1, np.int64), []
     for place, length in enumerate(reversed(lengths)):
         taps = []
@@ -161,4 +173,12 @@ def _gathered(builder: SamplingBuilder, call: GridSample) -> SamplingArray:
         index = reduce(operator.add, (offset for offset, _ in corner)).minimum(outside)
         values, weights = rows.pick(index, [1, channels]), [weight for _, weight in corner if weight]
         terms.append(values * reduce(operator.mul, weights) if weights else values)
-    return reduce(operator.add, terms).reshape(batch, channels, *outputs).to(call.input.dtype)
+    result = reduce(operator.add, terms).reshape(batch, channels, *outputs)
+    if is_padded:
+        starts, spatial = (builder.array(numbers, np.int64) for numbers in ([0] * (rank - 2), [*range(2, rank)]))
+        result = builder.op("Slice", result, starts, wanted, spatial)
+    return result.to(call.input.dtype)
+
+
+def _is_never_zero(size: Size) -> bool:
+    return bounds(size).low >= 1
