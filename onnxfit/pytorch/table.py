@@ -15,11 +15,9 @@ from converter.graph.names import Names
 from converter.sampling.readers.aten import ADAPTIVE_POOL
 from converter.sampling.readers.fx_records import CALL_KEY
 from converter.targets.target import Target
-from onnxfit.pytorch.max_pooling import max_pool_table
 from onnxfit.pytorch.operators import SAMPLING_OPERATORS, AtenCall
-from onnxfit.pytorch.rounding import rounding_table
+from onnxfit.pytorch.translations import Table, exact_table
 
-Table: TypeAlias = dict[Any, Callable[..., Any]]
 Finish: TypeAlias = Callable[[ModelProto, int], ModelProto]
 """Gives the nodes to write for a model of one ATen node, at the exporter's opset."""
 
@@ -50,11 +48,7 @@ def lowering_table(target: Target, native: bool, warning: type[Warning]) -> Tabl
 
 def _table(finish: Finish) -> Table:
     names = Names()
-    return (
-        rounding_table()
-        | max_pool_table()
-        | {operator: _translation(operator, finish, names) for operator in SAMPLING_OPERATORS}
-    )
+    return exact_table() | {operator: _translation(operator, finish, names) for operator in SAMPLING_OPERATORS}
 
 
 def _translation(operator: Any, finish: Finish, names: Names) -> Callable[..., Any]:

@@ -1,0 +1,20 @@
+"""Exact translations of the operators that the exporter gets wrong or refuses, one family to a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from onnxfit.pytorch.translations.max_pooling import max_pool_table
+from onnxfit.pytorch.translations.rounding import rounding_table
+
+Table: TypeAlias = dict[Any, Callable[..., Any]]
+
+_FAMILIES = (
+    max_pool_table,
+    rounding_table,
+)
+
+
+def exact_table() -> Table:
+    return {operator: translation for family in _FAMILIES for operator, translation in family().items()}
