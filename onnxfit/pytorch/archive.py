@@ -12,7 +12,7 @@ from onnxfit.errors import FileError
 from onnxfit.pytorch.chatter import cause_of, quietly
 
 
-def read_program(path: Path) -> torch.export.ExportedProgram:
+def read_program(path: Path, trust: bool = False) -> torch.export.ExportedProgram:
     try:
         with path.open("rb") as stream:
             if problem := _what_is_wrong(stream):
