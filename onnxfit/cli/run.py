@@ -36,7 +36,7 @@ from onnxfit.cli.options import (
     "--tolerance",
     type=float,
     metavar="FRACTION",
-    help="The error that --compare allows, relative to an output's largest value.  [default: 0.001; float16: 0.02]",
+    help="The error that --compare allows, as a share of a value's own channel.  [default: 0.001; float16: 0.02]",
 )
 @click.option("--repeat", type=click.IntRange(min=1), metavar="N", help="Run N more times, and print the latency.")
 @output_option("Write the outputs to this .npz file.")

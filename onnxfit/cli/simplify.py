@@ -56,7 +56,7 @@ def pin(
     assessment = assess_pins(model, request)
     if form != "json":
         click.echo(check_text(assessment))
-    if assessment.verdict == "error":
+    if assessment.errors:
         if form == "json":
             echo_json(assessment.to_dict())
         click.echo("no model was written", err=True)

@@ -10,8 +10,9 @@ from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Severity
 from onnxfit.running.assignment import Assignment, SamplingNodes
 from onnxfit.running.checked_run import Plan
+from onnxfit.running.comparing.comparer import Comparer
+from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.devices import Device, is_emulated, start
-from onnxfit.running.differences import Difference, difference, share_for
 from onnxfit.running.sessions import Session
 from onnxfit.running.tensorrt_profile import derive_profile
 
@@ -84,6 +85,6 @@ class DeviceRun:
         return results, time.perf_counter() - started
 
     def _differences(self, results: dict[str, Any], tolerance: float | None) -> dict[str, Difference]:
-        tolerance = share_for(self.plan.asked.inference) if tolerance is None else tolerance
-        wanted = self.plan.session().run(self.plan.feeds)
-        return {name: difference(result, wanted[name], tolerance) for name, result in results.items()}
+        plan, analysis = self.plan, self.plan.assessment.analysis
+        wanted = plan.session().run(plan.feeds)
+        return Comparer(analysis.model, analysis.inference, tolerance).differences(plan.feeds, results, wanted)

@@ -13,9 +13,9 @@ from onnxfit.checking.text import finding_lines
 from onnxfit.findings import Finding
 from onnxfit.running.assignment import Assignment
 from onnxfit.running.checked_run import CheckFailed, Plan
+from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.device_run import DeviceRun, RunResult
 from onnxfit.running.devices import Device, provider_label
-from onnxfit.running.differences import Difference
 from onnxfit.terminal import bold, columns, paragraphs
 from onnxfit.wording import bracketed, counted
 from shapeinf.values import NumpyArray
@@ -101,8 +101,9 @@ def _counts(device: Device, assignment: Assignment) -> Iterator[tuple[str, int]]
 
 def _distance(difference: Difference) -> str:
     largest = f"off by up to {difference.largest:.2g}" if difference.largest else None
-    if difference.fault:
-        return "; ".join(filter(None, [largest, difference.fault]))
+    flips = f"{counted(difference.flips, 'flip')} at a rounding or a tie" if difference.flips else None
+    if remark := difference.fault or difference.doubt or flips:
+        return "; ".join(filter(None, [largest, remark]))
     return f"{largest}, within the tolerance of {difference.tolerance:.2g}" if largest else "the same"
 
 

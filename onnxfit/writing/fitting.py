@@ -93,5 +93,5 @@ def _outcome(after: Assessment) -> Change:
     linked = [Wording(Printer()).rule(condition) for condition in after.conditions]
     notes = [f"it still needs {rule}" for rule in linked] + [f"not checked: {gap.message}" for gap in after.gaps[:1]]
     notes += [f"tracing froze {name}, and padding does not fix that: see `check`" for name in after.frozen_dims]
-    reason = "it now runs at every size" if after.verdict == "ok" else "padding does not cover everything"
+    reason = "it now runs at every size" if after.is_complete and not linked else "see `check` for the rest"
     return Change(None, "check result", after.verdict, reason, tuple(notes))

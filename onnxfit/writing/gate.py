@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from onnx import ModelProto
 
@@ -13,10 +15,13 @@ from converter.graph.strict import onnx_objection
 from converter.passes.drop_invalid_branches import drop_invalid_branches
 from converter.passes.guard_shapes import guard_shapes
 from converter.passes.localise_constants import localise_constants
+from converter.passes.write_shapes import refresh_shapes
 from onnxfit.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
 from onnxfit.request import SizeRequest
+from onnxfit.rules.declarations import stale_claims
+from onnxfit.rules.default_session import misled_runtime
 from onnxfit.rules.loading import load_errors, missing_kernels, newer_than_runtime
 
 _INNERMOST = re.compile(r".*\(op_type:(\w+)(?:, node name: ([^)]*))?\): \[\w+\] (.*)")
@@ -25,9 +30,17 @@ _INNERMOST = re.compile(r".*\(op_type:(\w+)(?:, node name: ([^)]*))?\): \[\w+\] 
 def through_gate(result: ModelProto, source: ModelFile | None = None) -> tuple[Analysis, list[Change]]:
     """Every model that onnxfit writes passes here. Raises ConversionError for one that would not load."""
     result, changes = inferable(result, source) if source else (result, [])
-    analysis = Analysis(ModelFile(result, source and source.path), SizeRequest())
+    analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest())
     require_loading(analysis, source)
+    if stale_claims(analysis) and (misled := next(misled_runtime(analysis), None)):
+        analysis = Analysis(replace(analysis.model, proto=_truly_declared(analysis)), SizeRequest())
+        changes.append(Change(None, "false declared shapes", "corrected", f"otherwise, {misled.message}"))
     return analysis, changes
+
+
+def _truly_declared(analysis: Analysis) -> ModelProto:
+    names = {claim.declared.name for claim in stale_claims(analysis)}
+    return apply(analysis.model.proto, [partial(refresh_shapes, names=names)], analysis.model.folder)[0]
 
 
 def require_loading(result: Analysis, source: ModelFile | None) -> None:

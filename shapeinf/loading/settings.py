@@ -8,10 +8,10 @@ from typing import Any
 
 from onnx import TensorProto
 
+from shapeinf.graph.storage import element_bits
 from shapeinf.loading.declarations import is_stored
 from shapeinf.loading.demands import chosen_from, demand, microsoft
 from shapeinf.loading.problem import DROP_THE_INPUT, Problem
-from shapeinf.loading.weights import bit_width
 from shapeinf.sites import Site
 from shapeinf.values import dtype_name
 
@@ -226,6 +226,15 @@ def _resize_filter(site: Site) -> Iterator[str]:
         yield "exclude_outside needs the mode 'cubic', or 'linear' with antialias"
 
 
+@demand("Resize")
+def _scales_or_sizes(site: Site) -> Iterator[str]:
+    scales, sizes = site.input_name(2), site.input_name(3)
+    has_both = not site.body.is_omitted(scales) and not site.body.is_omitted(sizes)
+    is_known = site.body.owner is None or site.producer(2) is not None
+    if site.opset >= 13 and has_both and is_known and not is_stored(site.body, scales):
+        yield f"it has both sizes and the scales '{scales}', which count as left out only if they are an empty constant"
+
+
 @demand("Upsample")
 def _enlargement(site: Site) -> Iterator[str]:
     if (least := min(site.attribute("scales") or site.numbers(1) or [1])) < 1:
@@ -243,7 +252,7 @@ def _saturation(site: Site) -> Iterator[str]:
 @demand("BitCast")
 def _same_width(site: Site) -> Iterator[str]:
     source, target = site.input(), site.attribute("to")
-    if source and source.dtype and bit_width(source.dtype) != bit_width(target):
+    if source and source.dtype and element_bits(source.dtype) != element_bits(target):
         yield f"{site.dtype()} and {dtype_name(target)} must have the same number of bits"
 
 

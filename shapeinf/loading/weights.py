@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from pathlib import Path, PurePath
@@ -11,7 +10,7 @@ from pathlib import Path, PurePath
 from onnx import GraphProto, TensorProto, helper
 
 from shapeinf.graph.nodes import Node
-from shapeinf.graph.storage import extents_of, is_left_on_disk, weights_file
+from shapeinf.graph.storage import bytes_needed, element_bits, extents_of, is_left_on_disk, weights_file
 from shapeinf.loading.problem import Problem
 from shapeinf.loading.signatures import DTYPE_NAMES
 from shapeinf.sites import Body
@@ -51,21 +50,10 @@ def _stored(graph: Body) -> Iterator[tuple[Body, Node | None, str, TensorProto]]
                     yield body, site.node, site.output_name(), value.t
 
 
-@cache
-def bit_width(dtype: int) -> int:
-    name = TensorProto.DataType.Name(dtype)
-    packed = re.fullmatch(r"(?:U?INT|FLOAT)([246])(?:E\dM\d)?", name)
-    return int(packed[1]) if packed else 8 * helper.tensor_dtype_to_np_dtype(dtype).itemsize
-
-
-def _byte_count(tensor: TensorProto, dims: Sequence[int]) -> int:
-    return -(-math.prod(dims) * bit_width(tensor.data_type) // 8)
-
-
 def _inline_fault(tensor: TensorProto, dims: Sequence[int]) -> str:
     if tensor.HasField("raw_data"):
-        held, needed, unit = len(tensor.raw_data), _byte_count(tensor, dims), "bytes"
-    elif bit_width(tensor.data_type) < 8:
+        held, needed, unit = len(tensor.raw_data), bytes_needed(tensor, dims), "bytes"
+    elif element_bits(tensor.data_type) < 8:
         return ""
     else:
         held, unit = len(getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type))), "values"
@@ -80,7 +68,7 @@ def _unread_fault(tensor: TensorProto, dims: Sequence[int]) -> str:
     fields |= {field.name for field, _ in tensor.ListFields() if field.name.endswith("_data")} - {"external_data"}
     if len(fields) != 1 or fields.isdisjoint(["raw_data", helper.tensor_dtype_to_field(tensor.data_type)]):
         return "does not keep its data in one field that suits its type"
-    needed = _byte_count(tensor, dims)
+    needed = bytes_needed(tensor, dims)
     header = 1 + -(-needed.bit_length() // 7)  # the field's tag, and its length at seven bits a byte
     is_short = sum(extent.end - extent.start for extent in extents) < header + needed
     return "holds too little data for its shape" * (is_short and fields <= {"raw_data", "float_data", "double_data"})
@@ -88,7 +76,7 @@ def _unread_fault(tensor: TensorProto, dims: Sequence[int]) -> str:
 
 def _external_fault(tensor: TensorProto, dims: Sequence[int], file_size: Callable[[str], int | None]) -> str:
     entries = {entry.key: entry.value for entry in tensor.external_data[:]}
-    location, needed = entries.get("location", ""), _byte_count(tensor, dims)
+    location, needed = entries.get("location", ""), bytes_needed(tensor, dims)
     offset, length = entries.get("offset") or "0", entries.get("length") or "0"
     if not _is_relative(location):
         return f"lies at '{location}', which is no file in the model's folder"

@@ -16,6 +16,12 @@ def _pads_itself(site: Site) -> bool:
     return site.attribute("auto_pad") not in (None, "", "NOTSET")
 
 
+@demand(*_CONVOLUTIONS, *_POOLS)
+def _known_padding(site: Site) -> Iterator[str]:
+    if _pads_itself(site) and site.attribute("auto_pad") not in ("VALID", "SAME_UPPER", "SAME_LOWER"):
+        yield f"'{site.attribute('auto_pad')}' is not an auto_pad setting"
+
+
 @demand(*_CONVOLUTIONS)
 def _one_padding(site: Site) -> Iterator[str]:
     if "pads" in site.attribute_protos and _pads_itself(site):

@@ -46,7 +46,7 @@ class Comparer:
         wanted: Mapping[str, Any],
         skips_nan: bool = False,
     ) -> dict[str, Difference]:
-        """For each of the `wanted` outputs. `got` is what the model gives for the feeds."""
+        """For each of the `wanted` outputs. `got` is what the model gives for the feeds, on any device."""
         return {
             name: difference(got[name], wanted[name], self._allowance(name, skips_nan), _only(name, runs))
             for name, runs in zip(wanted, tee(self._jitter.runs(feeds), len(wanted)), strict=True)

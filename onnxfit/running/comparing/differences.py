@@ -58,7 +58,7 @@ class Difference:
 
 
 Reruns = Iterable[Sequence[Any]]
-"""Rounds of what the model gives under jitter. They are run only as they are read."""
+"""Pairs of what the model gives under opposite jitter. They are run only as they are read."""
 
 _STRICT = Allowance()
 
@@ -148,9 +148,8 @@ class _Comparison:
         reach = np.zeros(self.gaps.shape)
         flipped, wrong = self._within(reach, is_off)
         for pair in reruns:
-            for rerun in pair:
-                if isinstance(rerun, np.ndarray) and rerun.shape == self.got.shape:
-                    reach = np.maximum(reach, _gaps(rerun, self.got))
+            if all(isinstance(rerun, np.ndarray) and rerun.shape == self.got.shape for rerun in pair):
+                reach = np.maximum(reach, _gaps(*pair))
             flipped, wrong = self._within(reach, is_off)
             left, off = np.count_nonzero(wrong), np.count_nonzero(is_off)
             if not left or left > max(off / 2, 8):

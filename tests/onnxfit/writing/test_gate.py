@@ -1,10 +1,11 @@
 """No command writes a model that onnxruntime would not load."""
 
+import numpy as np
 import pytest
 
 import onnxfit
 from tests.support.command import onnxfit_command, saved
-from tests.support.graphs import model, session
+from tests.support.graphs import model, run, session
 
 
 def with_short_weights():
@@ -34,3 +35,11 @@ def test_a_model_for_a_gpu_can_be_edited():
 def test_an_edit_does_not_move_a_model_past_onnxruntime():
     with pytest.raises(onnxfit.ConversionError, match="opset 29"):
         onnxfit.convert(model("float[N] x => float[N] y", "y = Relu(x)"), opset=29)
+
+
+def test_declared_shapes_that_would_break_a_default_session_are_corrected():
+    body = "a = Neg(x)  b = Concat<axis=0>(a, a)  c = Neg(b)  d = Concat<axis=0>(c, c)  y = Neg(d)"
+    source = model("float[n] x => float[?] y", body, constants="float[n] a, float[n] b, float[n] c, float[n] d")
+    with pytest.raises(Exception, match="re-use buffer"):
+        run(source, x=np.ones(3, np.float32))
+    assert run(onnxfit.convert(source).model, x=np.ones(3, np.float32))[0].tolist() == [-1] * 12

@@ -29,6 +29,8 @@ def with_weight(body="y = Add(x, w)", **fields):
 
 
 REFUSED = [
+    (model(X, "s = Cast<to=1>(h) y = Resize(x, , s, z)", constants="float16[0] h = {}, int64[1] z = {4}"), "both sizes and the scales 's'"),
+    (model("float[1,1,4] x", 'y = MaxPool<kernel_shape=[2], auto_pad="SAME">(x)'), "'SAME' is not an auto_pad"),
     (model(X, "y = Resize(x, , s)", constants=HALF_SCALES), "'s' is float16, which Resize at opset 19 does not take as scales, only float32"),
     (model("float16 x", "y = Range(x, x, x)"), "a conversion to float16 is the likely cause"),
     (model("float16 x", "y = my.Count(x)", functions=FUNCTION, my=1), "Count#0 > Count > Range#0"),
