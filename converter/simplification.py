@@ -23,8 +23,8 @@ from converter.passes.output_identities import drop_output_identities
 from converter.passes.remove_dead import DEAD, remove_dead
 from converter.passes.store_constants import store_constants, unlist_weights
 from converter.passes.write_shapes import write_shapes
+from shapeinf import Context
 from shapeinf.dims.forms import Truth
-from shapeinf.engine.context import Context
 from shapeinf.inference import Inference, infer_with, registered_output
 from shapeinf.input_names import Shapes
 from shapeinf.values import Shape, Tensor

@@ -21,6 +21,9 @@ _PLACEHOLDER = re.compile(
     r"[\W_]*|-?\d+|none|null|unk|unknown|dyn|dynamic|any|undefined|variable|nan|n/a", re.IGNORECASE
 )
 
+FIRST_IR_WITH_DEFAULTS = 4
+"""Before it, every initializer had to be listed as an input, and onnxruntime lets nobody feed one."""
+
 
 def is_placeholder(name: str) -> bool:
     """Whether a dim's name only says "dynamic", so that two dims with it need not be equal."""

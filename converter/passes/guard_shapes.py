@@ -105,6 +105,11 @@ def _rounding_down_is_the_same(site: Site) -> bool:
     steps = zip(site.attribute("strides", ()), site.attribute("kernel_shape", ()), strict=False)
     if site.attribute("auto_pad", "").startswith("SAME") and any(stride > kernel for stride, kernel in steps):
         return False  # its pads can be negative, which only the kernel for ceil_mode takes
+    if site.attribute("count_include_pad") and site.opset < 19:
+        kernel, pads = site.attribute("kernel_shape"), site.attribute("pads", ())
+        for axis, size in enumerate((site.shape() or ())[2:]):
+            if isinstance(size, int) and size + sum(pads[axis :: len(kernel)]) < kernel[axis]:
+                return False  # without ceil_mode, the part of the window past the padding would count
     is_fixed = all(isinstance(size, int) for size in (site.shape() or ())[2:])
     return is_fixed and _misjudged(site, ceil_mode=0) == []
 

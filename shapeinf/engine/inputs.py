@@ -16,11 +16,8 @@ from shapeinf.dims.handle import DimensionHandle
 from shapeinf.engine.state import Symbols
 from shapeinf.engine.walk import stamped
 from shapeinf.errors import MalformedModelError, SizeError
-from shapeinf.input_names import DimNames, Shapes, fed_inputs
+from shapeinf.input_names import FIRST_IR_WITH_DEFAULTS, DimNames, Shapes, fed_inputs
 from shapeinf.values import NumpyArray, OptionalValue, Shape, Tensor, TensorSequence, Value, dtype_name
-
-FIRST_IR_WITH_DEFAULTS = 4
-"""Before it, every initializer had to be listed as an input, and onnxruntime lets nobody feed one."""
 
 
 @dataclass

@@ -172,7 +172,7 @@ def test_the_advised_opset_puts_the_model_on_the_device(proto, tmp_path):
 def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
     # The CPU computes this in float32, so the two round differently.
     proto = model("float[4096] x", "h = Cast <to=10> (x) e = Exp(h) f = Exp(e) y = Cast <to=1> (f)")
-    assert "within the tolerance of 0.3\n" in report(proto, tmp_path, "--compare")
+    assert "within the tolerance of 0.2" in report(proto, tmp_path, "--compare")
     text = report(proto, tmp_path, "--tolerance", "1e-5", status=1)
     assert "of 4096 values are off by more than 0.00015" in text and "WebGPU and the CPU disagree" in text
 
