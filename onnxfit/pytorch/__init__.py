@@ -4,6 +4,7 @@ The modules of this package import torch, so they are imported only after `requi
 """
 
 import re
+from importlib import import_module
 from importlib.util import find_spec
 from pkgutil import resolve_name
 
@@ -11,6 +12,9 @@ from onnxfit.errors import SetupError
 
 _OLDEST_TORCH = (2, 12)
 _PRIVATE_NAMES = (
+    "onnxscript.optimizer._constant_folding:registry.op_evaluators",
+    "onnxscript.rewriter._matcher:SimplePatternMatcher._match_constant",
+    "onnxscript.rewriter:_DEFAULT_REWRITE_RULES",
     "torch._decomp:decomposition_table",
     "torch._guards:TracingContext.extract_stack",
     "torch._ops:OpOverload",
@@ -42,7 +46,8 @@ def require_pytorch() -> None:
         try:
             resolve_name(name)
         except (ImportError, AttributeError):
+            package = import_module(name.partition(".")[0])
             raise SetupError(
-                f"torch {torch.__version__} has no {name.replace(':', '.')}, which onnxfit relies on;"
-                " install a newer onnxfit or an older torch"
+                f"{package.__name__} {package.__version__} has no {name.replace(':', '.')}, which onnxfit relies on;"
+                f" install a newer onnxfit or another {package.__name__}"
             ) from None

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
-from torch.onnx import ONNXProgram
 
 from converter.change import Change
 from converter.errors import ConversionError
 from onnxfit.pytorch.chatter import cause_of, quietly
 from onnxfit.pytorch.guards import GuardLog
 from onnxfit.pytorch.lines import place_of_failure
+from onnxfit.pytorch.optimiser import exact_optimiser
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.pytorch.table import aten_table
 from onnxfit.pytorch.tracing import shapes_only
@@ -48,7 +47,7 @@ def run_exporter(source: ExportSource, opset: int) -> ExporterRun:
             nullcontext() if options["verbose"] else quietly(),
             shapes_only(),
             log.recording(),
-            _optional_optimiser(changes),
+            exact_optimiser(changes),
         ):
             program = torch.onnx.export(
                 source.program,
@@ -75,25 +74,6 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
         if name in _FIXED_OPTIONS and value != _FIXED_OPTIONS[name][0]:
             raise TypeError(f"export does not take this '{name}': {_FIXED_OPTIONS[name][1]}")
     return {"verbose": False} | {name: value for name, value in options.items() if name not in _FIXED_OPTIONS}
-
-
-@contextmanager
-def _optional_optimiser(changes: list[Change]) -> Iterator[None]:
-    optimize = ONNXProgram.optimize
-
-    def optimize_or_leave(program: ONNXProgram) -> None:
-        intact = program.model.clone()  # the optimiser edits in place; the weights are shared
-        try:
-            optimize(program)
-        except Exception as error:  # its faults are of any type
-            program.model = intact
-            note = f"it crashed ({cause_of(error)}), so the model is larger; `onnxfit simplify` does much of its work"
-            changes.append(
-                Change(None, "the exporter's optimiser", "left out", "the model is correct without it", (note,))
-            )
-
-    with patch.object(ONNXProgram, "optimize", optimize_or_leave):
-        yield
 
 
 def _freezing_line(log: GuardLog) -> str:

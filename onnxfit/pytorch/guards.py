@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import sympy
 from torch.export import ExportedProgram
 from torch.export.exported_program import _get_shape_env
-from torch.fx.experimental import symbolic_shapes
-from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from onnxfit.pytorch.lines import Line, first_of_user, is_users, module_of, traced_line
+from onnxfit.pytorch.patches import stack, watching_sizes
 
 _SYMBOLIC_NUMBERS = ("torch", "torch.fx.experimental.sym_node", "torch.fx.experimental.symbolic_shapes", __name__)
 _DYNAMO = ("torch._dynamo.variables", "torch._dynamo.symbolic_convert")
@@ -52,18 +48,8 @@ class GuardLog:
         shapes = _shape_env(traced)
         return [Guard(shapes.replace(expr), line) for expr, line in self._guards.get(shapes, {}).items()]
 
-    @contextmanager
-    def recording(self) -> Iterator[None]:
-        methods = ("guard_bool", "expect_true", "guard_int", "guard_float")
-        watched: dict[str, Any] = {name: self._watch_guard(getattr(SymNode, name)) for name in methods}
-        # PyTorch too looks for the user's frame, to quote it and to tell an `assert` from a branch.
-        passed_over = symbolic_shapes.uninteresting_files() | {__file__}
-        with (
-            patch.object(symbolic_shapes, "uninteresting_files", lambda: passed_over),
-            patch.multiple(SymNode, **watched),
-            patch.object(ShapeEnv, "_maybe_guard_rel", self._watch_learning(ShapeEnv._maybe_guard_rel)),
-        ):
-            yield
+    def recording(self) -> AbstractContextManager[None]:
+        return watching_sizes(self._watch_guard, self._watch_learning, __file__)
 
     def _watch_guard(self, decide: Callable[..., Any]) -> Callable[..., Any]:
         def watched(node: Any, *args: Any) -> Any:
@@ -75,7 +61,7 @@ class GuardLog:
                 and (not is_branch or _is_users_branch(self.is_of_program))
             ):
                 holds = (expr if result else sympy.Not(expr)) if is_branch else sympy.Eq(expr, result)
-                self._guards.setdefault(node.shape_env, {}).setdefault(holds, traced_line(_stack()))
+                self._guards.setdefault(node.shape_env, {}).setdefault(holds, traced_line(stack()))
             return result
 
         return watched
@@ -85,7 +71,7 @@ class GuardLog:
             free = [symbol for symbol in guard.free_symbols if _replacement(shapes, symbol) is None]
             learn(shapes, guard)
             self.replacements += [
-                Replacement(source.idx, size, traced_line(_stack()))
+                Replacement(source.idx, size, traced_line(stack()))
                 for symbol in free
                 if (size := _replacement(shapes, symbol)) is not None
                 for source in shapes.var_to_sources.get(symbol, ())
@@ -100,13 +86,9 @@ def _replacement(shapes: ShapeEnv, symbol: Any) -> Any:
     return sizes.lower if sizes is not None and sizes.is_singleton() else shapes.replacements.get(symbol)
 
 
-def _stack() -> Iterator[FrameType]:
-    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
-
-
 def _is_users_branch(is_of_program: bool) -> bool:
     """Where an operator asks, its ONNX nodes ask again when they run."""
-    asker = next(frame for frame in _stack() if module_of(frame) not in _SYMBOLIC_NUMBERS)
+    asker = next(frame for frame in stack() if module_of(frame) not in _SYMBOLIC_NUMBERS)
     checks_saved_guards = is_of_program and (asker.f_code.co_filename, asker.f_code.co_name) == ("<string>", "_")
     return is_users(asker) or checks_saved_guards or module_of(asker).startswith(_DYNAMO)
 

@@ -16,6 +16,7 @@ from converter.sampling.readers.aten import ADAPTIVE_POOL
 from converter.sampling.readers.fx_records import CALL_KEY
 from converter.targets.target import Target
 from onnxfit.pytorch.operators import SAMPLING_OPERATORS, AtenCall
+from onnxfit.pytorch.optimiser import ExactTable, optimise_running_export_exactly
 from onnxfit.pytorch.translations import Table, exact_table
 
 Finish: TypeAlias = Callable[[ModelProto, int], ModelProto]
@@ -37,13 +38,14 @@ def lowering_table(target: Target, native: bool, warning: type[Warning]) -> Tabl
     """Lowers each call on the spot."""
 
     def lowered(model: ModelProto, opset: int) -> ModelProto:
+        optimise_running_export_exactly()  # the user may have copied the entries into a plain dict
         model, changes = convert_model(model, opset, target, native, None)
         for change in changes:
             for note in change.notes:
                 warnings.warn(f"{change.before}: {note}", warning, stacklevel=2)
         return model
 
-    return _table(lowered)
+    return ExactTable(_table(lowered))
 
 
 def _table(finish: Finish) -> Table:

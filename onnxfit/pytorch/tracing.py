@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
-from unittest.mock import patch
 
 from torch import Tensor, ops
-from torch._decomp import decomposition_table
+
+from onnxfit.pytorch.patches import decomposing
 
 
 def shapes_only() -> AbstractContextManager[Any]:
     shapes = {ops.aten.affine_grid_generator.default: _affine_grid, ops.aten.grid_sampler_2d.default: _grid_sample}
-    return patch.dict(decomposition_table, shapes)
+    return decomposing(shapes)
 
 
 def _affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
