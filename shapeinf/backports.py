@@ -7,7 +7,13 @@ if sys.version_info >= (3, 11):
 
     import tomllib
 else:
+    from enum import Enum
+
     import tomli as tomllib
-    from backports.strenum import StrEnum
+
+    class StrEnum(str, Enum):
+        def __str__(self) -> str:
+            return str(self.value)
+
 
 __all__ = ["StrEnum", "tomllib"]

@@ -128,7 +128,7 @@ class Tensor:
         values = self._values
         if values is None or callable(values) or not values.dtype.hasobject:
             return ()
-        return values.ravel().tolist()
+        return list(values.flat)
 
     @property
     def numbers(self) -> NumpyArray | None:

@@ -26,11 +26,7 @@ _op: Any = opset18
 
 
 def aten_table() -> Table:
-    """Leaves each call as an ATen node, for the converter to lower once the exporter is done.
-
-    The exporter's optimiser thus never sees a lowering. It folds constants with onnx's reference kernels and takes
-    a number close to 1 for 1, and neither is exact.
-    """
+    """Leaves each call as an ATen node, for the converter to lower once it can see the whole model."""
     return _table(lambda model, _: model)
 
 

@@ -130,7 +130,8 @@ class ElementReader:
             slice(None) if position.constant is None else min(max(position.constant, 0), length - 1)
             for position, length in zip(index, table.shape, strict=True)
         ]
-        part, free = table[(*places, ...)], [position for position in index if position.constant is None]
+        leading = (*places, ...)
+        part, free = table[leading], [position for position in index if position.constant is None]
         if table.dtype == object:
             return part.item() if not free else self._chosen(part, free)
         if table.dtype.kind != "f":

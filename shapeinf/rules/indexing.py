@@ -165,7 +165,7 @@ def _written(
     ctx: Context, data: Tensor, indices: Tensor, places: Callable[[NumpyArray], Any], updates: Tensor
 ) -> Tensor:
     def write(array: NumpyArray, new: NumpyArray) -> NumpyArray:
-        copy = array.copy()
+        copy: NumpyArray = array.copy()
         copy[places(positions)] = new if new.ndim else new.item()
         return copy
 

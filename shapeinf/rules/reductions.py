@@ -50,7 +50,8 @@ def reduction(
     if combine is None or elements is None or not (elements.size or name in _HAS_IDENTITY):
         return _over_short_axes(Tensor(shape, x.dtype), x, reduced, combine)
     rows: Any = np.moveaxis(elements, reduced, range(-len(reduced), 0))
-    results = (combine(rows[(*index, ...)].ravel()) for index in np.ndindex(rows.shape[: x.rank - len(reduced)]))
+    indices = ((*index, ...) for index in np.ndindex(rows.shape[: x.rank - len(reduced)]))
+    results = (combine(rows[index].ravel()) for index in indices)
     return Tensor(shape, x.dtype, object_array(results, shape.static))
 
 
