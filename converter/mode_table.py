@@ -30,18 +30,19 @@ class ModeRow:
     function: str
     argument: str
     mode: PyTorchMode
-    operator: str
+    operator: str | None
+    """None, as is the layer, for a mode that is always expanded."""
     attributes: dict[str, Any]
     opset: int
-    layer: Layer
+    layer: Layer | None
 
 
 def mode_rows() -> Iterator[ModeRow]:
     for mode in InterpolateMode:
         shape = [1, 1, *[4] * (INTERPOLATE_RANKS.get(mode, 4) - 2)]
-        yield _row(
-            "interpolate", "mode", mode, {"input": shape}, scale_factor=0.5 if mode is InterpolateMode.AREA else 2
-        )
+        scale = 0.5 if mode is InterpolateMode.AREA else 2
+        antialias = mode is InterpolateMode.LANCZOS
+        yield _row("interpolate", "mode", mode, {"input": shape}, scale_factor=scale, antialias=antialias)
     yield from (_row("grid_sample", "mode", mode, _GRID) for mode in GridSampleMode)
     yield from (_row("grid_sample", "padding_mode", mode, _GRID) for mode in GridSamplePaddingMode)
     yield from (_row("pad", "mode", mode, {"input": [1, 1, 4]}, pad=[1, 1]) for mode in PadMode)
@@ -54,7 +55,8 @@ def _row(function: str, argument: str, mode: PyTorchMode, inputs: dict[str, list
     node = lower(call, "output", opset, Target(), False, Names().new).nodes[-1]
     attributes = {attribute.name: attribute_value(attribute) for attribute in node.attribute}
     layer = layer_for(node.op_type, attributes)
-    assert layer is not None
+    if layer is None:
+        return ModeRow(function, argument, mode, None, {}, opset, None)
     return ModeRow(function, argument, mode, node.op_type, attributes, opset, layer)
 
 
@@ -66,7 +68,8 @@ def find_rows(name: str) -> tuple[SampleMode | None, list[ModeRow]]:
         for row in mode_rows()
         if _parsed(type(row.mode), name) is row.mode
         or (
-            row.layer.settings.get("sample_mode", False) is sample_mode
+            row.layer is not None
+            and row.layer.settings.get("sample_mode", False) is sample_mode
             and isinstance(row.mode, GridSamplePaddingMode | PadMode)
         )
     ]

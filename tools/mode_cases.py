@@ -64,7 +64,7 @@ def mode_cases() -> list[ModeCase]:
         {"is_dynamic": True, "opset": 18},
         {"opset": 20},
     ]
-    calls = [*_interpolations(), *_grid_samples(), *_pads(), *_affine_grids()]
+    calls = [*_interpolations(), *_grid_samples(), *_pads(), *_affine_grids(), *_antialiased()]
     return [case for place, call in enumerate(calls) for case in (call, replace(call, **forms[place % len(forms)]))]
 
 
@@ -78,6 +78,14 @@ def _interpolations() -> Iterator[ModeCase]:
                 yield ModeCase("interpolate", {"input": (2, 3, *_LENGTHS[:axes])}, {"mode": mode, **length, **variant})
     for mode in ("nearest", "bilinear"):
         yield ModeCase("interpolate", {"input": (1, 3, 20, 14)}, {"mode": mode, "scale_factor": 2.0}, "uint8")
+
+
+def _antialiased() -> Iterator[ModeCase]:
+    kinds = [("lanczos", "float32"), *((mode, "uint8") for mode in ("bilinear", "bicubic", "lanczos"))]
+    for (mode, dtype), length in product(kinds, [{"size": _SIZES[:2]}, {"scale_factor": 0.5}, {"scale_factor": 1.7}]):
+        yield ModeCase(
+            "interpolate", {"input": (2, 3, *_LENGTHS[:2])}, {"mode": mode, "antialias": True, **length}, dtype
+        )
 
 
 def _grid_samples() -> Iterator[ModeCase]:

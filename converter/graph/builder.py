@@ -119,6 +119,11 @@ class Array:
     def take(self, index: Like, axis: int = 0) -> Self:
         return self.builder.op("Gather", self, self.builder.array(index, np.int64), axis=axis)
 
+    def length(self, axis: int) -> Self:
+        if self.value is not None:
+            return self.builder.array(self.value.shape[axis], np.int64)
+        return self.builder.op("Shape", self, dtype=np.int64).take(axis)
+
     def lengths(self, axes: range, rank: int) -> Self:
         """A part of its shape."""
         if len(axes) == rank or self.builder.opset < 15:

@@ -30,6 +30,12 @@ def _sliced(
     return x[tuple(cuts)]
 
 
+def _elements(x: NumpyArray, index: NumpyArray, axis: int = 0) -> NumpyArray:
+    places = list(np.indices(index.shape, sparse=True))
+    places[axis] = index
+    return np.asarray(x[tuple(places)])
+
+
 def _filled(shape: NumpyArray, value: TensorProto | None = None) -> NumpyArray:
     return np.full(shape, 0 if value is None else numpy_helper.to_array(value).item())
 
@@ -61,6 +67,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     "Floor": np.floor,
     "Gather": lambda x, index, axis=0: np.take(x, index, axis),
+    "GatherElements": _elements,
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
     "HannWindow": _window(0.5, -0.5),

@@ -20,6 +20,7 @@ INTERPOLATE_RANKS = {
     InterpolateMode.BILINEAR: 4,
     InterpolateMode.BICUBIC: 4,
     InterpolateMode.TRILINEAR: 5,
+    InterpolateMode.LANCZOS: 4,
 }
 
 
@@ -93,8 +94,11 @@ class Interpolate(_Call):
         )
         _require(
             not self.antialias or INTERPOLATE_RANKS.get(mode) == 4,
-            f"antialias applies to bilinear and bicubic, not to {mode}",
+            f"antialias applies to bilinear, bicubic and lanczos, not to {mode}",
         )
+        if mode is InterpolateMode.LANCZOS:
+            _require(self.antialias, "lanczos needs antialias=True")
+            _require(not self.align_corners, "lanczos does not take align_corners=True")
         takes_bytes = mode is not InterpolateMode.AREA and INTERPOLATE_RANKS.get(mode, 4) == 4
         _require_dtype(self.input, (*FLOATS, "uint8") if takes_bytes else FLOATS, mode)
         _require(

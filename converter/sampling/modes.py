@@ -30,6 +30,7 @@ class InterpolateMode(_Mode):
     TRILINEAR = "trilinear"
     AREA = "area"
     NEAREST_EXACT = "nearest-exact"
+    LANCZOS = "lanczos"
 
     @property
     def aten(self) -> None:

@@ -23,7 +23,7 @@ def modes_json(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> dict[
                 "mode": row.mode.value,
                 "aten": row.mode.aten,
                 "onnx": {"operator": row.operator, "attributes": row.attributes, "opset": row.opset},
-                "tensorrt": row.layer.to_dict(),
+                "tensorrt": row.layer and row.layer.to_dict(),
             }
             for row in rows
         ],
@@ -38,6 +38,9 @@ def modes_text(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> str:
     for (function, argument), group in groupby(rows, lambda row: (row.function, row.argument)):
         cells = []
         for row in group:
+            if row.operator is None or row.layer is None:
+                cells.append((row.mode, f"ONNX {row.opset}+", "several nodes", "no node or layer has this mode"))
+                continue
             attributes = " ".join(f"{name}={value}" for name, value in row.attributes.items())
             settings = " ".join(f"{name}={setting_text(value)}" for name, value in row.layer.settings.items())
             cells += [

@@ -85,7 +85,7 @@ class SamplingBuilder(Builder[SamplingArray]):
         size = operand.shape[axis]
         if isinstance(size, int):
             return self.array(size, np.int64)
-        return self.op("Shape", self.operand(operand), dtype=np.int64).take(axis)
+        return self.operand(operand).length(axis)
 
     def integer(self, integer: Integer) -> SamplingArray:
         if isinstance(integer, int):

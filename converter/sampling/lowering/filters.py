@@ -1,4 +1,4 @@
-"""PyTorch's linear, cubic and antialiasing filters, written out as taps."""
+"""PyTorch's linear, cubic and Lanczos filters, written out as taps."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from converter.sampling.lowering.axes import Axis
+from converter.sampling.lowering.bands import Band, apply_band
 from converter.sampling.lowering.builder import SamplingArray
-from converter.sampling.lowering.taps import Taps, apply_taps, cubic, resample, triangle, window_taps, working_type
+from converter.sampling.lowering.taps import Taps, cubic, lanczos, resample, triangle, window_taps, working_type
 from converter.sampling.modes import InterpolateMode, cubic_coefficient
 
 # PyTorch scales uint8 weights by the largest power of two, up to this one, that keeps them within int16.
 _MAX_WEIGHT_BITS = 22
+_RADII = {InterpolateMode.BICUBIC: 2, InterpolateMode.LANCZOS: 3}
 
 
 def filtered(x: SamplingArray, axes: Sequence[Axis]) -> SamplingArray:
@@ -24,26 +26,33 @@ def filtered(x: SamplingArray, axes: Sequence[Axis]) -> SamplingArray:
 
 
 def _radius(axis: Axis) -> int:
-    return 2 if axis.call.mode is InterpolateMode.BICUBIC else 1
+    return _RADII.get(axis.call.mode, 1)
 
 
 def _kernel(axis: Axis, distance: SamplingArray) -> SamplingArray:
-    return cubic(distance, cubic_coefficient(axis.call.antialias)) if _radius(axis) == 2 else triangle(distance)
+    match axis.call.mode:
+        case InterpolateMode.BICUBIC:
+            return cubic(distance, cubic_coefficient(axis.call.antialias))
+        case InterpolateMode.LANCZOS:
+            return lanczos(distance)
+    return triangle(distance)
+
+
+def _is_copied(axis: Axis) -> SamplingArray:
+    """An axis that keeps its length is copied, whatever the scale. Only plain bicubic on floats resamples it."""
+    copies = axis.call.antialias or axis.call.input.dtype == np.uint8 or _radius(axis) == 1
+    return axis.m.equals(axis.n) if copies else axis.builder.array(False, bool)
 
 
 def _taps(axis: Axis, dtype: DTypeLike) -> Taps:
-    step, call = axis.step(dtype), axis.call
-    is_bytes = call.input.dtype == np.uint8
-    # An axis that keeps its length is copied, whatever the scale. Only plain bicubic on floats resamples it.
-    copies = call.antialias or is_bytes or _radius(axis) == 1
-    is_copied = axis.m.equals(axis.n) if copies else axis.builder.array(False, bool)
-    step = is_copied.choose(1, step)
-    if call.antialias:
-        return _antialias_taps(axis, step, is_copied, spread=not is_bytes)
-    return _plain_taps(axis, step, is_copied, merge=is_bytes)
+    is_copied = _is_copied(axis)
+    step = is_copied.choose(1, axis.step(dtype))
+    if axis.call.antialias:
+        return _antialias_taps(axis, step, is_copied, spread=axis.call.input.dtype != np.uint8)
+    return _plain_taps(axis, step, is_copied)
 
 
-def _plain_taps(axis: Axis, step: SamplingArray, is_copied: SamplingArray, merge: bool) -> Taps:
+def _plain_taps(axis: Axis, step: SamplingArray, is_copied: SamplingArray) -> Taps:
     builder, radius, last = axis.builder, _radius(axis), (axis.n - 1).to(step.dtype)
     outputs = builder.positions(axis.m, step.dtype)
     source = outputs * step if axis.call.align_corners else (outputs + 0.5) * step - 0.5
@@ -52,13 +61,6 @@ def _plain_taps(axis: Axis, step: SamplingArray, is_copied: SamplingArray, merge
     offsets = builder.array(np.arange(1 - radius, radius + 1), step.dtype)
     weights = _kernel(axis, (source - base).clip(0, 1).unsqueeze(1) - offsets)
     index = (base.unsqueeze(1) + is_copied.choose(offsets * 0, offsets)).clip(0, last).to(np.int64)
-    if merge:
-        # Taps beyond an edge land on one pixel. Their weights are added up before they are rounded.
-        same = index.unsqueeze(2).equals(index.unsqueeze(1)).to(step.dtype)
-        earlier = builder.array(np.tri(2 * radius, k=-1), step.dtype)
-        running = (same * weights.unsqueeze(1) * builder.array(np.tri(2 * radius), step.dtype)).sum(2)
-        is_last = (same * earlier).sum(1) < 0.5
-        return Taps(index, is_last.choose(running, 0), peak=running)
     return Taps(index, weights)
 
 
@@ -78,14 +80,33 @@ def _antialias_taps(axis: Axis, step: SamplingArray, is_copied: SamplingArray, s
 
 def _filtered_bytes(x: SamplingArray, axes: Sequence[Axis]) -> SamplingArray:
     """PyTorch's fixed-point arithmetic: the width first, then the height, with rounding after each."""
-    y = x.to(np.float64)
+    lengths = [x.builder.length(axes[0].call.input, index) for index in range(4)]
     for axis in reversed(axes):
-        taps = _taps(axis, np.float64)
-        assert taps.weights is not None
-        peak = (taps.peak or taps.weights).along("ReduceMax", [0, 1], keepdims=0)
-        units = x.builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), np.float64)
-        unit = (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
-        magnitudes = (abs(taps.weights) * unit + 0.5).floor() / unit
-        y = apply_taps(y, 4, axis.index, Taps(taps.index, (taps.weights < 0).choose(-magnitudes, magnitudes)))
-        y = (y + 0.5).floor().clip(0, 255)
-    return y.to(np.uint8)
+        if axis.output_size != axis.input_size:
+            x = apply_band(x, lengths, axis.index, _band(axis))
+            lengths[axis.index] = axis.m
+    return x
+
+
+def _band(axis: Axis) -> Band:
+    builder, taps = axis.builder, _taps(axis, np.float64)
+    assert taps.weights is not None
+    weights, candidates = (taps.weights,) * 2 if axis.call.antialias else _merged(taps.index, taps.weights, axis)
+    peak = candidates.along("ReduceMax", [0, 1], keepdims=0)
+    units = builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), np.float64)
+    unit = (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
+    # A Cast truncates, so this rounds half away from zero.
+    whole = (weights * unit + ((weights > 0).to(np.float64) - 0.5)).to(np.int32)
+    step = axis.step(np.float64) if axis.scale is None else axis.step(np.float64).maximum(1)  # a copy's step is 1
+    return Band(taps.index.take(0, 1), step, whole, 16, unit.to(np.int32), unit.to(np.int32) / 2)
+
+
+def _merged(index: SamplingArray, weights: SamplingArray, axis: Axis) -> tuple[SamplingArray, SamplingArray]:
+    """Taps beyond an edge land on one pixel, and PyTorch adds their weights up before it rounds them.
+
+    Returns the weights of consecutive pixels, and the largest partial sum of each, which PyTorch takes as its size.
+    """
+    count = 2 * _radius(axis)
+    pixels = (index - index.take([0], 1)).unsqueeze(1)
+    landed = pixels.equals(np.arange(count)[:, None]).to(weights.dtype) * weights.unsqueeze(1)
+    return landed.sum(2), (landed.unsqueeze(2) * np.tri(count)).sum(3).along("ReduceMax", [2], keepdims=0)

@@ -1,9 +1,10 @@
-"""interpolate with linear, bilinear, trilinear and bicubic, with or without antialias."""
+"""interpolate with linear, bilinear, trilinear, bicubic and lanczos, with or without antialias."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +19,14 @@ from converter.targets.tensorrt_limits import Limit
 
 # Two float32 steps: enough to stay clear of the next length, and no more than PyTorch's own rounding.
 MARGIN = 1 - 2.0**-22
+_NO_LANCZOS = "Resize has no Lanczos filter"
 _COPIES = "Resize copies an input whose lengths stay the same, where PyTorch resamples it"
 
 
 def lower_smooth(builder: SamplingBuilder, call: Interpolate, native: bool) -> SamplingArray:
+    if native and call.mode is InterpolateMode.LANCZOS:
+        builder.notes.append(f"{_NO_LANCZOS}; this is bicubic interpolation, whose values differ")
+        call = replace(call, mode=InterpolateMode.BICUBIC)
     x, axes = builder.operand(call.input), spatial_axes(builder, call)
     mismatch = _unavoidable_mismatch(call, axes)
     if mismatch and not native:
@@ -43,6 +48,8 @@ def lower_smooth(builder: SamplingBuilder, call: Interpolate, native: bool) -> S
 
 def _unavoidable_mismatch(call: Interpolate, axes: Sequence[Axis]) -> str | None:
     """Why no Resize can give PyTorch's values."""
+    if call.mode is InterpolateMode.LANCZOS:
+        return _NO_LANCZOS
     if call.antialias and call.align_corners:
         return "with antialias and align_corners, Resize centres its filter elsewhere than PyTorch"
     if call.input.dtype == np.float64:

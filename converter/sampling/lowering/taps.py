@@ -17,8 +17,6 @@ class Taps:
     index: SamplingArray
     """[outputs, taps]; or [outputs], with no weights, to copy."""
     weights: SamplingArray | None = None
-    peak: SamplingArray | None = None
-    """What PyTorch takes the largest weight from, where that is not the weights themselves."""
 
 
 def working_type(dtype: DTypeLike) -> DTypeLike:
@@ -36,6 +34,17 @@ def cubic(distance: SamplingArray, a: float) -> SamplingArray:
     near = (x * (a + 2) - (a + 3)) * x * x + 1
     far = ((x * a - 5 * a) * x + 8 * a) * x - 4 * a
     return (x < 1).choose(near, far)
+
+
+def lanczos(distance: SamplingArray) -> SamplingArray:
+    """Lanczos' kernel with three lobes."""
+    x = abs(distance)
+    return (x < 3).choose(_sinc(x) * _sinc(x / 3), 0)
+
+
+def _sinc(x: SamplingArray) -> SamplingArray:
+    angle = x * np.pi
+    return (x > 0).choose(x.builder.op("Sin", angle) / angle, 1)
 
 
 def window_taps(

@@ -16,7 +16,7 @@ from converter.sampling.readers.call_site import CallSite
 
 DOMAINS = ("org.pytorch.aten", "aten")
 
-UPSAMPLE = re.compile(r"_?upsample_(nearest|nearest_exact|linear|bilinear|bicubic|trilinear)([123])d(_aa)?")
+UPSAMPLE = re.compile(r"_?upsample_(nearest|nearest_exact|linear|bilinear|bicubic|trilinear|lanczos)([123])d(_aa)?")
 ADAPTIVE_POOL = re.compile(r"_?adaptive_avg_pool([123])d")
 NAMED_PADS = {
     "constant_pad_nd": PadMode.CONSTANT,

@@ -53,7 +53,7 @@ def test_smooth_settings(placement, antialias):
 
 def test_each_lowered_mode_reads_back_as_itself():
     for row in mode_rows():
-        if row.mode != "area":
+        if row.mode not in ("area", "lanczos"):
             rank = {"linear": 3, "trilinear": 5}.get(row.mode, 4)
             meaning = meaning_of(row.operator, row.attributes, rank)
             assert (meaning.function, meaning.arguments[row.argument]) == (row.function, row.mode)

@@ -9,7 +9,7 @@ from converter.sampling.lowering.nearest import SAFE_FACTORS
 from tests.support.graphs import operators, run, session
 from tests.support.pytorch import assert_same, matches_pytorch, noise, pytorch
 
-RANKS = {"linear": [1], "bilinear": [2], "bicubic": [2], "trilinear": [3]}
+RANKS = {"linear": [1], "bilinear": [2], "bicubic": [2], "trilinear": [3], "lanczos": [2]}
 MODES = ["nearest", "nearest-exact", "area", *RANKS]
 SCALES = [0.5, 2.0, 3.0, 1.0, 1.5, 0.7, 2.3, 1.1, 1.25, 2.04, 1 / 3]
 
@@ -24,7 +24,9 @@ def calls(draw, mode):
     else:
         kwargs["scale_factor"] = draw(st.lists(st.sampled_from(SCALES), min_size=axes, max_size=axes))
         kwargs["recompute_scale_factor"] = draw(st.sampled_from([None, None, True]))
-    if mode in RANKS:
+    if mode == "lanczos":
+        kwargs["antialias"] = True
+    elif mode in RANKS:
         kwargs |= {"align_corners": draw(st.booleans()), "antialias": axes == 2 and draw(st.booleans())}
     dtype = draw(st.sampled_from(["float32", "float32", "float16", "float64", "uint8"]))
     return noise([2, 2, *draw(lengths)], dtype), kwargs

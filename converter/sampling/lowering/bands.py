@@ -1,0 +1,115 @@
+"""Resampling one axis of a uint8 tensor in fixed point, as image libraries do.
+
+The weights of all outputs form a matrix that is zero outside a band. A few neighbouring outputs read nearly the same
+input rows, so each such block gathers its rows once and multiplies them by its own small part of the matrix.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+
+import numpy as np
+
+from converter.sampling.lowering.builder import SamplingArray
+from converter.sampling.lowering.taps import Taps, apply_taps
+
+_BLOCK = 8
+"""Outputs that share their rows. Fewer gather each row more often, and more multiply more zeros."""
+_BASE = 256
+_MOST_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class Band:
+    """Output i is (sum over t of weights[i, t] * input[first[i] + t] + rounding) // unit, clipped to a byte.
+
+    It may list any run of outputs, such as those of a crop. Taps past an end of the input read the edge.
+    """
+
+    first: SamplingArray
+    """[outputs], int64. It never falls, and over k outputs it rises by at most ceil(k * step) + 1."""
+    step: SamplingArray
+    weights: SamplingArray
+    """[outputs, taps], int32."""
+    weight_bits: int
+    """How many bits hold a weight, with its sign."""
+    unit: SamplingArray
+    """The weight that stands for 1, int32."""
+    rounding: SamplingArray
+
+
+def apply_band(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
+    """Resample an axis of `x`, which has these lengths. The first axis is the batch; the others may have any order."""
+    if x.builder.target.is_tensorrt:
+        return _by_gathers(x, lengths, axis, band)
+    n, m, inner = lengths[axis], band.first.length(0), _size(x, lengths[axis + 1 :])
+    if axis == 1 or inner.value is None or inner.value > _MOST_CHANNELS:
+        y = _by_blocks(x, (_size(x, lengths[:axis]), n, inner), band)
+    else:
+        # Rows of one pixel are too short. Transpose is quick only on matrices, so the channels stay with the axis.
+        images, height = _size(x, lengths[: axis - 1]), lengths[axis - 1]
+        columns = x.reshape(images, height, n * inner).transpose([0, 2, 1])
+        y = _by_blocks(columns, (images, n, inner * height), band)
+        y = y.reshape(images, m * inner, height).transpose([0, 2, 1])
+    return y.reshape(*lengths[:axis], m, *lengths[axis + 1 :])
+
+
+def _size(x: SamplingArray, lengths: Sequence[SamplingArray]) -> SamplingArray:
+    return reduce(mul, lengths) if lengths else x.builder.array(1, np.int64)
+
+
+def _by_gathers(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
+    """TensorRT has no MatMulInteger, and casts uint8 only to and from floats."""
+    index = band.first.unsqueeze(1) + x.builder.positions(band.weights.length(1), np.int64)
+    taps = Taps(index.clip(0, lengths[axis] - 1), band.weights)
+    sums = apply_taps(x.to(np.float32).to(np.int32), len(lengths), axis, taps)
+    return _levels(sums, band).to(np.float32).to(np.uint8)
+
+
+def _by_blocks(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Band) -> SamplingArray:
+    """Resample the rows of `x`, seen as [images, rows, width]."""
+    builder, (images, n, width), m = x.builder, shape, band.first.length(0)
+    blocks = (m + (_BLOCK - 1)) / _BLOCK
+    outputs = (builder.positions(blocks, np.int64).unsqueeze(1) * _BLOCK + np.arange(_BLOCK)).minimum(m - 1)
+    firsts = band.first.take(outputs)
+    starts = firsts.take([0], 1)
+    rise = builder.op("Ceil", band.step * (_BLOCK - 1)).to(np.int64) + 1
+    offsets = builder.positions(rise + band.weights.length(1), np.int64)
+    rows = x.reshape(*shape).take((starts + offsets).clip(0, n - 1), 1)
+    matrices = _weights_at(band, outputs, offsets - (firsts - starts).unsqueeze(2))
+    y = _levels(_product(matrices, band.weight_bits, rows), band).to(np.uint8).reshape(images, blocks * _BLOCK, width)
+    if m.value is not None and not m.value % _BLOCK:
+        return y
+    return builder.op("Slice", y, *(builder.vector([entry]) for entry in (0, m, 1)))
+
+
+def _weights_at(band: Band, outputs: SamplingArray, taps: SamplingArray) -> SamplingArray:
+    """For each of the outputs, the weights of a list of its taps; 0 for those that it does not have."""
+    kept = taps.clip(0, band.weights.length(1) - 1)
+    return kept.equals(taps).choose(taps.builder.op("GatherElements", band.weights.take(outputs), kept, axis=2), 0)
+
+
+def _product(matrices: SamplingArray, bits: int, rows: SamplingArray) -> SamplingArray:
+    """An exact matrix product, one base-256 digit of the weights at a time.
+
+    Both sides are uint8, with the sign in a zero point: with int8 weights, x86 CPUs without VNNI saturate at 16 bits.
+    """
+    builder, top = rows.builder, _BASE ** ((bits - 1) // 8)
+    unsigned = matrices + top * (_BASE // 2)
+
+    def times_digit(worth: int, zero_point: SamplingArray | None = None) -> SamplingArray:
+        digits = (unsigned / worth % _BASE).to(np.uint8)
+        return builder.op("MatMulInteger", digits, rows, zero_point, dtype=np.int32)
+
+    sums = times_digit(top, builder.array(_BASE // 2, np.uint8))
+    while top := top // _BASE:
+        sums = sums * _BASE + times_digit(top)
+    return sums
+
+
+def _levels(sums: SamplingArray, band: Band) -> SamplingArray:
+    # Div rounds a negative sum towards 0, where the clip takes it anyway. The maximum shows `check` that it is safe.
+    return ((sums + band.rounding) / band.unit.maximum(1)).clip(0, 255)
