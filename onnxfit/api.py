@@ -37,11 +37,12 @@ from onnxfit.verifying.exports import as_inputs, verify_model
 from onnxfit.verifying.memory import DEFAULT_BUDGET
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.trials import Scope
-from onnxfit.writing.converting import Converted, convert_program, convert_source
+from onnxfit.writing.converting import Converted
 from onnxfit.writing.fitting import fitted
 from onnxfit.writing.gate import through_gate
 from onnxfit.writing.pinning import assess_pins, pinned
 from onnxfit.writing.simplifying import simplified
+from onnxfit.writing.sources import convert_source
 from onnxfit.writing.unpinning import unpinned
 
 
@@ -127,15 +128,16 @@ def convert(
     native: bool = False,
     dims: Mapping[str, int | range] | None = None,
     upsample_as: str | None = None,
+    trust: bool = False,
 ) -> Conversion:
     """Replace the nodes that stand for PyTorch's sampling calls by standard ONNX that computes the same.
 
     `dims` gives the sizes that the result must be exact for, which can keep a call one node. `upsample_as` is
     "bilinear" or "bilinear-align-corners", if an old linear Upsample stood for that.
 
-    A path that ends in .pt2 is a program that `torch.export.save` wrote. Loading one can run code that it holds.
+    A path that ends in .pt2 is a program that `torch.export.save` wrote. One that could run code needs `trust`.
     """
-    return Conversion(convert_source(model, opset, Target.parse(target), native, dims, upsample_as))
+    return Conversion(convert_source(model, opset, Target.parse(target), native, dims or {}, upsample_as, trust))
 
 
 def export(
@@ -151,19 +153,26 @@ def export(
     target: str = "onnxruntime",
     native: bool = False,
     optimize: bool = True,
+    verify: bool = True,
+    guard: bool = True,
+    keep_source: bool = False,
     **options: Any,
 ) -> Conversion:
     """Export a `torch.nn.Module` or an ExportedProgram, with every sampling call exact, and write it to `path`.
 
     `args`, `kwargs`, `dynamic_shapes`, the names, `optimize` and further `options` are those of `torch.onnx.export`.
+    `verify` compares the result with the module, and raises ConversionError if they differ. `guard` makes the model
+    fail at sizes where tracing made it wrong. `keep_source` leaves folders and lines of code in its metadata.
     """
     require_pytorch()
     from onnxfit.pytorch.source import ExportSource
+    from onnxfit.writing.exporting import exported
 
     args = args if isinstance(args, tuple) else (args,)
     options["optimize"] = optimize
     source = ExportSource(module, args, dict(kwargs or {}), dynamic_shapes, input_names, output_names, options)
-    conversion = Conversion(converted := convert_program(source, opset, Target.parse(target), native))
+    source = replace(source, verify=verify, guard=guard, keep_source=keep_source)
+    conversion = Conversion(converted := exported(source, opset, Target.parse(target), native))
     for change in conversion.changes:
         for note in change.notes:
             warnings.warn(f"{change.before}: {note}", InexactWarning, stacklevel=2)
@@ -261,6 +270,7 @@ def verify(
     also: Mapping[str, int] | Sequence[Mapping[str, int]] = (),
     memory: float = DEFAULT_BUDGET,
     tolerance: float | None = None,
+    trust: bool = False,
 ) -> Verification:
     """Compare a model from any exporter with its reference, at each kind of size that the model accepts.
 
@@ -268,6 +278,7 @@ def verify(
     Every run keeps to `dims`, `shapes` and `values`, given as for `check`. `inputs` adds runs on arrays of your own,
     and `also` at sizes of your own. `memory` is the bytes that one run's tensors may take.
     `tolerance` is the share by which a value may be off, for a model that is meant to differ, such as an int8 one.
+    `trust` loads a .pt2 file even if that can run code.
     """
     file = read_model(model)
     if hasattr(inputs, "shape"):
@@ -280,7 +291,7 @@ def verify(
         tolerance=tolerance,
     )
     args = args if isinstance(args, tuple) else (args,)
-    return verify_model(file, reference, args, kwargs or {}, scope)
+    return verify_model(file, reference, args, kwargs or {}, scope, trust)
 
 
 def lint(

@@ -227,6 +227,10 @@ class Builder(Generic[A]):
         self._nodes, self._made = outer
         return self._array_type(self, result.dtype, self._add("If", [test.name], graphs)[0])
 
+    def name_last(self, name: str) -> None:
+        """Name the newest node, for the sake of the error that a runtime gives there."""
+        self._nodes[-1].name = name
+
     def name_of(self, array: Array) -> str:
         if array.value is None:
             return array.name

@@ -89,6 +89,10 @@ class Formulas:
             parts += [self.of(value).to(kind) for value in run] if is_formula else [self._builder.array(run, kind)]
         return self._builder.joined(parts or [self._builder.array([], kind)]).to(dtype)
 
+    def define(self, symbol: Symbol, value: Array) -> None:
+        """For a symbol that is no tensor's dim."""
+        self._written[symbol] = value
+
     def of(self, value: Formula | int) -> Array:
         if not isinstance(value, Formula):
             return self._builder.array([value], bool if isinstance(value, bool) else np.int64)

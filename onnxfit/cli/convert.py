@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from onnxfit.cli.options import Texts, lowering_options, model_argument
+from onnxfit.cli.options import Texts, lowering_options, model_argument, trust_option
 from onnxfit.cli.writing import report_and_write, writing_options
 
 
@@ -22,6 +22,7 @@ from onnxfit.cli.writing import report_and_write, writing_options
     type=click.Choice(["bilinear", "bilinear-align-corners"]),
     help="The PyTorch mode that a linear Upsample or opset-10 Resize was exported from.",
 )
+@trust_option
 def convert(
     path: Path,
     output: Path,
@@ -30,6 +31,7 @@ def convert(
     native: bool,
     dims: Texts,
     upsample_as: str | None,
+    trust: bool,
     verify: bool,
     form: str | None,
 ) -> None:
@@ -38,7 +40,7 @@ def convert(
     It can also change the opset, and rewrite nodes that TensorRT rejects or misreads. If a node cannot be converted,
     nothing is written.
 
-    MODEL can also be a .pt2 file from torch.export.save. Loading one can run arbitrary code.
+    MODEL can also be a .pt2 file from torch.export.save.
 
     \b
     Examples:
@@ -48,12 +50,12 @@ def convert(
     from converter.targets.target import Target
     from onnxfit.files import is_program
     from onnxfit.size_syntax import parse_request
-    from onnxfit.writing.converting import convert_source
+    from onnxfit.writing.sources import convert_source
 
     if is_program(output):
         raise click.UsageError(f"{output} would be taken for a PyTorch program; name the model .onnx")
     idle = "the program has no sampling calls" if is_program(path) else "nothing needs converting"
     converted = convert_source(
-        path, opset, Target.parse(target), native, parse_request((), dims, (), ()).dims, upsample_as
+        path, opset, Target.parse(target), native, parse_request((), dims, (), ()).dims, upsample_as, trust
     )
     report_and_write(converted, output, verify, form, idle)

@@ -73,6 +73,7 @@ size_options = together(
     _shape_option, _dim_option(help="Set a dim to a size, or to a range: 64..1024[:32]."), _value_option
 )
 fixed_size_options = together(_shape_option, _dim_option(help="Set a dim to a size."), _value_option)
+trust_option = click.option("--trust", is_flag=True, help="Load a .pt2 file even if that can run code from it.")
 target_option = click.option(
     "--target", default="onnxruntime", show_default=True, help="onnxruntime, tensorrt[-X.Y] or tensorrt-rtx[-X.Y]."
 )

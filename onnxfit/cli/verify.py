@@ -15,6 +15,7 @@ from onnxfit.cli.options import (
     model_argument,
     read_request,
     size_options,
+    trust_option,
     warn,
 )
 
@@ -39,6 +40,7 @@ from onnxfit.cli.options import (
     metavar="FRACTION",
     help="The error to allow, as a share of a value's own channel.  [default: 0.001; float16: 0.02]",
 )
+@trust_option
 @format_option("text", "json")
 def verify(
     path: Path,
@@ -50,12 +52,13 @@ def verify(
     inputs: tuple[Path, ...],
     memory: float,
     tolerance: float | None,
+    trust: bool,
     form: str | None,
 ) -> None:
     """Compare MODEL with REFERENCE, an .onnx or .pt2 file, at sizes and values that tend to expose export bugs.
 
     --shape, --dim and --value restrict those sizes. The exit status is 1 if an output differs or nothing could be
-    compared. Loading a .pt2 file can run arbitrary code.
+    compared.
 
     \b
     Examples:
@@ -80,7 +83,7 @@ def verify(
         memory=memory * 2**30,
         tolerance=tolerance,
     )
-    verification = verify_model(model, reference, (), {}, scope)
+    verification = verify_model(model, reference, (), {}, scope, trust)
     if form == "json":
         echo_json({"format": 1} | verification.to_dict())
     else:

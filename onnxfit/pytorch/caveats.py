@@ -33,19 +33,13 @@ def caveats(source: torch.nn.Module | ExportedProgram) -> Iterator[Change]:
 def lost_dims(
     inputs: Sequence[ir.Value], names: Mapping[tuple[int, int], str], replacements: Sequence[Replacement]
 ) -> Iterator[Change]:
-    """The dims that the user named, and that tracing fixed or tied to another."""
+    """The dims that the user named, and that tracing fixed."""
     dims = {(place, axis): dim for place, value in enumerate(inputs) for axis, dim in enumerate(value.shape or ())}
     for (place, axis), name in names.items():
-        dim = dims[place, axis]
-        twins = [other for spot, other in names.items() if other != name and dims[spot] == dim]
-        on_axis = [replacement for replacement in replacements if replacement.axis == axis]
-        if isinstance(dim, int):
-            line = next((frozen.line for frozen in on_axis if frozen.size == dim), None)
+        if isinstance(dim := dims[place, axis], int):
+            line = next((frozen.line for frozen in replacements if (frozen.axis, frozen.size) == (axis, dim)), None)
             note = f"tracing froze it at {dim}{because_of(line)}; the model takes no other size"
             yield Change(None, f"the dim {name}", str(dim), "the traced code needs a number", (note,))
-        elif twins and (ties := [tie for tie in on_axis if not tie.size.is_number]):
-            note = f"tracing assumed it equals {twins[0]}{because_of(ties[0].line)}; the model is correct only then"
-            yield Change(None, f"the dim {name}", f"merged with {twins[0]}", "the traced code compares them", (note,))
 
 
 def _decomposed_calls(program: ExportedProgram) -> list[str]:

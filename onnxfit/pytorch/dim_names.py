@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import onnx_ir as ir
@@ -39,6 +39,22 @@ def name_dims(model: ir.Model, given: Mapping[tuple[int, int], str]) -> None:
     for value in (*values, *(value for node in model.graph.all_nodes() for value in node.outputs)):
         if value.shape is not None:
             value.shape = ir.Shape(map(renamed, value.shape))
+
+
+def untie_dims(model: ir.Model, given: Mapping[tuple[int, int], str], tied_axes: Collection[int]) -> None:
+    """Where tracing found two dims equal that were not declared so, each keeps a name of its own."""
+    first: dict[str, tuple[int, int]] = {}
+    for place, value in enumerate(model.graph.inputs):
+        names = [dim if isinstance(dim, int) else str(dim.value) for dim in value.shape or ()]
+        for axis, name in enumerate(names):
+            if isinstance(name, int) or (twin := first.setdefault(name, (place, axis))) == (place, axis):
+                continue
+            own, other = given.get((place, axis)), given.get(twin)
+            is_meant = own == other if own and other else twin[0] != place
+            if not is_meant and (axis in tied_axes or twin[1] in tied_axes):
+                names[axis] = own if own and own != name else f"{value.name}_{axis}"
+        if value.shape is not None:
+            value.shape = ir.Shape(names)
 
 
 def given_names(source: ExportSource, traced: ExportedProgram) -> dict[tuple[int, int], str]:

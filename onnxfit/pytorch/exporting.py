@@ -17,11 +17,10 @@ from converter.single_call import DEFAULT_OPSET
 from converter.targets.target import Target, checked_opset
 from onnxfit.errors import FileError
 from onnxfit.files import ModelFile
-from onnxfit.pytorch.assuming import keep_guards
 from onnxfit.pytorch.caveats import caveats, lost_dims
-from onnxfit.pytorch.dim_names import declared_ranges, given_names, name_dims
+from onnxfit.pytorch.dim_names import declared_ranges, given_names, name_dims, untie_dims
 from onnxfit.pytorch.exporter import run_exporter
-from onnxfit.pytorch.guards import guards_of_program
+from onnxfit.pytorch.guards import Guard, Replacement, guards_of_program
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.ranges import convert_within, ranges_of
 
@@ -36,6 +35,10 @@ class Exported:
     changes: list[Change]
     source: ExportSource
     traced: torch.export.ExportedProgram
+    ranges: dict[str, range]
+    """Those that the user declared."""
+    guards: list[Guard]
+    replacements: list[Replacement]
     scratch: TemporaryDirectory[str] | None
     """Where weights too large for one file lie, for as long as this object lives."""
 
@@ -48,6 +51,7 @@ def export_source(source: ExportSource, opset: int | None, target: Target, nativ
     names = given_names(source, traced)
     name_dims(program.model, names)
     ranges = declared_ranges(program.model, source, traced)
+    untie_dims(program.model, names, {tie.axis for tie in log.replacements if tie.line and not tie.size.is_number})
     remarks += [*caveats(source.program), *lost_dims(program.model.graph.inputs, names, log.replacements)]
     if source.options.get("keep_initializers_as_inputs"):
         program.model.graph.inputs.extend(program.model.graph.initializers.values())
@@ -59,8 +63,7 @@ def export_source(source: ExportSource, opset: int | None, target: Target, nativ
     proto.ir_version = lowest_ir_version(proto)
     model = ModelFile(proto, folder and folder / "model.onnx")
     guards = guards_of_program(traced, log) if log.is_of_program else log.guards(traced)
-    remarks += keep_guards(model, traced, guards, ranges)
-    return Exported(model, [*_news(changes), *remarks], source, traced, scratch)
+    return Exported(model, [*_news(changes), *remarks], source, traced, ranges, guards, log.replacements, scratch)
 
 
 def _news(changes: Sequence[Change]) -> list[Change]:

@@ -19,8 +19,8 @@ class _NoFormula(Exception):
     """The expression has a function or a symbol that formulas lack."""
 
 
-def truth_of(expr: Any, sizes: Mapping[Any, Size]) -> Truth | None:
-    """`sizes` gives the size that each of PyTorch's symbols stands for."""
+def formula_of(expr: Any, sizes: Mapping[Any, Size]) -> Any:
+    """A size or a truth; None if there is none. `sizes` gives the size that each of PyTorch's symbols stands for."""
 
     def formula(part: Any) -> Any:
         if part in sizes:
@@ -34,10 +34,9 @@ def truth_of(expr: Any, sizes: Mapping[Any, Size]) -> Truth | None:
         return _FUNCTIONS[type(part).__name__](*map(formula, part.args))
 
     try:
-        truth: Truth = formula(expr)
+        return formula(expr)
     except (_NoFormula, TooLarge):
         return None
-    return truth
 
 
 def _is_float(value: Any) -> bool:

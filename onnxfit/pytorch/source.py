@@ -22,6 +22,9 @@ class ExportSource:
     """Further arguments of `torch.onnx.export`."""
     dims: Mapping[str, int | range] = field(default_factory=dict)
     """The sizes that the model must be exact for, in place of those that were declared for tracing."""
+    verify: bool = True
+    guard: bool = True
+    keep_source: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.program, torch.nn.Module | ExportedProgram):

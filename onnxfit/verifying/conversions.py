@@ -12,26 +12,27 @@ from onnxfit.request import SizeRequest
 from onnxfit.verifying.probes import probes_for, repaired_values
 from onnxfit.verifying.references import OnnxReference
 from onnxfit.verifying.report import SOURCE_MODEL, Omission, Verification
+from onnxfit.verifying.runner import CALLS, OUTPUTS
 from onnxfit.verifying.trials import Scope
-from onnxfit.verifying.verifier import CALLS, OUTPUTS, Verifier
+from onnxfit.verifying.verifier import verify_with
 
 
 def verify_conversion(
     result: ModelFile, source: ModelFile, changes: Sequence[Change], request: SizeRequest | None = None
 ) -> Verification:
     """Compare each output with the source model's, and each replaced call with PyTorch."""
-    verifier = Verifier(result)
+    reference, probes, omissions = None, [], []
     try:
-        verifier.reference = OnnxReference(SOURCE_MODEL, source, result, repaired_values(changes, source.proto.graph))
+        reference = OnnxReference(SOURCE_MODEL, source, result, repaired_values(changes, source.proto.graph))
     except RefusedError as error:
-        verifier.omissions.append(Omission(OUTPUTS, f"the source does not run: {error}"))
+        omissions.append(Omission(OUTPUTS, f"the source does not run: {error}"))
     calls = [change for change in changes if change.call]
     if calls and find_spec("torch") is None:
-        verifier.omissions.append(Omission(CALLS, "PyTorch is not installed"))
+        omissions.append(Omission(CALLS, "PyTorch is not installed"))
         calls = []
     for change, probe in zip(calls, probes_for(calls, source.proto.graph), strict=True):
         if probe:
-            verifier.probes.append(probe)
+            probes.append(probe)
         else:
-            verifier.omissions.append(Omission(f"call {change.node}", "it is inside a subgraph or a function"))
-    return verifier.verify(Scope(request or SizeRequest()))
+            omissions.append(Omission(f"call {change.node}", "it is inside a subgraph or a function"))
+    return verify_with(result, reference, Scope(request or SizeRequest()), probes, omissions)

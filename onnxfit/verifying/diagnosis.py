@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from onnxfit.errors import RefusedError
 from onnxfit.running.comparing.differences import NEGLIGIBLE, Allowance, difference
 from onnxfit.verifying.kinds import Kind, Kinds
 from onnxfit.verifying.probes import inner_values
+from onnxfit.verifying.progress import showing
 from onnxfit.verifying.references import Reference, Step
 from onnxfit.verifying.report import Parting
 from onnxfit.verifying.trials import Trial, Trials
@@ -64,6 +67,16 @@ def first_parting(
 
     Without such a run, only equal names pair them.
     """
+    # Every tensor of both sides is held at once.
+    if 2 * max(trials.footprint.total(trial.sizes) for trial in (wrong, right) if trial) <= trials.scope.memory:
+        with showing("verifying: looking for the first difference"), suppress(RefusedError):
+            return _first_parting(trials, reference, wrong, right, share)
+    return None
+
+
+def _first_parting(
+    trials: Trials, reference: Reference, wrong: Trial, right: Trial | None, share: float | None
+) -> Parting | None:
     model = trials.analysis.model
     twins: dict[Hashable, list[str]] = {}
     if right:

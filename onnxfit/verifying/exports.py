@@ -23,7 +23,7 @@ from onnxfit.running.feeds import as_array, as_type, with_arrays
 from onnxfit.verifying.references import OnnxReference, Reference, Step, fixed_sizes
 from onnxfit.verifying.report import PYTORCH, Verification
 from onnxfit.verifying.trials import Scope, Trials
-from onnxfit.verifying.verifier import Verifier
+from onnxfit.verifying.verifier import verify_with
 from shapeinf.errors import SizeError
 from shapeinf.values import NumpyArray
 
@@ -35,9 +35,14 @@ if TYPE_CHECKING:
 
 
 def verify_model(
-    model: ModelFile, reference: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], scope: Scope
+    model: ModelFile,
+    reference: Any,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    scope: Scope,
+    trust: bool = False,
 ) -> Verification:
-    """A path that ends in .pt2 is a program, and loading one can run code."""
+    """A path that ends in .pt2 is a program. With `trust`, it is loaded even if that can run code."""
     _check_scope(model, scope)
     is_path = isinstance(reference, str | os.PathLike)
     if isinstance(reference, ModelProto) or (is_path and not is_program(Path(reference))):
@@ -53,14 +58,14 @@ def verify_model(
             loaded = OnnxReference("the reference", other, model)
         except RefusedError as error:
             raise RefusedError(f"{other.name or 'the reference'} cannot be used as a reference: {error}") from error
-        return Verifier(model, loaded).verify(scope)
+        return verify_with(model, loaded, scope)
     if scope.request.pins_sizes or scope.more_sizes:
         _within_memory(model, scope)
     require_pytorch()
     from onnxfit.pytorch.archive import read_program
     from onnxfit.pytorch.eager import EagerModel
 
-    source = read_program(Path(reference)) if is_path else reference
+    source = read_program(Path(reference), trust) if is_path else reference
     eager = EagerModel(source, args, kwargs, model.proto)
     verification = _verify_eager(model, eager, scope)
     if eager.is_training and any(run.is_wrong or run.omissions for run in verification.runs[:1]):
@@ -90,9 +95,12 @@ def verify_export(model: ModelFile, source: ExportSource, traced: ExportedProgra
 
 
 def _verify_eager(model: ModelFile, eager: EagerModel, scope: Scope) -> Verification:
+    return verify_with(model, PyTorchReference(eager), scope_of(eager, scope))
+
+
+def scope_of(eager: EagerModel, scope: Scope) -> Scope:
     request = replace(scope.request, values={**eager.integers, **scope.request.values})
-    scope = replace(_with_example(scope, eager.example), request=request, exported_for=eager.ranges)
-    return Verifier(model, _PyTorch(eager)).verify(scope)
+    return replace(_with_example(scope, eager.example), request=request, exported_for=eager.ranges)
 
 
 def as_inputs(model: ModelFile, given: Mapping[str, Any]) -> dict[str, NumpyArray]:
@@ -126,7 +134,7 @@ def _check_scope(model: ModelFile, scope: Scope) -> None:
             raise SizeError(conflict)
 
 
-class _PyTorch(Reference):
+class PyTorchReference(Reference):
     name = PYTORCH
 
     def __init__(self, eager: EagerModel) -> None:

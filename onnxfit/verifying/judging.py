@@ -81,7 +81,9 @@ class Judge:
 
     def _is_random(self, name: str, found: Difference) -> bool:
         again = difference(self._again[name], self.wanted[name])
-        return bool(again.fault) or 0 < (found.largest or 0) <= _TIMES_NUDGED * (again.largest or 0)
+        if found.largest is None:  # a wrong shape or type is not put down to random values
+            return bool(again.fault) and again.largest is None
+        return bool(again.fault) or 0 < found.largest <= _TIMES_NUDGED * (again.largest or 0)
 
     @cached_property
     def _again(self) -> Mapping[str, Any]:

@@ -21,7 +21,7 @@ EXAMPLE, LARGER = "the example", "a larger size"
 # A model can have hundreds of dims. The first few get runs of their own, and the rest change with the larger size.
 _MOST_DIMS, _MOST_STRIDES, _MOST_BRANCHES = 4, 4, 8
 _GROWTHS = (32, 8, 4, 2, 1.5)
-_ROUND, _MANY_SAMPLES = 32, 9
+_ROUND, _MANY_SAMPLES, _LONG = 32, 9, 2112
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,28 @@ class Kinds:
         yield from self._orientations()
         yield from self._residues()
         yield from self._extremes()
+
+    def few(self) -> Iterator[Kind]:
+        """Two sizes that differ from the example in many ways at once, and take less work."""
+        odd = {symbol: self._example[symbol] * 3 // 4 | 1 for symbol in self._lengths}
+        for first, second in self._sides:
+            short, long = sorted((odd[first], odd[second] + 2))
+            odd[first], odd[second] = (long, short) if self._example[first] <= self._example[second] else (short, long)
+        small = {symbol: max(self._example[symbol] // 2, 2) for symbol in self._lengths}
+        is_other = any_of(differ(symbol.expr, size) for symbol, size in self._example.items())
+        yield Kind("another size", is_other, [odd | dict.fromkeys(self.batches, 1), dict.fromkeys(self.batches, 1)])
+        yield Kind("a small size", is_other, [small | dict.fromkeys(self.batches, 3), dict.fromkeys(self.batches, 3)])
+
+    def far_apart(self, truth: Truth) -> Iterator[Kind]:
+        """Sizes that meet a truth: the nearest to the example, and then others that have little in common."""
+        dims = [symbol for symbol in self._example if symbol in symbols_of(truth)][:_MOST_DIMS]
+        changes: list[dict[Symbol, int]] = [{}, {dim: 2 * self._example[dim] + 1 for dim in dims}]
+        changes += [{dim: max(self._example[dim] // 4, 1) for dim in dims}, dict.fromkeys(dims, 1)]
+        for dim in (dim for dim in dims if dim in self._lengths):
+            others = {other: min(self._example[other], _ROUND) for other in self._lengths if other is not dim}
+            changes.append({**others, dim: max(_LONG, 2 * self._example[dim])})
+        name = self._analysis.printer(truth)
+        yield from (Kind(name, truth, [change]) for change in changes)
 
     def descriptions(self, right: Sequence[Sizes]) -> Iterator[tuple[str, Truth]]:
         """The ways to set wrong sizes apart from these right ones, the most telling first."""

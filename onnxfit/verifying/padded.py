@@ -17,7 +17,7 @@ from onnxfit.running.sessions import Session
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.trials import Scope
-from onnxfit.verifying.verifier import Verifier
+from onnxfit.verifying.verifier import verify_with
 from shapeinf.conditions.search import find_sizes
 from shapeinf.dims.evaluation import Sweep
 from shapeinf.dims.logic import differ
@@ -25,7 +25,7 @@ from shapeinf.values import NumpyArray
 
 
 def verify_fit(result: ModelFile, source: ModelFile, plan: Plan, mode: PadMode, fill: float) -> Verification:
-    return Verifier(result, _OnPaddedInputs(source, plan, mode, fill)).verify(Scope(start=_sizes_to_pad(plan)))
+    return verify_with(result, _OnPaddedInputs(source, plan, mode, fill), Scope(start=_sizes_to_pad(plan)))
 
 
 @dataclass

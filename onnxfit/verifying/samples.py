@@ -15,7 +15,7 @@ from onnxfit.running.sessions import Session
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import Omission, Verification
 from onnxfit.verifying.trials import Scope
-from onnxfit.verifying.verifier import Verifier
+from onnxfit.verifying.verifier import verify_with
 from shapeinf.values import NumpyArray
 
 _MOST_SAMPLES = 3
@@ -37,7 +37,7 @@ def verify_samples(
     except (SetupError, FileError, RefusedError) as error:
         return Verification([], [Omission("the result", str(error))])
     scope = Scope(SizeRequest(dims=sizes), start={batch.name: batch.exported} if batch else {})
-    return Verifier(result, reference, omissions=omissions).verify(scope)
+    return verify_with(result, reference, scope, omissions=omissions)
 
 
 class _SampleBySample(Reference):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -107,14 +107,14 @@ class Trials:
         for arrays in self.scope.more_inputs:
             yield Trial("given inputs", self.start | self._sizes_in(arrays), next(self._seeds), arrays)
 
-    def of_values(self) -> Iterator[list[Trial]]:
+    def of_values(self, only: Collection[ValueKind] = tuple(ValueKind)) -> Iterator[list[Trial]]:
         """For each kind of values that the inputs can have, at the example's size: a trial, and one to fall back on."""
         usual = self.feeds(Trial(EXAMPLE, self.start, 0, self._example))
         lookups = [-(-rows // array.size) for name, array in usual.items() if (rows := self._rows[name]) and array.size]
         kinds = [*ValueKind, *[ValueKind.IDS] * (min(max(lookups, default=0), _MOST_TABLE_RUNS) - 1)]
         if computes_in_half(self.analysis.inference):  # what 16 bits cannot hold is no fault of the model's
             kinds = [kind for kind in kinds if kind not in (ValueKind.LARGE, ValueKind.SMALL)]
-        for kind in kinds:
+        for kind in (kind for kind in kinds if kind in only):
             seed = next(self._seeds)
             choices = [Trial(kind.value, self.start, seed, {}, kind, keeps) for keeps in (False, True)]
             changed = [self._varied(trial, usual).keys() for trial in choices]

@@ -29,11 +29,11 @@ def restate_padded(result: ModelProto, source: Analysis, padded: Mapping[Symbol,
     return changes
 
 
-def broken_by_pins(pinned: Analysis) -> Iterator[Change]:
+def broken_by_pins(pinned: Analysis) -> Iterator[tuple[str, str]]:
     for fixed, free in zip(pinned.assumptions.entries, pinned.free.assumptions.entries, strict=False):
         if fixed.truth is False and free.truth is not False:
-            note = "the model runs at these sizes, but may not give PyTorch's values; export it at them instead"
-            yield Change(None, f"the assumption {show(free.truth)}", "broken", "the sizes do not meet it", (note,))
+            where = f" ({free.source})" if free.source else ""
+            yield "the model", f"it gives PyTorch's values only where {show(free.truth)}{where}; export it at this size"
 
 
 def left_on_freed_dims(result: Analysis, freed: Collection[str]) -> Iterator[Change]:

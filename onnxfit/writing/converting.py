@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx import ModelProto
 
@@ -15,18 +14,12 @@ from converter.declared import UpsampleMeaning
 from converter.support.tensorrt import Unresolved, limitations_by_reason
 from converter.targets.target import Target
 from converter.tensorrt.annotations import NodeLayer, layers_of
-from onnxfit.files import ModelFile, ModelSource, is_program, model_path, read_model
-from onnxfit.pytorch import require_pytorch
+from onnxfit.files import ModelFile
 from onnxfit.ranges import convert_within, ranges_of
 from onnxfit.request import SizeRequest
 from onnxfit.verifying.conversions import verify_conversion
-from onnxfit.verifying.exports import verify_export
 from onnxfit.verifying.report import Verification
 from onnxfit.writing.gate import through_gate
-
-if TYPE_CHECKING:
-    from onnxfit.pytorch.exporting import Exported
-    from onnxfit.pytorch.source import ExportSource
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,7 @@ class Converted:
     model: ModelFile
     changes: list[Change]
     target: Target
-    source: ModelFile | Exported
+    source: ModelFile
     request: SizeRequest = field(default_factory=SizeRequest)
     """What verification must keep to."""
 
@@ -52,9 +45,7 @@ class Converted:
         return cls(analysis.model, [*changes, *more], target or Target(), source, request or SizeRequest())
 
     def verify(self) -> Verification:
-        if isinstance(self.source, ModelFile):
-            return verify_conversion(self.model, self.source, self.changes, self.request)
-        return verify_export(self.model, self.source.source, self.source.traced)
+        return verify_conversion(self.model, self.source, self.changes, self.request)
 
     @property
     def layers(self) -> list[NodeLayer]:
@@ -73,29 +64,14 @@ class Converted:
         return report
 
 
-def convert_source(
-    model: ModelSource,
+def converted(
+    source: ModelFile,
     opset: int | None,
     target: Target,
     native: bool,
-    dims: Mapping[str, int | range] | None = None,
-    upsample_as: str | None = None,
+    dims: Mapping[str, int | range],
+    upsample_as: str | None,
 ) -> Converted:
-    """Only this and `verify` open a .pt2 file, as loading one can run code."""
-    if not isinstance(model, ModelProto) and is_program(model_path(model)):
-        require_pytorch()
-        from onnxfit.pytorch.archive import read_program
-        from onnxfit.pytorch.source import ExportSource
-
-        return convert_program(ExportSource(read_program(Path(model)), dims=dims or {}), opset, target, native)
-    source = read_model(model)
-    ranges, meaning = ranges_of(source.proto, dims or {}), UpsampleMeaning.parse(upsample_as) if upsample_as else None
+    ranges, meaning = ranges_of(source.proto, dims), UpsampleMeaning.parse(upsample_as) if upsample_as else None
     proto, changes = convert_within(source.proto, opset, target, native, source.folder, ranges, meaning)
     return Converted.of(source, proto, changes, target, SizeRequest(dims=ranges))
-
-
-def convert_program(source: ExportSource, opset: int | None, target: Target, native: bool) -> Converted:
-    from onnxfit.pytorch.exporting import export_source
-
-    exported = export_source(source, opset, target, native)
-    return Converted(exported.model, exported.changes, target, exported)

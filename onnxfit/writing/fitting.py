@@ -31,7 +31,6 @@ class Fitted(Converted):
     fill: float
 
     def verify(self) -> Verification:
-        assert isinstance(self.source, ModelFile)
         return verify_fit(self.model, self.source, self.plan, self.mode, self.fill)
 
 

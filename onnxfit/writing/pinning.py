@@ -27,10 +27,10 @@ def pinned(assessment: Assessment, simplify: bool = False, verb: str = "pin") ->
         problems = [(str(error.node or "the model"), error.message) for error in assessment.errors]
         raise ConversionError(problems, verb)
     source, request = assessment.analysis.model, assessment.analysis.request
+    if has_assumptions(source.proto) and (problems := list(broken_by_pins(assessment.analysis))):
+        raise ConversionError(problems, verb)
     pins = Pins(request.shapes, request.pinned_dims)
     proto, changes = keeping_conditions(simplify_model if simplify else pin_model, source, pins)
-    if has_assumptions(proto):
-        changes += broken_by_pins(assessment.analysis)
     if simplify:
         changes += node_count_change(source.proto, proto)
     return Converted.of(source, proto, changes, request=SizeRequest(values=request.values))

@@ -8,7 +8,7 @@ from typing import Literal
 
 from shapeinf.dims.bounds import ALWAYS, bounds
 from shapeinf.dims.expr import Expr, Size, sort_key
-from shapeinf.dims.forms import Comparison, Extremum, Junction, Predicate, Quotient, Truth
+from shapeinf.dims.forms import Choice, Comparison, Extremum, Junction, Predicate, Quotient, Truth
 
 
 # Layer after layer of a model asks the same questions, so the answers are kept.
@@ -81,6 +81,9 @@ def _not_negative(size: Size) -> Truth:
             if sign > 0:
                 return at_most(-offset * divisor, dividend)
             return less(dividend, (offset + 1) * divisor)
+        case Choice(test, int(then), int(otherwise)), _:
+            sides = ((then, test), (otherwise, negate(test)))
+            return any_of(taken for side, taken in sides if side * sign + offset >= 0)
         case Extremum(function, choices), _:
             one_suffices = (function == "max") == (sign > 0)
             return _join("or" if one_suffices else "and", (_not_negative(each * sign + offset) for each in choices))

@@ -72,8 +72,7 @@ def test_a_saved_program_matches_pytorch_at_three_sizes(name, opset, tmp_path):
     report, proto = json.loads(result.stdout), onnx.load(output)
     assert {change["reason"] for change in report["changes"]} == {"it is a sampling call"}
     assert report["verification"]["verdict"] == "match"
-    first, second, *_ = report["verification"]["runs"]
-    assert first["inputs"] != second["inputs"]
+    assert len({str(run["inputs"]) for run in report["verification"]["runs"]}) > 2
     assert proto.opset_import[0].version == opset
     assert dims_of(proto.graph.input[0])[0] == f"{proto.graph.input[0].name}_0"
     assert_runs_like(proto, module, network.sizes)
@@ -179,7 +178,7 @@ def test_arguments_of_every_kind_keep_their_names_and_can_be_verified():
     assert [dims_of(value) for value in conversion.model.graph.input] == [["4*groups", 5], [5], []]
     report = conversion.verify().to_dict()
     assert report["verdict"] == "match"
-    assert [run["inputs"]["a"][0] for run in report["runs"]] == [12, 4]
+    assert {run["inputs"]["a"][0] for run in report["runs"]} == {12, 4}
     assert [each["name"] for each in report["runs"][0]["comparisons"]] == ["sum", "rows"]
 
 
@@ -199,7 +198,7 @@ def frozen_by_int(x):
 
 def test_a_size_that_tracing_froze_is_told_and_found():
     with pytest.warns(onnxfit.InexactWarning, match=r"only where floor\(0.7 \* height\) == 16, .* math\.floor"):
-        _, conversion = exported(frozen_by_int)
+        _, conversion = exported(frozen_by_int, guard=False)
     first, *others = conversion.verify().runs
     assert not first.is_wrong
     assert any("16, 8], not [" in str(run.comparisons[0].difference.fault) for run in others)
@@ -208,9 +207,8 @@ def test_a_size_that_tracing_froze_is_told_and_found():
 def test_a_program_is_verified_only_where_it_holds(tmp_path):
     program = saved_program(Function(frozen_by_int), (EXAMPLE,), tmp_path / "model.pt2", SIDES)
     text = onnxfit_command("convert", program, "-o", tmp_path / "model.onnx", "--verify").stdout
-    assert "only where floor(0.7 * x_2) == 16" in text
-    assert "PyTorch does not run on these inputs: Guard failed" in text
-    assert text.splitlines()[-1].startswith("partial")
+    assert "fails unless floor(0.7 * x_2) == 16" in text
+    assert text.splitlines()[-1].startswith("match")
 
 
 def test_a_decomposed_program_is_told():
@@ -225,7 +223,9 @@ def test_a_decomposed_program_is_told():
 def test_training_mode_is_told_and_verifying_leaves_the_module_alone():
     module = torch.nn.BatchNorm2d(3)
     with pytest.warns(onnxfit.InexactWarning, match=r"call eval\(\)"):
-        onnxfit.export(module, EXAMPLE).verify()
+        onnxfit.export(module, EXAMPLE, verify=False).verify()
+    with pytest.raises(onnxfit.ConversionError, match=r"call eval\(\)"):
+        onnxfit.export(module, EXAMPLE)
     assert module.training
     assert module.num_batches_tracked == 0
 

@@ -63,6 +63,7 @@ def test_the_exporters_arguments_are_passed_on(tmp_path):
     table = {torch.ops.aten.relu.default: lambda x: opset18.Abs(x)}
     network = torch.nn.Sequential(torch.nn.Linear(30, 30), torch.nn.ReLU()).eval()
     options = {"custom_translation_table": table, "keep_initializers_as_inputs": True, "external_data": True}
+    options["verify"] = False  # Abs is no Relu
     onnxfit.export(network, torch.rand(2, 30), tmp_path / "m.onnx", dynamic_axes={"input": {0: "n"}}, **options)
     model = onnx.load(tmp_path / "m.onnx")
     assert (operators(model)[-1], len(model.graph.input), len(list(tmp_path.iterdir()))) == ("Abs", 3, 2)

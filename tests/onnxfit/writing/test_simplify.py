@@ -145,9 +145,9 @@ def test_a_pool_with_negative_same_pads_keeps_its_ceil_mode():
 
 
 def test_a_pool_whose_window_is_longer_than_the_axis_keeps_its_divisor():
-    window = "kernel_shape = [4, 3], strides = [3, 2], pads = [0, 0, 0, 1], ceil_mode = 1, count_include_pad = 1"
-    source, x = model("float[1,1,H,W] x", f"p = AveragePool<{window}>(x) y = Neg(p)", 17), np.ones((1, 1, 2, 5), "f")
-    result = onnxfit.pin(source, dims={"H": 2, "W": 5}).model
+    window = "kernel_shape = [3, 3], strides = [3, 3], pads = [0, 1, 0, 1], ceil_mode = 1, count_include_pad = 1"
+    source, x = model("float[1,1,H,W] x", f"p = AveragePool<{window}>(x) y = Neg(p)", 17), np.ones((1, 1, 1, 5), "f")
+    result = onnxfit.pin(source, dims={"H": 1, "W": 5}).model
     np.testing.assert_allclose(run(result, x=x)[0], run(source, x=x)[0], 1e-6)
 
 

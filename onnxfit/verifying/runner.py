@@ -1,0 +1,140 @@
+"""Running a model beside its reference on one set of inputs after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from onnxfit.errors import RefusedError
+from onnxfit.running.comparing.comparer import Comparer
+from onnxfit.running.comparing.differences import Difference, difference
+from onnxfit.running.sessions import Session
+from onnxfit.verifying.judging import Judge
+from onnxfit.verifying.probes import Probe, with_outputs
+from onnxfit.verifying.progress import showing
+from onnxfit.verifying.references import Reference
+from onnxfit.verifying.report import PYTORCH, Omission, Run, ValueComparison
+from onnxfit.verifying.trials import Trial, Trials
+from onnxfit.verifying.value_kinds import ValueKind
+from onnxfit.wording import shapes_text
+from shapeinf.values import NumpyArray
+
+OUTPUTS, CALLS = "the outputs", "the replaced calls"
+_FAILS = "the result does not run"
+_USUAL_VALUES = (None, ValueKind.OTHER)
+
+
+class Runner:
+    """Compares the outputs with the reference's, and each probed call with PyTorch's."""
+
+    def __init__(self, trials: Trials, reference: Reference | None, probes: Sequence[Probe] = ()) -> None:
+        self.trials, self.reference, self._probes = trials, reference, probes
+        self.model, with_half = trials.analysis.model, reference is not None and reference.is_half
+        self.comparer = Comparer(self.model, trials.analysis.inference, trials.scope.tolerance, with_half)
+        self.runs: list[tuple[Trial, Run]] = []
+
+    @property
+    def compared(self) -> list[tuple[Trial, Run]]:
+        return [(trial, run) for trial, run in self.runs if run.comparisons]
+
+    def run(self, trial: Trial) -> Run:
+        self.runs.append((trial, run := self._run(trial)))
+        return run
+
+    def run_one_of(self, choices: Iterable[Trial]) -> Run | Omission | None:
+        """The first on which something can be compared, or else why there is none. A size is not run twice."""
+        refusal = None
+        for trial in choices:
+            if not trial.values and (known := [run for earlier, run in self.compared if earlier.sizes == trial.sizes]):
+                return known[0]
+            run = self._run(trial)
+            if run.comparisons:
+                self.runs.append((trial, run))
+                return run
+            refusal = refusal or next((Omission(trial.kind, omission.why) for omission in run.omissions), None)
+        return refusal
+
+    @cached_property
+    def _session(self) -> Session:
+        """With onnxruntime's defaults, as in production."""
+        return Session(self.model)
+
+    @cached_property
+    def _probed_session(self) -> Session:
+        probed = {name for probe in self._probes for name in probe.tensors}
+        return Session(with_outputs(self.model, probed), trust_names=False)
+
+    def _run(self, trial: Trial) -> Run:
+        feeds = self.trials.feeds(trial)
+        run = Run({name: list(array.shape) for name, array in feeds.items()}, kind=trial.kind)
+        with showing(f"verifying, run {len(self.runs) + 1}: {trial.kind}, {shapes_text(run.inputs)}"):
+            judge = self._judge(trial, feeds, run)
+            if not judge and not self._probes:
+                return run
+            try:
+                got = self._session.run(feeds)
+                inside = self._probed_session.run(feeds) if self._probes else {}
+            except RefusedError as error:
+                _record(run, self._failure(judge, feeds, error))
+                return run
+            for result in judge.outputs(got) if judge else ():
+                _record(run, result)
+            for probe in self._probes:
+                _record(run, _compare_call(probe, trial, inside))
+        return run
+
+    def _failure(
+        self, judge: Judge | None, feeds: Mapping[str, NumpyArray], error: RefusedError
+    ) -> ValueComparison | Omission:
+        """It counts against the model only where the same inputs are known to run."""
+        output, why = next((output.name for output in self.model.proto.graph.output), ""), f"{_FAILS}: {error}"
+        with suppress(RefusedError):
+            self._probed_session.run(feeds)
+            why = f"{_FAILS} unless buffer reuse is turned off, as the file declares false shapes: {error}"
+            return ValueComparison("output", output, judge.reference.name if judge else PYTORCH, Difference(fault=why))
+        return judge.fault(output, why) if judge else Omission(CALLS, why)
+
+    def _judge(self, trial: Trial, feeds: Mapping[str, NumpyArray], run: Run) -> Judge | None:
+        if not self.reference:
+            return None
+        try:
+            wanted = self.reference.run(feeds)
+        except RefusedError as error:
+            run.omissions.append(Omission(OUTPUTS, f"{self.reference.name} does not run on these inputs: {error}"))
+            return None
+        changed = [size for symbol, size in trial.sizes.items() if size != self.trials.start[symbol]]
+        at_example = self._at_example() if changed else {}
+        skips_nan = not trial.given
+        return Judge(self.reference, self.comparer, feeds, wanted, skips_nan, at_example, max(changed, default=0))
+
+    def _at_example(self) -> dict[str, Difference]:
+        """For each output, the largest difference that passed at the example's size."""
+        usual = (run for trial, run in self.runs if trial.sizes == self.trials.start and trial.values in _USUAL_VALUES)
+        found = (found for run in usual for found in run.comparisons if not found.difference.flips)
+        passed = (comparison for comparison in found if comparison.kind == "output" and comparison.outcome == "match")
+        rising = sorted(passed, key=lambda comparison: comparison.difference.largest or 0)
+        return {comparison.name: comparison.difference for comparison in rising}
+
+
+def _compare_call(probe: Probe, trial: Trial, got: Mapping[str, Any]) -> ValueComparison | Omission:
+    from onnxfit.pytorch.functional import call_function
+
+    sizes = {symbol.name: size for symbol, size in trial.sizes.items()}
+    try:
+        wanted = call_function(probe.call.function, probe.arguments(got, sizes))
+    except RefusedError as error:
+        return Omission(f"call {probe.node}", f"PyTorch refuses its arguments: {error}")
+    return ValueComparison("call", probe.node, PYTORCH, difference(got[probe.output], wanted))
+
+
+def _record(run: Run, result: ValueComparison | Omission) -> None:
+    if isinstance(result, Omission):
+        run.omissions.append(result)
+    elif result.difference.doubt:
+        run.omissions.append(Omission(f"{result.kind} {result.name}", result.difference.doubt))
+    elif result.difference.fault or result.difference.largest is not None:
+        run.comparisons.append(result)
+    else:
+        run.omissions.append(Omission(f"{result.kind} {result.name}", "it has no finite value on these inputs"))
