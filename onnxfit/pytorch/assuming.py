@@ -65,7 +65,7 @@ class _Symbols:
         self._axes: list[tuple[int, Size, Any]] = []
         for declared, example in zip(analysis.model.proto.graph.input, fed, strict=False):
             if isinstance(example, torch.SymInt):
-                symbol = Symbol(declared.name, 0, Source.FED, -math.inf)
+                symbol = Symbol(declared.name, len(dims) + len(self.integers), Source.INPUT, -math.inf)
                 self.integers[symbol] = declared.name
                 self._define(example, symbol.expr)
             for axis, dim in enumerate(getattr(example, "shape", ())):

@@ -13,7 +13,7 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from onnxfit.pytorch.arguments import Arguments
-from onnxfit.pytorch.functional import as_array, running
+from onnxfit.pytorch.functional import as_array, buffers_kept, running
 from onnxfit.pytorch.steps import StepRecorder
 from shapeinf.input_names import DimNames, fed_inputs
 from shapeinf.values import NumpyArray
@@ -65,17 +65,11 @@ class EagerModel:
     def run(
         self, feeds: Mapping[str, NumpyArray], watching: AbstractContextManager[Any] | None = None
     ) -> dict[str, NumpyArray]:
-        with running():
+        with running(), buffers_kept(self._module):
             args, kwargs = self._arguments.with_feeds(feeds)
-            # A module may update its buffers.
-            buffers = [(buffer, buffer.clone()) for buffer in self._module.buffers()]
-            try:
-                with watching or nullcontext():
-                    returned = self._module(*args, **kwargs)
-                return {name: as_array(result).copy() for name, result in self._results(returned).items()}
-            finally:
-                for buffer, kept in buffers:
-                    buffer.data = kept
+            with watching or nullcontext():
+                returned = self._module(*args, **kwargs)
+            return {name: as_array(result).copy() for name, result in self._results(returned).items()}
 
     def steps(self, feeds: Mapping[str, NumpyArray]) -> dict[Hashable, tuple[NumpyArray, str]]:
         recorder = StepRecorder(self._module)

@@ -34,6 +34,17 @@ def running() -> Iterator[None]:
         raise RefusedError(cause_of(error)) from error
 
 
+@contextmanager
+def buffers_kept(module: torch.nn.Module) -> Iterator[None]:
+    """A module may update its buffers as it runs."""
+    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    try:
+        yield
+    finally:
+        for buffer, kept in buffers:
+            buffer.data = kept
+
+
 def as_tensor(array: NumpyArray) -> torch.Tensor:
     return torch.from_numpy(np.array(array, order="C"))  # a copy, as a module may change its inputs in place
 

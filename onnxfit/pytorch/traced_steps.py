@@ -10,7 +10,7 @@ from onnx import GraphProto
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
-from onnxfit.pytorch.functional import as_array, as_tensor, running
+from onnxfit.pytorch.functional import as_array, as_tensor, buffers_kept, running
 from onnxfit.pytorch.lines import _recorded, first_of_user
 from shapeinf.input_names import fed_inputs
 from shapeinf.values import NumpyArray
@@ -23,13 +23,13 @@ def traced_steps(
     signature, arrays = traced.graph_signature, (feeds[declared.name] for declared in fed_inputs(graph))
     results = [spec.arg.name for spec in signature.output_specs if spec.kind is OutputKind.USER_OUTPUT]
     renamed = dict(zip(results, (output.name for output in graph.output), strict=False))
-    with running():
+    with running(), buffers_kept(module := traced.module(check_guards=False)):
         arguments = [
             spec.arg.value if isinstance(spec.arg, ConstantArgument) else as_tensor(next(arrays))
             for spec in signature.input_specs
             if spec.kind is InputKind.USER_INPUT
         ]
-        interpreter = torch.fx.Interpreter(traced.module(check_guards=False), garbage_collect_values=False)
+        interpreter = torch.fx.Interpreter(module, garbage_collect_values=False)
         interpreter.run(*arguments, enable_io_processing=False)
         return {
             renamed.get(node.name, node.name): (as_array(value), _place(node))
