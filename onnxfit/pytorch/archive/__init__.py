@@ -1,25 +1,33 @@
-"""Reading a .pt2 file."""
+"""Reading a .pt2 file without running code from it. docs/programs.md says what is accepted.
+
+PyTorch never opens an untrusted file itself. It loads a new archive, written from the parts that passed, so two
+readers of zip or JSON cannot be shown different things.
+"""
 
 from __future__ import annotations
 
-import io
 import zipfile
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 import torch
 
 from onnxfit.errors import FileError
+from onnxfit.pytorch.archive.members import copy_vetted
+from onnxfit.pytorch.archive.refusal import UntrustedError
 from onnxfit.pytorch.chatter import cause_of, quietly
 
 
 def read_program(path: Path, trust: bool = False) -> torch.export.ExportedProgram:
     try:
-        with path.open("rb") as stream:
+        with path.open("rb") as stream, quietly():
             if problem := _what_is_wrong(stream):
                 raise ValueError(problem)
-            stream.seek(0)
-            with quietly():
-                return torch.export.load(stream)
+            return _load(stream, trust)
+    except UntrustedError as error:
+        advice = "Loading it could run code; if you trust its author, pass --trust (trust=True in Python)"
+        raise FileError(f"cannot read {path}: it holds {error}. {advice}") from error
     except OSError as error:
         cause = "it is a folder" if path.is_dir() else error.strerror or cause_of(error)
         raise FileError(f"cannot read {path}: {cause}") from error
@@ -27,7 +35,20 @@ def read_program(path: Path, trust: bool = False) -> torch.export.ExportedProgra
         raise FileError(f"cannot read {path}: {cause_of(error)}") from error
 
 
-def _what_is_wrong(stream: io.BufferedReader) -> str | None:
+def _load(stream: IO[bytes], trust: bool) -> torch.export.ExportedProgram:
+    with TemporaryFile() as copy:
+        try:
+            copy_vetted(stream, copy)
+        except UntrustedError:
+            if not trust:
+                raise
+            stream.seek(0)
+            return torch.export.load(stream)
+        copy.seek(0)
+        return torch.export.load(copy)
+
+
+def _what_is_wrong(stream: IO[bytes]) -> str | None:
     if not zipfile.is_zipfile(stream):
         return "it is truncated, or is not a program that torch.export.save wrote"
     with zipfile.ZipFile(stream) as archive:
