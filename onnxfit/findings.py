@@ -6,9 +6,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from onnx import NodeProto
+
 from shapeinf.backports import StrEnum
 from shapeinf.graph.nodes import Node
 
+TRACE_KEY = "pkg.torch.onnx.stack_trace"
 _STACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^([^\n()]+\.py)\((\d+)\): ', re.MULTILINE)
 
 
@@ -66,14 +69,18 @@ class Finding:
     @property
     def source(self) -> str | None:
         """`path:line` of the PyTorch code behind the node, where the exporter recorded it."""
-        if self.node is None:
-            return self.line
-        notes = {entry.key: entry.value for entry in self.node.proto.metadata_props}
-        trace = notes.get("pkg.torch.onnx.stack_trace")
-        frames = [
-            (match[1] or match[3], match[2] or match[4])
-            for match in _STACK_FRAME.finditer(trace or self.node.proto.doc_string)
-        ]
-        # The dynamo exporter lists the innermost frame last, the TorchScript one first.
-        own = [frame for frame in (frames[::-1] if trace else frames) if not re.search(r"[/\\]torch[/\\]", frame[0])]
-        return ":".join(own[0]) if own else None
+        return source_of(self.node.proto) if self.node else self.line
+
+
+def source_of(node: NodeProto) -> str | None:
+    """`path:line` of the innermost frame outside PyTorch."""
+    trace = next((entry.value for entry in node.metadata_props if entry.key == TRACE_KEY), None)
+    frames = [(match[1] or match[3], match[2] or match[4]) for match in _STACK_FRAME.finditer(trace or node.doc_string)]
+    # The dynamo exporter lists the innermost frame last, the TorchScript one first.
+    own = [frame for frame in (frames[::-1] if trace else frames) if not re.search(r"[/\\]torch[/\\]", frame[0])]
+    return ":".join(own[0]) if own else None
+
+
+def without_folder(source: str) -> str:
+    """`net.py:12`, whichever system wrote the path."""
+    return re.split(r"[/\\]", source)[-1]

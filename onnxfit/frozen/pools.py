@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from converter.sampling.readers.fx_records import CALL_KEY
+from onnxfit.findings import TRACE_KEY
 from onnxfit.frozen.constant import FrozenConstant, in_order, input_dims
 from onnxfit.frozen.evidence import Evidence
 from shapeinf.sites import Site
@@ -49,12 +50,16 @@ def _is_recorded_as_adaptive(site: Site) -> bool:
     notes = {entry.key: str(entry.value) for entry in site.node.proto.metadata_props}
     if CALL_KEY in notes:
         return False
-    # The dynamo exporter ends its trace with the innermost line of code; the TorchScript one starts with its function.
-    code = notes.get("pkg.torch.onnx.stack_trace", "").rstrip("\n ^~").rpartition("\n")[2]
+    # The TorchScript exporter starts its trace with the innermost function.
     function = str(site.node.proto.doc_string).partition("\n")[0].rpartition(": ")[2]
-    return "torch.nn.modules.pooling.Adaptive" in notes.get("pkg.torch.onnx.class_hierarchy", "") or any(
-        _ADAPTIVE.search(text) and not _PLAIN.search(text) for text in (code, function)
-    )
+    is_module = "torch.nn.modules.pooling.Adaptive" in notes.get("pkg.torch.onnx.class_hierarchy", "")
+    return is_module or any(map(ends_in_adaptive_pool, (notes.get(TRACE_KEY, ""), function)))
+
+
+def ends_in_adaptive_pool(trace: str) -> bool:
+    """The dynamo exporter ends its trace with the innermost line of code."""
+    code = trace.rstrip("\n ^~").rpartition("\n")[2]
+    return bool(_ADAPTIVE.search(code)) and not _PLAIN.search(code)
 
 
 def _is_in_pyramid(site: Site) -> bool:

@@ -44,6 +44,11 @@ class Record:
     target: str
     arguments: tuple[Scalar | tuple[Scalar, ...], ...]
 
+    @property
+    def aten_name(self) -> str:
+        """Such as `add`. Empty for a call of anything but an ATen operator."""
+        return self.target.split(".")[3] if self.target.startswith("torch.ops.aten.") else ""
+
 
 def record_of(node: NodeProto) -> Record | None:
     metadata = {entry.key: entry.value for entry in node.metadata_props}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from dataclasses import replace
 from importlib import resources
 from pathlib import PurePath
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from onnxfit.checking.words import (
     rounded_outputs,
     tensor_row,
 )
+from onnxfit.findings import Finding, without_folder
 from onnxfit.rules.tracing import frozen_dynamic_dim
 from onnxfit.terminal import plain
 from onnxfit.wording import dims_of
@@ -78,19 +80,20 @@ def check_html(assessment: Assessment, cost: bool = False) -> str:
             "Outputs": [output_row(assessment, output.name) for output in asked.model.proto.graph.output],
         }
         needs = [asked.wording.rule(condition) for condition in conditions]
+    findings = [_without_code(finding, asked) for finding in assessment.findings]
     data = page.to_dict()
     style, script = _asset("report.css"), Markup("\n").join(map(_asset, _SCRIPTS))
     html = _template().render(
         title=PurePath(asked.model.name or "model").name,
         verdict=assessment.verdict,
-        frozen=[finding for finding in assessment.findings if finding.rule == frozen_dynamic_dim.name],
+        frozen=[finding for finding in findings if finding.rule == frozen_dynamic_dim.name],
         summary=summary,
         needs=[*needs, *cases],
         sections=sections,
         roundings=list(rounded_outputs(assessment)),
         given=given_rows(asked),
         top_legend=asked.printer.legend(names.union(*(finding.names for finding in assessment.findings))),
-        findings=assessment.findings,
+        findings=findings,
         cases=[_case(case) for case in page.cases],
         steering=sorted({symbol.name for case in page.cases for symbol in symbols_of(case.analysis.given)}),
         cost=cost,
@@ -104,6 +107,15 @@ def check_html(assessment: Assessment, cost: bool = False) -> str:
     )
     # In ASCII the page survives a shell that redirects it in another encoding.
     return html.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _without_code(finding: Finding, analysis: Analysis) -> Finding:
+    """People pass the page on, so it does not quote the line behind an assumption."""
+    details = finding.details
+    for assumption in analysis.assumptions.entries:
+        if assumption.code:
+            details = tuple(line.removesuffix(f": {assumption.code}") for line in details)
+    return replace(finding, details=details)
 
 
 def _case(case: CaseData) -> _Case:
@@ -144,6 +156,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else plain(value),
     )
+    environment.filters["without_folder"] = without_folder
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html")
 
