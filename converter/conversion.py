@@ -20,6 +20,7 @@ from converter.passes.expand_sampling import expand_sampling
 from converter.passes.lower_calls import lower_call
 from converter.passes.move_opset import is_old_linear, move_opset
 from converter.passes.requantise_copies import may_need_requantising, requantise_copies
+from converter.passes.restore_divisors import restore_divisor
 from converter.passes.tensorrt.job import BuildJob
 from converter.sampling.expansion import Expansion
 from converter.sampling.lowering import native_opset
@@ -31,7 +32,7 @@ from shapeinf.graph.nodes import Address, Node, canonical_domain, nested_nodes, 
 from shapeinf.inference import Inference
 from shapeinf.sites import Site
 
-_STEPS = (lower_call, expand_sampling, move_opset, annotate_tensorrt)
+_STEPS = (lower_call, restore_divisor, expand_sampling, move_opset, annotate_tensorrt)
 """The first that replaces a node is the last to see it."""
 
 

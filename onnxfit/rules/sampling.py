@@ -10,8 +10,9 @@ from converter.conversion import convert_model
 from converter.sampling.export_faults import first_difference
 from converter.sampling.meanings import meaning_of
 from converter.sampling.nodes import ResizeNode, StandardNode
-from converter.sampling.readers import reader_for
+from converter.sampling.readers import lost_steps, reader_for
 from converter.sampling.readers.dynamo import ExportFault, export_fault
+from converter.sampling.readers.pool_divisors import pool_without_divisor
 from converter.targets.target import OLDEST_OPSET
 from onnxfit.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
@@ -27,6 +28,7 @@ _FRAMEWORK_DOMAINS = ("mmcv", "prim", "prims", "org.pytorch.prim", "org.pytorch.
 _UPSAMPLE_REMOVED = 10
 
 _LARGEST_USUAL_SIZE = 4096
+_CONVERT = "`onnxfit convert` rewrites it to match PyTorch"
 
 
 def convert_nodes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
@@ -38,11 +40,14 @@ def convert_nodes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
 
 @rule("differs-from-pytorch", Severity.WARNING, fix={Stage.STANDARD_NODES: convert_nodes})
 def differs_from_pytorch(subject: Subject) -> Iterator[Finding]:
-    """A sampling node matches no PyTorch mode, or differs from the call that it was exported from.
+    """A sampling node matches no PyTorch mode, or a node differs from the call that it was exported from.
 
     The model runs, but its values are off. Linear Resize before opset 11 shifts the image, antialiased bicubic needs a
     different coefficient from plain bicubic, and from 224 to 256 a nearest Resize picks different pixels than PyTorch.
     The dynamo exporter records each call in the file, and nodes are compared with that record.
+
+    The records also show an average pool that lost its `divisor_override`, an epsilon deleted before a logarithm or a
+    division, and `as_strided` on a permuted tensor. The last two have no fix: export again with `onnxfit.export`.
 
     If a recorded call differs only at some sizes, the finding names the smallest. Above 4,096 it is a note.
 
@@ -65,6 +70,20 @@ def differs_from_pytorch(subject: Subject) -> Iterator[Finding]:
             yield differs_from_pytorch.finding(
                 op.node, f"{message} and PyTorch the middle", "use half_pixel, which is PyTorch's"
             )
+    yield from _other_export_faults(subject)
+
+
+def _other_export_faults(subject: Subject) -> Iterator[Finding]:
+    export_again = "export it again with `onnxfit.export`"
+    for site in subject.by_operator.get("AveragePool", ()):
+        if pool := pool_without_divisor(site):
+            message = f"it does not compute the {pool} that it was exported from: the divisor was dropped"
+            advice, fix = (_CONVERT, Fix.UNSAFE) if pool.divisor else (export_again, None)
+            yield differs_from_pytorch.finding(site.node, message, advice, fix=fix)
+    for operator in lost_steps.OPERATORS:
+        for site in subject.by_operator.get(operator, ()):
+            if fault := lost_steps.lost_step(site):
+                yield differs_from_pytorch.finding(site.node, fault, export_again)
 
 
 def _export_finding(subject: Subject, op: StandardNode, fault: ExportFault) -> Finding:
@@ -76,7 +95,7 @@ def _export_finding(subject: Subject, op: StandardNode, fault: ExportFault) -> F
         message += "; it first differs at " + ", ".join(f"{dim.name} = {size}" for dim, size in found.failure.items())
     elif found and is_remote:
         message += f"; it agrees wherever {' and '.join(dim.name for dim in found.symbols)} <= {found.holds_up_to}"
-    severity, advice = Severity.NOTE if is_remote else None, "`onnxfit convert` rewrites it to match PyTorch"
+    severity, advice = Severity.NOTE if is_remote else None, _CONVERT
     return differs_from_pytorch.finding(op.node, message, advice, severity=severity, fix=Fix.UNSAFE, topic=topic)
 
 

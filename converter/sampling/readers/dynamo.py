@@ -39,10 +39,10 @@ def export_fault(site: Site) -> ExportFault | None:
 
 def _recorded_call(node: StandardNode) -> Call | None:
     record = record_of(node.node.proto)
-    if record is None or not record.target.startswith("torch.ops.aten."):
+    if record is None or not record.aten_name:
         return None
     try:
-        call = _read(node, record.target.split(".")[3], record.arguments[1:])
+        call = _read(node, record.aten_name, record.arguments[1:])
     except (InvalidCallError, UnreadableError):
         return None
     return call if call and _has_mode_of(node, call) else None
