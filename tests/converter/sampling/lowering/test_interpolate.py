@@ -127,3 +127,21 @@ def test_native_gives_one_node_and_says_how_it_differs():
     with pytest.warns(onnxfit.InexactWarning, match="pixel next to"):
         model = onnxfit.make("interpolate", {"input": [1, 1, 3, 224]}, size=[3, 256], native=True)
     assert operators(model) == ["Resize"]
+
+
+@pytest.mark.parametrize(
+    "kwargs, reason", [({}, "needs antialias"), ({"antialias": True, "align_corners": True}, "align_corners")]
+)
+def test_lanczos_refuses_what_pytorch_refuses(kwargs, reason):
+    with pytest.raises(ValueError, match="Lanczos"):
+        pytorch("interpolate", {"input": noise([1, 1, 8, 8])}, size=4, mode="lanczos", **kwargs)
+    with pytest.raises(InvalidCallError, match=reason):
+        onnxfit.make("interpolate", {"input": [1, 1, 8, 8]}, size=4, mode="lanczos", **kwargs)
+
+
+def test_native_lanczos_says_that_it_is_bicubic():
+    with pytest.warns(onnxfit.InexactWarning, match="this is bicubic"):
+        model = onnxfit.make(
+            "interpolate", {"input": [1, 1, 8, 8]}, size=4, mode="lanczos", antialias=True, native=True
+        )
+    assert operators(model) == ["Resize"]
