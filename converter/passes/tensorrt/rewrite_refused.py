@@ -19,6 +19,7 @@ from converter.passes.tensorrt.dequantise import dequantised
 from converter.passes.tensorrt.einsum import in_small_letters
 from converter.passes.tensorrt.eye import compared_ranges
 from converter.passes.tensorrt.fold import transposed_convolution
+from converter.passes.tensorrt.integer_product import widened_product
 from converter.passes.tensorrt.job import BuildJob
 from converter.passes.tensorrt.pools import largest_of_slices
 from converter.passes.tensorrt.retype import retyped
@@ -56,6 +57,8 @@ def _rewrites(site: Site, target: Target) -> Iterator[tuple[Refusal | None, Rewr
     if not site.domain and site.schema and lacked_operator("", site.op_type, target):
         if site.op_type == "Col2Im":
             yield None, transposed_convolution
+        elif site.op_type == "MatMulInteger":
+            yield None, widened_product
         elif site.op_type in DEFINED:
             yield None, by_definition
     for refusal in refusals(site, target):

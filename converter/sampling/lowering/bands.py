@@ -1,4 +1,4 @@
-"""Resampling one axis of a uint8 tensor in fixed point, as image libraries do.
+"""Resampling a uint8 tensor in fixed point, as image libraries do.
 
 The weights of all outputs form a matrix that is zero outside a band. A few neighbouring outputs read nearly the same
 input rows, so each such block gathers its rows once and multiplies them by its own small part of the matrix.
@@ -6,7 +6,7 @@ input rows, so each such block gathers its rows once and multiplies them by its 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import mul
@@ -41,18 +41,32 @@ class Band:
     rounding: SamplingArray
 
 
-def apply_band(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
-    """Resample an axis of `x`, which has these lengths. The first axis is the batch; the others may have any order."""
-    if x.builder.target.is_tensorrt:
-        return _by_gathers(x, lengths, axis, band)
+def apply_bands(x: SamplingArray, lengths: Sequence[SamplingArray], bands: Mapping[int, Band]) -> SamplingArray:
+    """Resample axes of `x`, which has these lengths, in the order given. Any layout serves if the batch is first."""
+    resampled, lengths = _by_products, list(lengths)
+    if x.builder.target.is_tensorrt:  # it has no MatMulInteger, and casts uint8 only to and from floats
+        resampled, x = _by_gathers, x.to(np.float32)
+    for axis, band in bands.items():
+        x = resampled(x, lengths, axis, band)
+        lengths[axis] = band.first.length(0)
+    return x.to(np.uint8)
+
+
+def _by_gathers(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
+    index = band.first.unsqueeze(1) + x.builder.positions(band.weights.length(1), np.int64)
+    taps = Taps(index.clip(0, lengths[axis] - 1), band.weights)
+    return _levels(apply_taps(x.to(np.int32), len(lengths), axis, taps), band).to(x.dtype)
+
+
+def _by_products(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
     n, m, inner = lengths[axis], band.first.length(0), _size(x, lengths[axis + 1 :])
     if axis == 1 or inner.value is None or inner.value > _MOST_CHANNELS:
-        y = _by_blocks(x, (_size(x, lengths[:axis]), n, inner), band)
+        y = _resampled_rows(x, (_size(x, lengths[:axis]), n, inner), band)
     else:
         # Rows of one pixel are too short. Transpose is quick only on matrices, so the channels stay with the axis.
         images, height = _size(x, lengths[: axis - 1]), lengths[axis - 1]
         columns = x.reshape(images, height, n * inner).transpose([0, 2, 1])
-        y = _by_blocks(columns, (images, n, inner * height), band)
+        y = _resampled_rows(columns, (images, n, inner * height), band)
         y = y.reshape(images, m * inner, height).transpose([0, 2, 1])
     return y.reshape(*lengths[:axis], m, *lengths[axis + 1 :])
 
@@ -61,16 +75,8 @@ def _size(x: SamplingArray, lengths: Sequence[SamplingArray]) -> SamplingArray:
     return reduce(mul, lengths) if lengths else x.builder.array(1, np.int64)
 
 
-def _by_gathers(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
-    """TensorRT has no MatMulInteger, and casts uint8 only to and from floats."""
-    index = band.first.unsqueeze(1) + x.builder.positions(band.weights.length(1), np.int64)
-    taps = Taps(index.clip(0, lengths[axis] - 1), band.weights)
-    sums = apply_taps(x.to(np.float32).to(np.int32), len(lengths), axis, taps)
-    return _levels(sums, band).to(np.float32).to(np.uint8)
-
-
-def _by_blocks(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Band) -> SamplingArray:
-    """Resample the rows of `x`, seen as [images, rows, width]."""
+def _resampled_rows(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Band) -> SamplingArray:
+    """`x` is seen as [images, rows, width]."""
     builder, (images, n, width), m = x.builder, shape, band.first.length(0)
     blocks = (m + (_BLOCK - 1)) / _BLOCK
     outputs = (builder.positions(blocks, np.int64).unsqueeze(1) * _BLOCK + np.arange(_BLOCK)).minimum(m - 1)
@@ -80,6 +86,8 @@ def _by_blocks(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Band) -
     offsets = builder.positions(rise + band.weights.length(1), np.int64)
     rows = x.reshape(*shape).take((starts + offsets).clip(0, n - 1), 1)
     matrices = _weights_at(band, outputs, offsets - (firsts - starts).unsqueeze(2))
+    if not images.value:  # onnxruntime 1.20 cannot broadcast a product over an empty batch
+        matrices = builder.op("Expand", matrices, builder.vector([images, 1, 1, 1]))
     y = _levels(_product(matrices, band.weight_bits, rows), band).to(np.uint8).reshape(images, blocks * _BLOCK, width)
     if m.value is not None and not m.value % _BLOCK:
         return y

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from converter.sampling.lowering.axes import Axis
-from converter.sampling.lowering.bands import Band, apply_band
+from converter.sampling.lowering.bands import Band, apply_bands
 from converter.sampling.lowering.builder import SamplingArray
 from converter.sampling.lowering.taps import Taps, cubic, lanczos, resample, triangle, window_taps, working_type
 from converter.sampling.modes import InterpolateMode, cubic_coefficient
@@ -81,11 +81,8 @@ def _antialias_taps(axis: Axis, step: SamplingArray, is_copied: SamplingArray, s
 def _filtered_bytes(x: SamplingArray, axes: Sequence[Axis]) -> SamplingArray:
     """PyTorch's fixed-point arithmetic: the width first, then the height, with rounding after each."""
     lengths = [x.builder.length(axes[0].call.input, index) for index in range(4)]
-    for axis in reversed(axes):
-        if axis.output_size != axis.input_size:
-            x = apply_band(x, lengths, axis.index, _band(axis))
-            lengths[axis.index] = axis.m
-    return x
+    changed = [axis for axis in reversed(axes) if axis.output_size != axis.input_size]
+    return apply_bands(x, lengths, {axis.index: _band(axis) for axis in changed})
 
 
 def _band(axis: Axis) -> Band:

@@ -84,6 +84,7 @@ def calls_that_the_exporter_gets_wrong(x):
         F.interpolate(x, size=(4, 4), mode="area"),
         F.interpolate(x, scale_factor=(0.7, 2.3), mode="nearest-exact"),
         F.interpolate(x, scale_factor=0.5, mode="bicubic", antialias=True),
+        F.interpolate(x, size=(5, 9), mode="lanczos", antialias=True),
         F.pad(x, (-1, 2, 0, -x.shape[2] % 8), mode="circular"),
         F.adaptive_avg_pool2d(x[0], (3, None)),
         F.grid_sample(x[:, None], x.permute(0, 2, 3, 1)[:, None] * 1.3, align_corners=False),

@@ -7,11 +7,12 @@ from onnx import TensorProto, helper
 
 import onnxfit
 from converter.graph.names import Names
-from converter.sampling.lowering.bands import Band, apply_band
+from converter.sampling.lowering.bands import Band, apply_bands
 from converter.sampling.lowering.builder import SamplingBuilder
 from converter.targets.target import Target
-from tests.support.graphs import operators, session
-from tests.support.pytorch import matches_pytorch, noise
+from tests.support import tensorrt
+from tests.support.graphs import run, session
+from tests.support.pytorch import assert_same, matches_pytorch, noise, pytorch
 
 FILTERS = [("bilinear", False), ("bicubic", False), ("bilinear", True), ("bicubic", True), ("lanczos", True)]
 
@@ -26,7 +27,7 @@ def banded(shape, axis, first, step, weights, precision, rounding, opset, target
     unit, rounding = (builder.array(number, np.int32) for number in (2**precision, rounding))
     first, step = builder.array(first, np.int64), builder.array(step, np.float64)
     band = Band(first, step, builder.array(weights, np.int32), precision + 2, unit, rounding)
-    nodes = builder.finish(apply_band(x, lengths, axis, band), "y")
+    nodes = builder.finish(apply_bands(x, lengths, {axis: band}), "y")
     x, y = ([helper.make_tensor_value_info(name, TensorProto.UINT8, [None] * len(shape))] for name in "xy")
     graph = helper.make_graph(nodes, "band", x, y)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
@@ -81,13 +82,14 @@ def test_both_sides_of_a_product_are_unsigned():
     assert {types[name] for node in products for name in node.input} == {TensorProto.UINT8}
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_tensorrt_gets_the_same_pixels_without_an_integer_product(dynamic):
-    arguments = {"size": (11, 60), "mode": "bicubic", "antialias": True}
-    feeds = {"input": noise([2, 3, 50, 41], "uint8")}
-    if dynamic:
-        with pytest.warns(onnxfit.InexactWarning, match="float64"):
-            model = matches_pytorch("interpolate", feeds, dynamic=True, target="tensorrt", **arguments)
-    else:
-        model = matches_pytorch("interpolate", feeds, target="tensorrt", **arguments)
-    assert "MatMulInteger" not in operators(model)
+@pytest.mark.filterwarnings("ignore:.*float64")
+@pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
+@pytest.mark.parametrize(("mode", "dynamic"), [("bicubic", False), ("lanczos", True)])
+def test_tensorrt_builds_the_same_pixels_by_either_route(mode, dynamic, target):
+    feeds, arguments = {"input": noise([2, 3, 50, 41], "uint8")}, {"size": (11, 60), "mode": mode, "antialias": True}
+    model = matches_pytorch("interpolate", feeds, dynamic=dynamic, target=target, **arguments)
+    if target == "onnxruntime":
+        model = onnxfit.convert(model, target="tensorrt").model
+    assert_same(run(model, **feeds)[0], pytorch("interpolate", feeds, **arguments))
+    profile = {"input": ((1, 3, 8, 8), (2, 3, 64, 64))} if dynamic else None
+    assert tensorrt.parse(tensorrt.FIXED, model, profile).builds
