@@ -16,6 +16,7 @@ _PRIVATE_NAMES = (
     "onnxscript.rewriter._matcher:SimplePatternMatcher._match_constant",
     "onnxscript.rewriter:_DEFAULT_REWRITE_RULES",
     "torch._decomp:decomposition_table",
+    "torch._export.non_strict_utils:_NonStrictTorchFunctionHandler._override",
     "torch._guards:TracingContext.extract_stack",
     "torch._ops:OpOverload",
     "torch.export.exported_program:_get_shape_env",
@@ -46,8 +47,8 @@ def require_pytorch() -> None:
         try:
             resolve_name(name)
         except (ImportError, AttributeError):
-            package = import_module(name.partition(".")[0])
+            library = import_module(name.partition(".")[0])
             raise SetupError(
-                f"{package.__name__} {package.__version__} has no {name.replace(':', '.')}, which onnxfit relies on;"
-                f" install a newer onnxfit or another {package.__name__}"
+                f"{library.__name__} {library.__version__} has no {name.replace(':', '.')}, which onnxfit relies on;"
+                f" install a newer onnxfit or another {library.__name__}"
             ) from None

@@ -15,9 +15,11 @@ from onnxfit.pytorch.chatter import cause_of, quietly
 from onnxfit.pytorch.guards import GuardLog
 from onnxfit.pytorch.lines import place_of_failure
 from onnxfit.pytorch.optimiser import exact_optimiser
+from onnxfit.pytorch.sizes import dynamic_linspace
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.pytorch.table import aten_table
 from onnxfit.pytorch.tracing import shapes_only
+from onnxfit.pytorch.vision import dynamic_torchvision
 
 # Each with the one value that it may have.
 _FIXED_OPTIONS = {
@@ -46,6 +48,8 @@ def run_exporter(source: ExportSource, opset: int) -> ExporterRun:
         with (
             nullcontext() if options["verbose"] else quietly(),
             shapes_only(),
+            dynamic_linspace(),
+            dynamic_torchvision(),
             log.recording(),
             exact_optimiser(changes),
         ):

@@ -1,4 +1,4 @@
-"""Every change that an export makes to PyTorch and onnxscript. None outlasts the export.
+"""Every change that an export makes to PyTorch, onnxscript and torchvision. None outlasts the export.
 
 `require_pytorch` checks that the private names exist before this module is imported.
 """
@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, TypeAlias
 from unittest.mock import patch
 
@@ -20,6 +20,7 @@ from onnxscript.optimizer._constant_folding import registry as shortcuts
 from onnxscript.rewriter._matcher import SimplePatternMatcher
 from onnxscript.rewriter.pattern import Constant
 from torch._decomp import decomposition_table
+from torch._export.non_strict_utils import _NonStrictTorchFunctionHandler
 from torch.fx.experimental import symbolic_shapes
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -37,6 +38,39 @@ def stack() -> Iterator[FrameType]:
 
 def decomposing(decompositions: Mapping[Any, Function]) -> AbstractContextManager[Any]:
     return patch.dict(decomposition_table, decompositions)
+
+
+def redirecting(redirect: Callable[..., Function]) -> AbstractContextManager[Any]:
+    """`redirect` is given each torch function that traced code calls, and its arguments, and says what to run."""
+    override: Function = _NonStrictTorchFunctionHandler._override
+
+    def redirected(handler: Any, function: Function, args: Any, kwargs: Any) -> Any:
+        return override(handler, redirect(function, *args, *kwargs.values()), args, kwargs)
+
+    return patch.object(_NonStrictTorchFunctionHandler, "_override", redirected)
+
+
+@contextmanager
+def standing_in(function: Function, stand_in: Function) -> Iterator[None]:
+    """Swaps the function's code, so that those who imported or registered it earlier call the stand-in too."""
+
+    def call(*args: Any, _stand_in: Function, **kwargs: Any) -> Any:
+        return _stand_in(*args, **kwargs)
+
+    code, defaults = function.__code__, function.__kwdefaults__
+    function.__kwdefaults__ = {"_stand_in": partial(stand_in, with_globals(function))}
+    function.__code__ = call.__code__
+    try:
+        yield
+    finally:
+        function.__code__, function.__kwdefaults__ = code, defaults
+
+
+def with_globals(function: Function, **names: Any) -> Function:
+    """A copy of the function, in which those names have other meanings."""
+    copy = FunctionType(function.__code__, function.__globals__ | names, None, function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 @contextmanager
@@ -88,7 +122,7 @@ def make_running_export_return(kind: type[ONNXProgram]) -> None:
     def init_once(program: ONNXProgram, *args: Any, **kwargs: Any) -> None:
         ONNXProgram.__init__ = _INIT_PROGRAM  # type: ignore[method-assign]
         _INIT_PROGRAM(program, *args, **kwargs)
-        if export in stack():
+        if any(frame is export for frame in stack()):
             program.__class__ = kind
 
     if export is not None:

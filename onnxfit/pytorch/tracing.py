@@ -12,11 +12,14 @@ from typing import Any
 
 from torch import Tensor, ops
 
-from onnxfit.pytorch.patches import decomposing
+from onnxfit.pytorch.patches import Function, decomposing
 
 
 def shapes_only() -> AbstractContextManager[Any]:
-    shapes = {ops.aten.affine_grid_generator.default: _affine_grid, ops.aten.grid_sampler_2d.default: _grid_sample}
+    shapes: dict[Any, Function] = {
+        ops.aten.affine_grid_generator.default: _affine_grid,
+        ops.aten.grid_sampler_2d.default: _grid_sample,
+    }
     return decomposing(shapes)
 
 

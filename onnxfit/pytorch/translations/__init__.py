@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from onnxfit.pytorch.translations.copying import copy_table
 from onnxfit.pytorch.translations.max_pooling import max_pool_table
 from onnxfit.pytorch.translations.rounding import rounding_table
 
 Table: TypeAlias = dict[Any, Callable[..., Any]]
 
 _FAMILIES = (
+    copy_table,
     max_pool_table,
     rounding_table,
 )
