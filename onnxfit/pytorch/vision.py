@@ -5,6 +5,7 @@ Each function here stands in for one of torchvision's while a module is traced, 
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -30,6 +31,7 @@ def dynamic_torchvision() -> Iterator[None]:
         (_TENSORS, "_pad_symmetric"): _pad_symmetric,
         (_TENSORS, "_compute_affine_output_size"): _turned_size,
         (_V2, "_compute_affine_output_size"): _turned_size,
+        (_V2, "rotate_image"): _rotate,
     }
     with ExitStack() as patches:
         for (module, name), stand_in in stand_ins.items():
@@ -79,6 +81,16 @@ def _pad_symmetric(original: Function, image: Tensor, padding: Sequence[int]) ->
         places = torch.where(places < first, 2 * first - 1 - places, places)
         image = image.index_select(axis, torch.where(places >= end, 2 * end - 1 - places, places))
     return image
+
+
+def _rotate(original: Function, *args: Any, **kwargs: Any) -> Any:
+    """Without a centre, v2 asks whether the image is square, and a square example would tie its sides together."""
+    call = inspect.signature(original).bind(*args, **kwargs)
+    given = call.arguments
+    height, width = given["image"].shape[-2:]
+    if is_dynamic(height, width) and given.get("center") is None and not given.get("expand") and given["angle"] % 180:
+        given["center"] = [width * 0.5, height * 0.5]
+    return original(*call.args, **call.kwargs)
 
 
 def _turned_size(original: Function, matrix: Sequence[float], w: int, h: int) -> Any:

@@ -57,12 +57,21 @@ def rotate(x, expand):
     return F.grid_sample(x, grid, align_corners=False)
 
 
+def rotate_image(image, angle, expand=False, center=None):
+    if center is None and (expand or image.shape[-1] == image.shape[-2]) and angle == 90:
+        return image.rot90(1, (-2, -1))
+    return rotate(image, expand)
+
+
 @pytest.fixture(autouse=True)
 def torchvision(monkeypatch):
     public = SimpleNamespace(center_crop=center_crop, _compute_resized_output_size=resized_size)
     tensors = SimpleNamespace(_pad_symmetric=pad_symmetric, _compute_affine_output_size=turned_size)
     monkeypatch.setitem(sys.modules, "torchvision.transforms.functional", public)
     monkeypatch.setitem(sys.modules, "torchvision.transforms._functional_tensor", tensors)
+    monkeypatch.setitem(
+        sys.modules, "torchvision.transforms.v2.functional._geometry", SimpleNamespace(rotate_image=rotate_image)
+    )
 
 
 def resized(x, *request):
@@ -84,7 +93,7 @@ CALLS = {
     "crops": lambda x: (center_crop(x, (8, 11)), center_crop(img=x, output_size=(19, 4))),
     "short sides": lambda x: (center_crop(resized(x, [7]), (6, 6)), resized(x, [7], 10), resized(x, None, 9)),
     "mirrors": lambda x: (pad_symmetric(x, [1, 4, 3, 0]), pad_symmetric(x, [-1, 3, 2, -2])),
-    "turns": lambda x: (rotate(x, expand=False), rotate(x, expand=True)),
+    "turns": lambda x: (rotate_image(x, 30), rotate_image(x, 30, expand=True)),
     "ramps": ramps,
 }
 
