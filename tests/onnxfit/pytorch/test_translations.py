@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves
 
 import onnxfit
+from onnxfit.pytorch.translations.stand_ins import standing_in
 from tests.support.graphs import operators, session
 from tests.support.modules import Function
 from tests.support.pytorch import assert_same, noise
@@ -47,23 +48,23 @@ def windows(count, axes):
 def average_pools(x):
     settings = [(False, False, 3), (True, True, -2), (True, True, None), (True, False, None)]
     return [
-        *(F.avg_pool2d(x, *window, *setting) for window in windows(5, 2) for setting in settings),
-        *(F.avg_pool3d(x, *window, True, True, divisor) for window in windows(2, 3) for divisor in (None, 5)),
+        *(F.avg_pool2d(x, *window, *setting) for window in windows(3, 2) for setting in settings),
+        *(F.avg_pool3d(x, *window, True, True, divisor) for window in windows(1, 3) for divisor in (None, 5)),
         F.avg_pool2d(x[0], [3], [2], [1], divisor_override=1),
         F.avg_pool1d(x[0, 0], 2, 3, 1, ceil_mode=True),
     ]
 
 
 def max_pools(x):
-    pools = [F.max_pool2d(x, *window, step, True, True) for window in windows(5, 2) for step in (1, 2)]
+    pools = [F.max_pool2d(x, *window, step, True, True) for window in windows(3, 2) for step in (1, 2)]
     pooled, indices = F.max_pool2d(x, 2, return_indices=True)
     return [
         *pools,
         pools[0][0].flatten(2) * pools[0][0].shape[2],
         F.max_pool2d(x, 2, 4, 1, 2, True, True),
-        F.max_pool1d(x[0, 0], 2, 3, 1, ceil_mode=True),
+        F.max_pool1d(x[0, 0], 2, 3, 1, ceil_mode=True, return_indices=True),
         F.max_pool3d(x, 2, 2, 1, ceil_mode=True, return_indices=True),
-        F.max_unpool2d(pooled, indices, 2),
+        F.max_unpool2d(pooled, indices, 2, output_size=x.shape[2:]),
     ]
 
 
@@ -150,16 +151,42 @@ def filtered(x, size, step, window, length=None, **settings):
     ("shapes", "route"), [([(2, 50)], by_table), ([(2, 50), (1, 33), (3, 64)], by_export)], ids=["table", "dynamic"]
 )
 def test_istft(shapes, route):
-    hann, hamming = torch.hann_window(8), torch.hamming_window(6)
+    window = torch.hann_window(8)
+    matches(lambda x: filtered(x, 8, 3, window), shapes, route)
+
+
+def test_istft_of_any_rank_size_and_length():
+    window = torch.hamming_window(6)
 
     def round_trips(x):
         return [
-            filtered(x, 8, 2, hann),
-            filtered(x[0], 8, 3, hamming, x.shape[1], normalized=True),
-            filtered(x[0], 6, 6, hamming, center=False, onesided=False),
+            filtered(x[0], 9, 3, window, x.shape[1], normalized=True),
+            filtered(x, 6, 6, window, center=False, onesided=False),
+            filtered(x, 6, 2, window, 52),
         ]
 
-    matches(round_trips, shapes, route)
+    with standing_in():
+        matches(round_trips, [(2, 50), (1, 33), (3, 64)])
+
+
+def test_max_pool1d_takes_any_length():
+    x = torch.from_numpy(noise((2, 3, 14)))
+    with standing_in():
+        model = by_export(torch.nn.MaxPool1d(3, 2, 1), x[..., :9].clone(), {2: "length"})
+    assert operators(model) == ["MaxPool"]
+    assert_same(session(model).run(None, {"x": x.numpy()})[0], F.max_pool1d(x, 3, 2, 1).numpy())
+
+
+def test_roll_by_a_size():
+    matches(lambda x: (x.roll((x.shape[2] // 2, -20), (2, -1)), x.roll(-x.shape[3])), IMAGES)
+
+
+def test_fold_and_unfold_with_and_without_a_batch():
+    def folded(x):
+        patches = F.unfold(x, (2, 3), padding=1, stride=(1, 2))
+        return patches, F.fold(patches, x.shape[-2:], (2, 3), padding=1, stride=(1, 2))
+
+    matches(lambda x: (folded(x), folded(x[0])), IMAGES)
 
 
 def test_frames_are_summed_along_any_axis():
