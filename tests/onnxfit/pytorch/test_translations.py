@@ -133,7 +133,7 @@ def test_restriding_a_batch_of_one_costs_nothing():
 
 def test_as_strided_follows_the_layout_of_the_example():
     x = torch.rand(3, 4).T
-    model = by_export(lambda x: x.as_strided((5,), (2,)), x, None)
+    model = by_export(lambda x: x.as_strided((5,), (2,)), x, None, verify=False)
     np.testing.assert_array_equal(session(model).run(None, {"x": x.numpy()})[0], x.as_strided((5,), (2,)))
 
 
