@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from converter.sampling.readers.fx_records import Record, Reference, record_of
+from converter.sampling.readers.fx_records import Record, record_of
 from shapeinf.sites import Site
 
 _RANKS = {"torch.ops.aten.avg_pool2d.default": 2, "torch.ops.aten.avg_pool3d.default": 3}
@@ -41,16 +42,18 @@ def pool_without_divisor(site: Site) -> DividedPool | None:
 
 
 def _recorded_pool(record: Record) -> DividedPool | None:
-    match _RANKS.get(record.target), record.arguments:
-        case int(rank), (_, kernel, strides, padding, bool(ceil_mode), _, int() | Reference() as divisor) if divisor:
-            kernels, steps, pads = (_per_axis(value, rank) for value in (kernel, strides or kernel, padding))
-            if kernels and steps and pads and min(kernels + steps) > 0:
-                return DividedPool(kernels, steps, pads, ceil_mode, divisor if isinstance(divisor, int) else None)
-    return None
+    rank = _RANKS.get(record.target)
+    if rank is None or len(record.arguments) != 7:
+        return None
+    _, kernel, strides, padding, ceil_mode, _, divisor = record.arguments
+    kernels, steps, pads = (_per_axis(value, rank) for value in (kernel, strides or kernel, padding))
+    if not (divisor and kernels and steps and pads) or min(kernels + steps) < 1:
+        return None
+    return DividedPool(kernels, steps, pads, bool(ceil_mode), divisor if isinstance(divisor, int) else None)
 
 
 def _per_axis(value: object, rank: int) -> list[int] | None:
-    numbers = list(value) if isinstance(value, tuple | list) else [value]
+    numbers: list[Any] = list(value) if isinstance(value, tuple | list) else [value]
     numbers *= rank if len(numbers) == 1 else 1
     return numbers if len(numbers) == rank and all(type(number) is int for number in numbers) else None
 

@@ -46,7 +46,7 @@ def _only_computes(target: str) -> bool:
         importlib.import_module(_LIBRARIES[namespace])
     operator = getattr(getattr(getattr(torch.ops, namespace), name, None), overload, None)
     # TorchScript's builtins, such as aten::save, share the namespace but have no kernel.
-    if not isinstance(operator, torch._ops.OpOverload) or not torch._C._dispatch_has_kernel(operator.name()):
+    if not isinstance(operator, torch._ops.OpOverload) or not torch._C._dispatch_has_kernel(operator._name):
         return False
     return namespace != "aten" or all(
         _OPTIONS.fullmatch(argument.name)
