@@ -31,7 +31,7 @@ def _sliced(
 
 
 def _elements(x: NumpyArray, index: NumpyArray, axis: int = 0) -> NumpyArray:
-    places = list(np.indices(index.shape, sparse=True))
+    places: list[NumpyArray] = list(np.indices(index.shape, sparse=True))
     places[axis] = index
     return np.asarray(x[tuple(places)])
 

@@ -36,7 +36,7 @@ def modes_text(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> str:
         meaning = "these PyTorch modes" if rows else "no PyTorch mode: it is for a slice that stays in bounds"
         blocks.append([f"TensorRT's SampleMode {bold(sample_mode.cpp)} ({sample_mode.value}) is used for {meaning}"])
     for (function, argument), group in groupby(rows, lambda row: (row.function, row.argument)):
-        cells = []
+        cells: list[tuple[str, ...]] = []
         for row in group:
             if row.operator is None or row.layer is None:
                 cells.append((row.mode, f"ONNX {row.opset}+", "several nodes", "no node or layer has this mode"))

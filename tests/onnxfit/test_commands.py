@@ -27,7 +27,7 @@ def dims(declared):
 def test_modes_go_both_ways():
     rows = json.loads(onnxfit("modes", "--format", "json").stdout)["modes"]
     circular = next(row for row in rows if row["mode"] == "circular")
-    assert len(rows) == 17
+    assert len(rows) == 18
     assert circular["onnx"] == {"operator": "Pad", "attributes": {"mode": "wrap"}, "opset": 19}
     assert circular["tensorrt"] == {"layer": "ISliceLayer", "settings": {"sample_mode": {"name": "kWRAP", "value": 1}}}
     back = json.loads(onnxfit("modes", "kREFLECT", "--format", "json").stdout)["modes"]
