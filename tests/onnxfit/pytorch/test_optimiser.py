@@ -17,6 +17,7 @@ CALLS = {
     "a small subtrahend": lambda x: (x.relu() - 1e-12) * 1e12,
     "a factor near 1": lambda x: (x * (1 + 2**-18) - x) * 2**18,
     "a divisor near 1": lambda x: (x / (1 - 2**-18) - x) * 2**18,
+    "a float64 factor": lambda x: (x.double() * (2 + 2**-40) - 2 * x.double()) * 2.0**40,
     "clamps that do not overlap": lambda x: x.clamp(0, 1).clamp(2, 3),
     "relu of a negative clamp": lambda x: x.clamp(-2, -1).relu(),
     "two pairs of bounds": lambda x: x.clamp(-3, 3).clamp(-2, 1) + x.clamp(-1, 2).clamp(0, 3),
