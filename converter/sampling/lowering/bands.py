@@ -18,7 +18,7 @@ from converter.sampling.lowering.taps import Taps, apply_taps
 
 _BLOCK = 8
 """Outputs that share their rows. Fewer gather each row more often, and more multiply more zeros."""
-_BASE = 256
+_BASE, _ZERO_POINT = 256, 128
 _MOST_CHANNELS = 4
 
 
@@ -35,7 +35,7 @@ class Band:
     weights: SamplingArray
     """[outputs, taps], int32."""
     weight_bits: int
-    """How many bits hold a weight, with its sign."""
+    """How many bits hold a weight, with its sign. The lowest 1% of their range is not allowed."""
     unit: SamplingArray
     """The weight that stands for 1, int32."""
     rounding: SamplingArray
@@ -55,7 +55,8 @@ def apply_bands(x: SamplingArray, lengths: Sequence[SamplingArray], bands: Mappi
 def _by_gathers(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
     index = band.first.unsqueeze(1) + x.builder.positions(band.weights.length(1), np.int64)
     taps = Taps(index.clip(0, lengths[axis] - 1), band.weights)
-    return _levels(apply_taps(x.to(np.int32), len(lengths), axis, taps), band).to(x.dtype)
+    sums = apply_taps(x.to(np.int32), len(lengths), axis, taps) + band.rounding
+    return _levels(sums, band.unit).to(x.dtype)
 
 
 def _by_products(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
@@ -86,9 +87,8 @@ def _resampled_rows(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Ba
     offsets = builder.positions(rise + band.weights.length(1), np.int64)
     rows = x.reshape(*shape).take((starts + offsets).clip(0, n - 1), 1)
     matrices = _weights_at(band, outputs, offsets - (firsts - starts).unsqueeze(2))
-    if not images.value:  # onnxruntime 1.20 cannot broadcast a product over an empty batch
-        matrices = builder.op("Expand", matrices, builder.vector([images, 1, 1, 1]))
-    y = _levels(_product(matrices, band.weight_bits, rows), band).to(np.uint8).reshape(images, blocks * _BLOCK, width)
+    sums = band.rounding - _product(-matrices, band.weight_bits, rows, images)  # digits reach further below 0
+    y = _levels(sums, band.unit).to(np.uint8).reshape(images, blocks * _BLOCK, width)
     if m.value is not None and not m.value % _BLOCK:
         return y
     return builder.op("Slice", y, *(builder.vector([entry]) for entry in (0, m, 1)))
@@ -100,24 +100,24 @@ def _weights_at(band: Band, outputs: SamplingArray, taps: SamplingArray) -> Samp
     return kept.equals(taps).choose(taps.builder.op("GatherElements", band.weights.take(outputs), kept, axis=2), 0)
 
 
-def _product(matrices: SamplingArray, bits: int, rows: SamplingArray) -> SamplingArray:
-    """An exact matrix product, one base-256 digit of the weights at a time.
+def _product(matrices: SamplingArray, bits: int, rows: SamplingArray, images: SamplingArray) -> SamplingArray:
+    """An exact matrix product. The weights' base-256 digits, from -128 to 127, are stacked so that rows are read once.
 
     Both sides are uint8, with the sign in a zero point: with int8 weights, x86 CPUs without VNNI saturate at 16 bits.
     """
-    builder, top = rows.builder, _BASE ** ((bits - 1) // 8)
-    unsigned = matrices + top * (_BASE // 2)
-
-    def times_digit(worth: int, zero_point: SamplingArray | None = None) -> SamplingArray:
-        digits = (unsigned / worth % _BASE).to(np.uint8)
-        return builder.op("MatMulInteger", digits, rows, zero_point, dtype=np.int32)
-
-    sums = times_digit(top, builder.array(_BASE // 2, np.uint8))
-    while top := top // _BASE:
-        sums = sums * _BASE + times_digit(top)
-    return sums
+    builder, worths = rows.builder, [_BASE**place for place in reversed(range((bits + 7) // 8))]
+    unsigned = matrices + _ZERO_POINT * sum(worths)
+    digits = builder.op("Concat", *((unsigned / worth % _BASE).to(np.uint8) for worth in worths), axis=1)
+    if not images.value:  # onnxruntime 1.20 cannot broadcast a product over an empty batch
+        digits = builder.op("Expand", digits, builder.vector([images, 1, 1, 1]))
+    products = builder.op("MatMulInteger", digits, rows, builder.array(_ZERO_POINT, np.uint8), dtype=np.int32)
+    parts = (products.take(np.arange(_BLOCK) + _BLOCK * place, 2) for place in range(len(worths)))
+    return reduce(lambda high, low: high * _BASE + low, parts)
 
 
-def _levels(sums: SamplingArray, band: Band) -> SamplingArray:
+def _levels(sums: SamplingArray, unit: SamplingArray) -> SamplingArray:
     # Div rounds a negative sum towards 0, where the clip takes it anyway. The maximum shows `check` that it is safe.
-    return ((sums + band.rounding) / band.unit.maximum(1)).clip(0, 255)
+    builder, levels = sums.builder, sums / unit.maximum(1)
+    if builder.opset < 12 or builder.target.is_tensorrt:
+        return levels.clip(0, 255)
+    return builder.op("Clip", levels, *(builder.array(end, np.int32) for end in (0, 255)))  # one pass, not two
