@@ -1,26 +1,29 @@
-"""Functions that fail before a translation can see them, written again from operators that do trace."""
+"""Functions on signals that fail before a translation can see them, written from operators that do trace."""
 
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from typing import Any
-from unittest.mock import patch
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-_ISTFT = torch.istft
+from onnxfit.pytorch.patches import Function, redirecting
 
 
-def standing_in() -> AbstractContextManager[Any]:
-    return patch.multiple(torch, istft=_istft, max_pool1d=_max_pool1d)
+def dynamic_signals() -> AbstractContextManager[Any]:
+    stand_ins = {torch.istft: _istft, Tensor.istft: _istft, torch.max_pool1d: _max_pool1d, F.max_pool1d: _max_pool1d}
+
+    def redirect(function: Function, *_: Any) -> Function:
+        return next((stand_in for original, stand_in in stand_ins.items() if function is original), function)
+
+    return redirecting(redirect)
 
 
-def _max_pool1d(
-    input: Tensor, kernel_size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
-) -> Tensor:
-    """PyTorch's own freezes the length."""
-    return torch.max_pool1d_with_indices(input, kernel_size, stride or kernel_size, padding, dilation, ceil_mode)[0]
+def _max_pool1d(*args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+    """PyTorch's own freezes the length, unless it gives the indices too."""
+    return F.max_pool1d_with_indices(*args, **kwargs)[0]
 
 
 def _istft(
@@ -36,9 +39,9 @@ def _istft(
     return_complex: bool = False,
 ) -> Tensor:
     """PyTorch's own freezes `length`, and is exported only with a batch axis and an even `n_fft`."""
-    if return_complex or not torch.compiler.is_exporting():
+    if return_complex:
         settings = (center, normalized, onesided, length, return_complex)
-        return _ISTFT(input, n_fft, hop_length, win_length, window, *settings)
+        return torch.istft(input, n_fft, hop_length, win_length, window, *settings)
     step, start = hop_length or n_fft // 4, n_fft // 2 if center else 0
     spectra = torch.view_as_complex(torch.view_as_real(input).transpose(-2, -3).narrow(-2, 0, n_fft // 2 + 1))
     frames = torch.fft.irfft(spectra, n_fft, norm="ortho" if normalized else None)

@@ -20,6 +20,7 @@ def strides_table() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
     return {
         aten.as_strided.default: _as_strided,
+        aten.as_strided_scatter.default: _as_strided_scatter,
         aten.sym_stride.int: lambda x, dim: _computed(_traced(x).stride(dim), x.graph),
         aten.sym_storage_offset.default: lambda x: _computed(_traced(x).storage_offset(), x.graph),
     }
@@ -27,19 +28,37 @@ def strides_table() -> dict[Any, Callable[..., Any]]:
 
 def _as_strided(x, size, stride, storage_offset=None):  # type: ignore[no-untyped-def]  # annotations would be read as ONNX types
     view = _traced(x)
-    offset = view.storage_offset() if storage_offset is None else _traced(storage_offset)
-    if _reads_itself(view, list(map(_traced, size)), list(map(_traced, stride)), offset):
+    if _reads_itself(view, list(map(_traced, size)), list(map(_traced, stride)), _offset(x, storage_offset)):
         return _op.Identity(x)
+    return _op.Gather(_storage(x), _positions(x, size, stride, storage_offset))
+
+
+def _as_strided_scatter(x, source, size, stride, storage_offset=None):  # type: ignore[no-untyped-def]
+    positions = _op.Reshape(_positions(x, size, stride, storage_offset), [-1])
+    storage = _op.ScatterElements(_storage(x), positions, _op.Reshape(source, [-1]))
+    view = _traced(x)
+    own_size, own_stride = ([_computed(n, x.graph) for n in numbers] for numbers in (view.shape, view.stride()))
+    return _op.Gather(storage, _positions(x, own_size, own_stride, None))
+
+
+def _storage(x: ir.Value) -> Any:
     base = _base(_node(x))
-    stored = base.meta["val"]
-    storage = _op.Reshape(_op.Transpose(_values(x.graph)[base.name], perm=_storage_order(stored)), [-1])
-    start = offset - stored.storage_offset()
+    return _op.Reshape(_op.Transpose(_values(x.graph)[base.name], perm=_storage_order(base.meta["val"])), [-1])
+
+
+def _positions(x: ir.Value, size: Sequence[Any], stride: Sequence[Any], storage_offset: Any) -> Any:
+    """Where in `_storage(x)` each element of the view lies."""
+    start = _offset(x, storage_offset) - _base(_node(x)).meta["val"].storage_offset()
     if statically_known_true(start < 0):
         raise NotImplementedError("as_strided reads memory that lies before its tensor")
-    index = _computed(start, x.graph)
+    positions = _computed(start, x.graph)
     for length, step in zip(size, stride, strict=True):
-        index = _op.Add(_op.Unsqueeze(index, [-1]), _op.Mul(_op.Range(0, length, 1), step))
-    return _op.Gather(storage, index)
+        positions = _op.Add(_op.Unsqueeze(positions, [-1]), _op.Mul(_op.Range(0, length, 1), step))
+    return positions
+
+
+def _offset(x: ir.Value, storage_offset: Any) -> Any:
+    return _traced(x).storage_offset() if storage_offset is None else _traced(storage_offset)
 
 
 def _reads_itself(view: torch.Tensor, size: Sequence[Any], stride: Sequence[Any], offset: Any) -> bool:
@@ -83,7 +102,7 @@ def _same(a: Any, b: Any) -> bool:
     return bool(plain.expand() == 0)
 
 
-def _computed(number: Any, graph: ir.Graph) -> Any:
+def _computed(number: Any, graph: Any) -> Any:
     """A stride or an offset, from the shapes of the values in `graph`."""
     if isinstance(number, torch.SymInt):
         number = number.node.expr
@@ -99,7 +118,7 @@ def _computed(number: Any, graph: ir.Graph) -> Any:
     raise NotImplementedError("a stride does not follow from the sizes of the inputs; make the example contiguous")
 
 
-def _values(graph: ir.Graph) -> dict[str | None, ir.Value]:
+def _values(graph: Any) -> dict[str | None, ir.Value]:
     """The exporter names each value after its node in the traced program."""
     return {value.name: value for value in (*graph.inputs, *(output for node in graph for output in node.outputs))}
 

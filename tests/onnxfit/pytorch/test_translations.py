@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves
 
 import onnxfit
-from onnxfit.pytorch.translations.stand_ins import standing_in
+from onnxfit.pytorch.translations.stand_ins import dynamic_signals
 from tests.support.graphs import operators, session
 from tests.support.modules import Function
 from tests.support.pytorch import assert_same, noise
@@ -123,6 +123,14 @@ def test_as_strided_reads_the_storage(shapes, route):
     matches(strided_views, shapes, route)
 
 
+def test_writing_through_as_strided():
+    def write(x):
+        y = x.permute(2, 0, 1) + 1
+        return y.as_strided_scatter(x[:2, 0], (2, 3), (15, 2), 4)
+
+    matches(write, [(4, 5, 3)])
+
+
 def test_restriding_a_batch_of_one_costs_nothing():
     def channels_last(x):
         image = x.permute(2, 0, 1)[None]
@@ -165,13 +173,13 @@ def test_istft_of_any_rank_size_and_length():
             filtered(x, 6, 2, window, 52),
         ]
 
-    with standing_in():
+    with dynamic_signals():
         matches(round_trips, [(2, 50), (1, 33), (3, 64)])
 
 
 def test_max_pool1d_takes_any_length():
     x = torch.from_numpy(noise((2, 3, 14)))
-    with standing_in():
+    with dynamic_signals():
         model = by_export(torch.nn.MaxPool1d(3, 2, 1), x[..., :9].clone(), {2: "length"})
     assert operators(model) == ["MaxPool"]
     assert_same(session(model).run(None, {"x": x.numpy()})[0], F.max_pool1d(x, 3, 2, 1).numpy())
