@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from onnx import ModelProto, inliner
 
@@ -19,10 +20,10 @@ from converter.passes.remove_dead import remove_dead
 from converter.passes.store_constants import drop_overrides, store_constants
 from converter.passes.unpin.add_batch import add_batch
 from converter.passes.unpin.free_axes import free_axes
-from converter.passes.unpin.stuck import Stuck
+from converter.passes.unpin.readings import Answers, OpenQuestions, Question
 from converter.passes.write_shapes import write_shapes
 from shapeinf.graph.nodes import nested_graphs
-from shapeinf.sites import Site
+from shapeinf.sites import Site, SiteError
 
 
 @dataclass(frozen=True)
@@ -33,43 +34,61 @@ class FreedDim:
     """The axes of each input that become this dim."""
 
 
+class Unpinned(NamedTuple):
+    model: ModelProto
+    changes: list[Change]
+    guesses: list[Question]
+
+
 def unpin_model(
-    source: ModelProto, folder: Path | None, dims: Collection[FreedDim], keep: Collection[str]
-) -> tuple[ModelProto, list[Change]]:
+    source: ModelProto, folder: Path | None, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers
+) -> Unpinned:
     """A dim that was exported at 1 is taken for the batch. There may be only one."""
     try:
-        return _unpinned(source, folder, dims, keep)
-    except Stuck as stuck:
-        possible = [dim.name for dim in dims if len(dims) > 1 and _can_free(source, folder, dim, keep)]
-        others = f". You can still unpin {' or '.join(possible)} alone" if possible else ""
-        raise ConversionError([(str(stuck.site.node), stuck.reason + others)], "unpin") from None
+        return _unpinned(source, folder, dims, batch, answers)
+    except SiteError as error:
+        problems = [(str(error.site.node), error.reason)]
+    except OpenQuestions as error:
+        problems = [(str(question.site.node), str(question)) for question in error.questions]
+        problems.append(("the model", "the file does not say which is meant; --guess takes the first of each"))
+    if possible := [dim.name for dim in dims if len(dims) > 1 and _can_free(source, folder, dim, batch, answers)]:
+        problems[-1] = problems[-1][0], f"{problems[-1][1]}. You can still unpin {' or '.join(possible)} alone"
+    raise ConversionError(problems, "unpin")
 
 
-def _can_free(source: ModelProto, folder: Path | None, dim: FreedDim, keep: Collection[str]) -> bool:
+def _can_free(source: ModelProto, folder: Path | None, dim: FreedDim, batch: FreedDim | None, answers: Answers) -> bool:
     try:
-        _unpinned(source, folder, [dim], keep)
-    except Stuck:
+        _unpinned(source, folder, [dim], batch, answers)
+    except (SiteError, OpenQuestions):
         return False
     return True
 
 
 def _unpinned(
-    source: ModelProto, folder: Path | None, dims: Collection[FreedDim], keep: Collection[str]
-) -> tuple[ModelProto, list[Change]]:
+    source: ModelProto, folder: Path | None, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers
+) -> Unpinned:
     editor = Editor(inliner.inline_local_functions(source) if source.functions else source, folder)
+    editor.run(_name_nodes, drop_overrides, remove_dead, inline_branches)
+    unfolded = editor.inference
     # With every size that the file computes as a plain number, each node has one form to rewrite.
-    editor.run(drop_overrides, remove_dead, inline_branches, partial(fold_constants, is_wanted=_keeps_no_table))
-    editor.run(_forget_shapes, add_output_identities)
+    editor.run(partial(fold_constants, is_wanted=_keeps_no_table), _forget_shapes, add_output_identities)
     names: dict[str, dict[int, str]] = {}
     for dim in dims:
         for name, axes in dim.axes.items() if dim.exported != 1 else ():
             names.setdefault(name, {}).update(dict.fromkeys(axes, dim.name))
+    guesses: list[Question] = []
     if names:
-        editor.run(partial(free_axes, names=names, keep=keep))
+        editor.run(lambda _: guesses.extend(free_axes(editor, unfolded, names, batch.name if batch else None, answers)))
     for dim in (dim for dim in dims if dim.exported == 1):
         editor.run(partial(add_batch, name=dim.name, axes={name: axes[0] for name, axes in dim.axes.items()}))
     editor.run(drop_output_identities, store_constants, write_shapes)
-    return editor.finish()
+    return Unpinned(*editor.finish(), guesses)
+
+
+def _name_nodes(editor: Editor) -> None:
+    """A node without a name is known by its place in the source, which the edits would change."""
+    for index, node in enumerate(editor.model.graph.node):
+        node.name = node.name or f"{node.op_type}#{index}"
 
 
 def _keeps_no_table(site: Site) -> bool:

@@ -13,6 +13,7 @@ from onnx import ModelProto
 
 from converter.change import Change
 from converter.errors import InvalidCallError
+from converter.passes.unpin.readings import CONSTANT, Answers
 from converter.sampling.modes import PadMode
 from converter.single_call import build_model
 from converter.targets.target import Target
@@ -248,13 +249,21 @@ def unpin(
     shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     batch: bool = False,
     keep: Collection[str] = (),
+    read: Mapping[str, str | Collection[str]] | None = None,
+    guess: bool = False,
 ) -> Conversion:
     """Make fixed axes dynamic. In `shapes` a name frees an axis, and another int gives it that fixed size.
 
-    `keep` names the ambiguous nodes to interpret the other way. What cannot be made dynamic raises ConversionError.
+    What cannot be made dynamic raises ConversionError, and so does a constant with several readings. `read` then gives
+    the key of the right one by node, `keep` names the nodes whose constants stay, and `guess` takes the likeliest.
     """
-    kept = [keep] if isinstance(keep, str) else keep
-    return Conversion(unpinned(read_model(model), _request(shapes).shapes, batch, kept))
+    picks = [(node, CONSTANT) for node in _listed(keep)]
+    picks += [(node, key) for node, keys in (read or {}).items() for key in _listed(keys)]
+    return Conversion(unpinned(read_model(model), _request(shapes).shapes, batch, Answers.of(picks, guess)))
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def verify(

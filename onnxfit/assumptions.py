@@ -48,6 +48,8 @@ class Cause(StrEnum):
     """The Python code branched on a size, or made an int of one."""
     RANGE = "range"
     """The user declared a range, within which one node does the work of many."""
+    GUESS = "guess"
+    """`unpin` took the likeliest of several readings, which `code` names."""
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from onnx import ModelProto, TensorProto
 
-from shapeinf.dims.expr import Size
+from shapeinf.dims.expr import Formula, Size, Source, sources_of
 from shapeinf.dims.handle import DimensionHandle
 from shapeinf.engine.state import Scope, Symbols, Trail, Workspace
 from shapeinf.engine.walk import Walker
 from shapeinf.inference import Inference
 from shapeinf.sites import Site, sizes_of
-from shapeinf.values import Shape, Tensor, object_array
+from shapeinf.values import Shape, Tensor, Value, formula_of, object_array
+
+_MAX_DEPTH = 32
 
 
 class Replay:
@@ -45,3 +48,40 @@ class Replay:
                 else "its shape cannot be inferred with a dynamic axis"
             )
         return [sizes or () for sizes in found]
+
+
+class SizeReplay:
+    """What a graph computes from shapes, if its tensors had other ones."""
+
+    def __init__(self, inference: Inference, shape_of: Callable[[str], Sequence[Size] | None]) -> None:
+        """`shape_of` gives None for a tensor that keeps its shape."""
+        self._graph, self._shape_of = inference.graph, shape_of
+        self._scope = Scope(inference.graph.proto, inference.scope.opsets, inference.scope)
+        self._walker = Walker(ModelProto(), Workspace(Symbols(), None), None, None)
+        self._changed: dict[str, Value | None] = {}
+
+    def formulas(self, name: str) -> list[Any] | None:
+        """For each element of a small tensor, its formula or None. None also if no element has one."""
+        value = self._value(name, _MAX_DEPTH)
+        elements = map(formula_of, value.symbolic_elements if isinstance(value, Tensor) else ())
+        found = [
+            part if isinstance(part, Formula) and sources_of(part) == {Source.INPUT} else None for part in elements
+        ]
+        return found if any(part is not None for part in found) else None
+
+    def _value(self, name: str, depth: int) -> Value | None:
+        site, tensor = self._graph.producer(name), self._graph.tensor(name)
+        if name in self._changed or not (site and tensor and depth) or tensor.from_data or site.bodies:
+            return self._changed.get(name)
+        if site.operator in ("Shape", "Size"):
+            shape = self._shape_of(site.input_name())
+            inputs: dict[str, Value] = (
+                {site.input_name(): Tensor(Shape(map(DimensionHandle, shape)), TensorProto.FLOAT)} if shape else {}
+            )
+        else:
+            inputs = {read: value for read in site.node.inputs if (value := self._value(read, depth - 1))}
+        scope = Scope(self._scope.proto, self._scope.opsets, self._scope, values=inputs)
+        if inputs:
+            self._walker.node(site.node, scope, Trail())
+        self._changed |= {output: scope.values.get(output) for output in site.node.outputs}
+        return self._changed[name]

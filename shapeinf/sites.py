@@ -118,6 +118,14 @@ class Site:
         return self.body.children.get(self.node.index, {})
 
 
+class SiteError(Exception):
+    """Why something cannot be followed through a node."""
+
+    def __init__(self, site: Site, reason: str) -> None:
+        super().__init__(reason)
+        self.site, self.reason = site, reason
+
+
 class Body:
     """A graph, or one call of a function."""
 

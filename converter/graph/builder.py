@@ -17,7 +17,7 @@ from typing_extensions import Self
 from converter.errors import InvalidCallError
 from converter.graph.folding import FOLDS
 
-_AXES_ARE_INPUT_FROM = {"Unsqueeze": 13, "Squeeze": 13, "ReduceSum": 13, "ReduceMax": 18}
+_AXES_ARE_INPUT_FROM = {"Unsqueeze": 13, "Squeeze": 13, "ReduceSum": 13, "ReduceMax": 18, "ReduceMean": 18}
 _LONGEST_TABLE = 2**26
 """Index tables for a longer axis would not fit in an ONNX file."""
 _FILLS = ("ConstantOfShape", "Expand", "Tile")

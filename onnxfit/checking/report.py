@@ -39,7 +39,7 @@ class Assessment:
         # Past a fault, sizes are lost. What that leaves open would only bury the fault.
         questions = () if analysis.faults else doubts.open_questions(analysis)
         self.gaps = [*doubts.crashed_rule(analysis), *doubts.unchecked_operators(analysis), *questions]
-        self.gaps += loading.newer_than_runtime(analysis)
+        self.gaps += [*loading.newer_than_runtime(analysis), *assumed.open_guesses(analysis)]
         self.conditions: list[Condition] = [
             condition for condition in analysis.solution.conditions if not analysis.faults
         ]

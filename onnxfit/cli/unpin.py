@@ -20,10 +20,26 @@ from onnxfit.cli.writing import writing_options
     metavar="[INPUT=]batch,3,height,width",
     help="A name makes an axis dynamic. A new number gives it that static size.",
 )
-@click.option("--keep", multiple=True, metavar="NODE", help="Interpret this node's size the other way; see the report.")
+@click.option("--read", multiple=True, metavar="NODE=KEY", help="Say what this node's constant stands for.")
+@click.option("--keep", multiple=True, metavar="NODE", help="Leave this node's constant as it is.")
+@click.option(
+    "--guess", is_flag=True, help="Take the likeliest reading of each constant, and store that it is a guess."
+)
 @writing_options()
-def unpin(path: Path, batch: bool, shapes: Texts, keep: Texts, output: Path, verify: bool, form: str | None) -> None:
+def unpin(
+    path: Path,
+    batch: bool,
+    shapes: Texts,
+    read: Texts,
+    keep: Texts,
+    guess: bool,
+    output: Path,
+    verify: bool,
+    form: str | None,
+) -> None:
     """Make MODEL's batch or other static axes dynamic. This also repairs dims that tracing froze.
+
+    Where a constant can be read in two ways, nothing is written. The message lists the readings, with their options.
 
     If onnxruntime and the weights are available, the result is always compared with MODEL before it is written.
     --verify makes that comparison mandatory.
@@ -33,6 +49,7 @@ def unpin(path: Path, batch: bool, shapes: Texts, keep: Texts, output: Path, ver
       onnxfit unpin static.onnx --batch -o batched.onnx
       onnxfit unpin static.onnx --shape batch,3,height,width -o dynamic.onnx
     """
+    from converter.passes.unpin.readings import CONSTANT, Answers
     from onnxfit.checking.text import check_text
     from onnxfit.errors import RefusedError
     from onnxfit.verifying.text import verification_lines
@@ -42,7 +59,10 @@ def unpin(path: Path, batch: bool, shapes: Texts, keep: Texts, output: Path, ver
     if not batch and not shapes:
         raise click.UsageError("say which axes to make dynamic, with --batch or --shape")
     model, request = read_request(path, shapes, (), ())
-    result = unpinned(model, request.shapes, batch, keep)
+    if not all("=" in text for text in read):
+        raise click.BadParameter("give a node and a key, as in Slice_3=end", param_hint="--read")
+    picks = [*((node, CONSTANT) for node in keep), *(text.rpartition("=")[::2] for text in read)]
+    result = unpinned(model, request.shapes, batch, Answers.of(picks, guess))
     if form == "json":
         echo_json(result.to_dict())
     else:

@@ -9,6 +9,7 @@ from onnx import ModelProto
 from onnx.shape_inference import InferenceError
 
 from converter import ConversionError
+from converter.passes.unpin.readings import Answers
 from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Fix
 from onnxfit.frozen import traced_sizes
@@ -64,7 +65,7 @@ def _unpin(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
         name: [dim if isinstance(dim, int) or dim in dims else None for dim in shape]
         for name, shape in declared.items()
     }
-    return unpinned(subject.model, shapes, False, ()).model.proto
+    return unpinned(subject.model, shapes, False, Answers()).model.proto
 
 
 def _edited(subject: Subject, findings: Sequence[Finding], edit: FixFunction, failures: dict[Entry, str]) -> ModelProto:

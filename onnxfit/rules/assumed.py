@@ -38,6 +38,26 @@ def assumed_sizes(subject: Subject) -> Iterator[Finding]:
     return iter({finding.topic: finding for finding in findings}.values())
 
 
+@rule("guessed-sizes", Severity.WARNING)
+def guessed_sizes(subject: Subject) -> Iterator[Finding]:
+    """`unpin --guess` chose what a constant stands for, and the model runs at sizes where that choice matters.
+
+    If the guess is wrong, so are the values at any size but the exported one. `check` gives those sizes the verdict
+    `unknown`.
+
+    Compare the model with its PyTorch module, using `onnxfit verify`. Then run `unpin` again with `--read` for each
+    node, which stores no guess.
+    """
+    return open_guesses(subject.analysis)
+
+
+def open_guesses(analysis: Analysis) -> Iterator[Finding]:
+    for guess in analysis.assumptions.entries:
+        if guess.cause is Cause.GUESS and analysis.sizes_outside(guess.truth) is not NoSizes.NONE_EXIST:
+            advice = "verify the model against PyTorch, and unpin it again with --read"
+            yield guessed_sizes.finding(None, f"unpin guessed that {guess.code}", advice)
+
+
 @rule("damaged-assumptions", Severity.WARNING)
 def damaged_assumptions(subject: Subject) -> Iterator[Finding]:
     """The assumptions in the model's metadata cannot be read.
@@ -68,7 +88,8 @@ def breaches(analysis: Analysis) -> Iterator[Breach]:
     if not analysis.assumptions.entries or analysis.faults:
         return
     for asked, general in zip(analysis.assumptions.entries, analysis.free.assumptions.entries, strict=False):
-        if asked.truth is not True and (outside := analysis.sizes_outside(asked.truth)) is not NoSizes.NONE_EXIST:
+        is_open = asked.truth is not True and asked.cause is not Cause.GUESS
+        if is_open and (outside := analysis.sizes_outside(asked.truth)) is not NoSizes.NONE_EXIST:
             symbols = symbols_of(asked.truth)
             is_mild = asked.cause is Cause.RANGE and bool(symbols) and not symbols & analysis.solution.ranges.keys()
             yield Breach(asked, general.truth, outside, is_mild)

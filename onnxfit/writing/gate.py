@@ -32,7 +32,7 @@ def through_gate(result: ModelProto, source: ModelFile | None = None) -> tuple[A
     result, changes = inferable(result, source) if source else (result, [])
     analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest())
     require_loading(analysis, source)
-    if stale_claims(analysis) and (misled := next(misled_runtime(analysis), None)):
+    if stale_claims(analysis) and (misled := next(iter(misled_runtime(analysis)), None)):
         analysis = Analysis(replace(analysis.model, proto=_truly_declared(analysis)), SizeRequest())
         changes.append(Change(None, "false declared shapes", "corrected", f"otherwise, {misled.message}"))
     return analysis, changes

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from converter import Change, ConversionError
+from converter.passes.unpin.readings import Answers
 from converter.simplification import Pins, pin_model
 from converter.targets.target import Target
 from converter.unpinning import unpin_model
@@ -18,7 +18,7 @@ from onnxfit.request import SizeRequest
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.samples import verify_samples
 from onnxfit.wording import bracketed
-from onnxfit.writing.assumed import left_on_freed_dims
+from onnxfit.writing.assumed import left_on_freed_dims, with_guesses
 from onnxfit.writing.converting import Converted
 from onnxfit.writing.gate import through_gate
 from onnxfit.writing.pinning import assess_pins, pinned
@@ -41,17 +41,17 @@ class Unpinned(Converted):
         return super().to_dict() | checked | {"verification": self.verification.to_dict()}
 
 
-def unpinned(source: ModelFile, shapes: Shapes, batch: bool, keep: Collection[str]) -> Unpinned:
+def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -> Unpinned:
     analysis = Analysis(source, SizeRequest())
     plan = plan_unpin(analysis, shapes, batch)
     names = {site.node.name for site in analysis.inference.sites()}
-    for name in (name for name in keep if name not in names):
-        raise SizeError(f"the model has no node '{name}' to keep")
+    for name in (name for name in answers.read if name not in names):
+        raise SizeError(f"the model has no node '{name}'")
     fixed = Analysis(source, SizeRequest(dims=plan.traced)) if plan.traced else analysis
     _refuse_errors(assessment := Assessment(fixed), "the source model does not run")
     model, changes, verification = source, list[Change](), Verification([], [])
     if plan.dims:
-        freed, changes = _freed(source, plan, keep)
+        freed, changes = _freed(source, plan, answers)
         model = freed.model
         _require_other_sizes(assessment := Assessment(freed), plan)
         verification = _verified(model, fixed, plan)
@@ -65,10 +65,12 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, keep: Collection[st
     return result
 
 
-def _freed(source: ModelFile, plan: UnpinPlan, keep: Collection[str]) -> tuple[Analysis, list[Change]]:
+def _freed(source: ModelFile, plan: UnpinPlan, answers: Answers) -> tuple[Analysis, list[Change]]:
     proto = pin_model(source.proto, source.folder, Pins(dims=plan.traced))[0] if plan.traced else source.proto
-    proto, changes = unpin_model(proto, source.folder, plan.dims, keep)
+    proto, changes, guesses = unpin_model(proto, source.folder, plan.dims, plan.batch, answers)
     analysis, more = through_gate(proto, source)
+    if guesses:
+        analysis = with_guesses(analysis, guesses, [dim for dim in plan.dims if dim is not plan.batch] or plan.dims)
     return analysis, [*changes, *more]
 
 

@@ -15,13 +15,12 @@ from converter.graph.builder import Array
 from converter.graph.editor import Editor, Routine
 from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
-from converter.passes.unpin.axes import REGROUPING, Axes, Label, axes_of, output_shape, reduced_axes, shape, sliced_axes
 from converter.passes.unpin.batched import FRONT, Batched, Mover, Place
 from converter.passes.unpin.batched_lookups import LOOKUPS
-from converter.passes.unpin.stuck import Stuck
+from shapeinf.axes import REGROUPING, Axes, Label, axes_of, output_shape, reduced_axes, shape, sliced_axes
 from shapeinf.dims.expr import Size, Symbol, multiply
 from shapeinf.graph.order import names_read
-from shapeinf.sites import Site, sizes_of
+from shapeinf.sites import Site, SiteError, sizes_of
 from shapeinf.values import formula_of
 
 _TARGETS = Routine("shape operand", "rewritten", "a batch of 1 was hard-coded there")
@@ -53,11 +52,13 @@ class _Batching:
                 try:
                     self._visit(site)
                 except OutOfReach as error:
-                    raise Stuck(site, "its shape is data-dependent, and can differ from sample to sample") from error
+                    raise SiteError(
+                        site, "its shape is data-dependent, and can differ from sample to sample"
+                    ) from error
 
     def _visit(self, site: Site) -> None:
         if site.bodies:
-            raise Stuck(site, "its subgraph would have to run for each sample on its own")
+            raise SiteError(site, "its subgraph would have to run for each sample on its own")
         if site.output_name() in self._body.output_names:
             x = self._operand(site, 0)
             self._feed(site, 0, self._mover.moved(x, self._place_in_output(x)).array)
@@ -97,7 +98,7 @@ class _Batching:
     def _regroup(self, site: Site) -> None:
         x, after = self._operand(site, 0), output_shape(site)
         if x.place is None:
-            raise Stuck(site, "its shape is data-dependent, and can differ from sample to sample")
+            raise SiteError(site, "its shape is data-dependent, and can differ from sample to sample")
         if (place := _place_after_reshape(x, after)) is None:
             x = self._mover.moved(x, Place(0))
             place = _place_after_reshape(x, after) or FRONT
@@ -117,7 +118,7 @@ class _Batching:
         """Put the batch on an axis that the node only passes through. False if it has none."""
         for position, name in enumerate(site.node.inputs):
             if name in self._batched and position not in axes.inputs:
-                raise Stuck(site, f"its input '{name}' would differ from sample to sample")
+                raise SiteError(site, f"its input '{name}' would differ from sample to sample")
         operands = {position: self._operand(site, position) for position in axes.inputs}
         choices = _choices(site, axes, operands)
         if (
@@ -178,7 +179,7 @@ class _Batching:
         elif site.attribute("axis") is not None:
             set_attribute("axis", site.attribute("axis") % rank + 1)
         elif site.op_type != "Trilu":
-            raise Stuck(site, "it has no axis left to use as the batch")
+            raise SiteError(site, "it has no axis left to use as the batch")
 
     def _rewrite_sizes(self, site: Site) -> None:
         targets, batch = self._mover.targets, self._mover.batch

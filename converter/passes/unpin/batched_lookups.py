@@ -10,10 +10,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from converter.graph.builder import Array
-from converter.passes.unpin.axes import output_shape
 from converter.passes.unpin.batched import FRONT, Batched, Mover
-from converter.passes.unpin.stuck import Stuck
-from shapeinf.sites import Site
+from shapeinf.axes import output_shape
+from shapeinf.sites import Site, SiteError
 
 _Operands = Mapping[int, Batched]
 
@@ -71,7 +70,7 @@ def _einsum(mover: Mover, site: Site, operands: _Operands) -> Array:
     left, arrow, right = equation.partition("->")
     letter = next((letter for letter in "bzyxwvutsrqponmlkjihgfedca" if letter not in equation), None)
     if not arrow or letter is None:
-        raise Stuck(site, "a batch axis cannot be added to its equation")
+        raise SiteError(site, "a batch axis cannot be added to its equation")
     terms = [term if operands[place].place is None else letter + term for place, term in enumerate(left.split(","))]
     arrays = [x.array if x.place is None else mover.moved(x, FRONT).array for x in operands.values()]
     return mover.targets.builder.op("Einsum", *arrays, equation=f"{','.join(terms)}->{letter}{right}")

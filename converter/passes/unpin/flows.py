@@ -2,40 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-from converter.change import Change, change_at
+from converter.change import Change
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
-from converter.passes.unpin.stuck import Stuck
+from converter.passes.unpin.readings import CONSTANT, Answers, Question, Reading, Topic
 from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Size
-from shapeinf.sites import Site, sizes_of
+from shapeinf.inference import Inference
+from shapeinf.replay import SizeReplay
+from shapeinf.sites import Site, SiteError, sizes_of
 
-_Reading = TypeVar("_Reading")
+T = TypeVar("T")
 
 
 class Flows:
     def __init__(
-        self, editor: Editor, inputs: Mapping[str, Sequence[Axis]], keep: Collection[str], skips: Mapping[Site, int]
+        self,
+        editor: Editor,
+        unfolded: Inference,
+        inputs: Mapping[str, Sequence[Axis]],
+        answers: Answers,
+        picks: Mapping[Topic, int],
+        unjoined: Collection[tuple[Site, int]],
     ) -> None:
-        """`skips` says how many of a node's readings have failed. The nodes in `keep` take their other one."""
+        """`unfolded` is of the graph before its sizes became constants. `picks` says which readings to try."""
         self.editor, self.body = editor, editor.inference.graph
-        self._keep, self._skips = keep, skips
+        self._answers, self._picks = answers, picks
         self._flows: dict[str, Flow] = {}
         self._merges: dict[tuple[Size, Size], Axis] = {}
+        self._sizes = SizeReplay(unfolded, lambda name: self.of(name).shape if self.is_free(name) else None)
         self.shapes: dict[tuple[Axis, ...], str] = {}
         """The first tensor of each shape that has a free axis."""
         self.operands: dict[Site, dict[int, Array]] = {}
         """What nodes read in place of their old inputs."""
-        self.replacements: dict[Site, Array] = {}
+        self.replacements: dict[Site, Flow] = {}
         self.changes: list[Change] = []
-        self.choices: dict[Site, int] = {}
-        """The nodes with several readings, and how many."""
+        self.taken: dict[Topic, tuple[Question, Reading[Any]]] = {}
+        self.answered = set[Topic]()
+        """Those of them that the user decided."""
+        self.misfits = 0
+        """How often a node joins free axes whose lengths have different formulas."""
+        self.repeated = set[tuple[Site, int]]()
+        """The axes that an Expand or a Tile gives the length of a free one, until a later node frees them."""
+        self.unjoined = unjoined
+        """Those of them that an earlier walk found no such node for."""
         for name, axes in inputs.items():
             self.record(name, axes)
+        self.input_axes = list(dict.fromkeys(axis for axes in inputs.values() for axis in axes if is_free(axis)))
         self.targets = Targets(editor.builder(self.body), {name: self.of(name).shape for name in self.body.input_names})
 
     def of(self, name: str) -> Flow:
@@ -59,36 +76,46 @@ class Flows:
             self._merges[key] = axis
         return self._merges.get(key, axis) if is_free(axis) else axis
 
+    def lengths_of(self, old: Size) -> Iterator[tuple[str, Size]]:
+        """The free axes so far that had this length, in words and with their formulas. Each formula comes once."""
+        found: dict[Size, str] = {}
+        for axes, name in self.shapes.items():
+            for place, axis in enumerate(axes):
+                if is_free(axis) and old_length(axis) == old:
+                    found.setdefault(new_length(axis), f"the length of axis {place} of '{name}'")
+        return ((text, length) for length, text in found.items())
+
+    def computed(self, site: Site, position: int) -> Sequence[Any]:
+        """For each element of an operand, the formula by which the file computes it from a free axis, or else None."""
+        return self._sizes.formulas(site.input_name(position)) or [None] * len(site.numbers(position) or ())
+
     def feed(self, site: Site, position: int, array: Array) -> None:
         self.operands.setdefault(site, {})[position] = array
 
     def operand(self, site: Site, position: int) -> Array:
         return self.operands.get(site, {}).get(position) or self.editor.input(site, position)
 
-    def is_kept(self, site: Site) -> bool:
-        return site.node.name in self._keep
+    def choose(self, site: Site, what: str, readings: Sequence[Reading[T]], changes_shapes: bool = True) -> T:
+        """The reading that the user gave, or else the one to try. Their values must compare with `==`."""
+        keys = self._answers.read.get(site.node.name, ())
+        asked = next((reading for reading in readings if reading.key in keys), None)
+        distinct: list[Reading[T]] = []
+        for reading in readings:
+            if all(reading.value != other.value for other in distinct):
+                distinct.append(reading)
+        if len(distinct) == 1:
+            return distinct[0].value
+        question = Question(site, what, distinct, changes_shapes)
+        taken = asked or distinct[min(self._picks.get(question.topic, 0), len(distinct) - 1)]
+        self.taken[question.topic] = question, taken
+        if asked:
+            self.answered.add(question.topic)
+        return taken.value
 
-    def choose(
-        self, site: Site, what: str, readings: Mapping[str, _Reading], as_written: str | None = None
-    ) -> _Reading:
-        """Take the first reading that has not failed. `--keep` takes the one as written, or else the next."""
-        names = list(readings)
-        if len(names) == 1:
-            return readings[names[0]]
-        other = as_written if as_written in names[1:] else names[1]
-        if self.is_kept(site):
-            taken, reason = other, "you gave --keep for this node"
-        else:
-            self.choices[site] = len(names)
-            taken, reason = (
-                names[self._skips.get(site, 0)],
-                f"the file is ambiguous here; --keep {site.node.name} makes it {other}",
-            )
-            if site in self._skips:
-                reason = f"a later node rules out {names[0]}"
-        self.changes.append(change_at(site, what, str(taken), reason))
-        return readings[str(taken)]
+    def is_kept(self, site: Site) -> bool:
+        return CONSTANT in self._answers.read.get(site.node.name, ())
 
     def refuse_unless_kept(self, site: Site, reason: str) -> None:
+        """For a constant whose other reading cannot be written."""
         if not self.is_kept(site):
-            raise Stuck(site, f"{reason}; if it should stay fixed, give --keep {site.node.name}")
+            raise SiteError(site, f"{reason}; if it should stay fixed, give --keep {site.node.name}")

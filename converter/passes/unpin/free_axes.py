@@ -5,108 +5,116 @@ Nothing is matched by value: a height of 8 and 8 channels are told apart by wher
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
+from converter.change import Change, change_at
 from converter.graph.editor import Editor, Routine
 from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
-from converter.passes.unpin.axes import REGROUPING, Axes, Label, axes_of, output_shape
+from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, Factor, Flow, fixed, is_free, new_length, old_length, regrouped
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.size_operands import REWRITES, NewSizes
-from converter.passes.unpin.stuck import Stuck
+from converter.passes.unpin.numbers import ARITHMETIC, Numbers
+from converter.passes.unpin.positions import FEW, NewSizes, read_position
+from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading, as_constant
+from converter.passes.unpin.size_operands import REWRITES
 from converter.passes.unpin.widening import Widener
+from shapeinf.axes import REGROUPING, Axes, Label, axes_of, output_shape
 from shapeinf.dims.arithmetic import exact_quotient
-from shapeinf.dims.expr import Size, Symbol, multiply
-from shapeinf.graph.order import names_read
+from shapeinf.dims.expr import Size, Symbol, multiply, symbols_of
+from shapeinf.graph.order import reads_of
+from shapeinf.inference import Inference
 from shapeinf.replay import Replay
-from shapeinf.sites import Site, sizes_of
+from shapeinf.sites import Site, SiteError, sizes_of
 
 _REWRITTEN = Routine("operand", "rewritten", "the exported size was hard-coded there")
-_MAX_RETRIES = 24
+_MAKES_AXES = ("AffineGrid", "Expand", "Resize", "Tile")
 
 
-def free_axes(editor: Editor, names: Mapping[str, Mapping[int, str]], keep: Collection[str]) -> None:
-    """`names` gives the dim that each freed axis of each input becomes."""
-    flows = _followed(editor, names, keep)
-    for site, array in flows.replacements.items():
-        editor.replace(site, [array], None)
+def free_axes(
+    editor: Editor, unfolded: Inference, names: Mapping[str, Mapping[int, str]], batch: str | None, answers: Answers
+) -> list[Question]:
+    """`names` gives the dim that each freed axis of each input becomes. Returns the questions that were guessed at."""
+    flows, questions = _followed(editor, unfolded, names, batch, answers)
+    if questions and not answers.guess:
+        raise OpenQuestions(questions)
+    for site, flow in flows.replacements.items():
+        editor.replace(site, [flow.array], None)
     for site, operands in flows.operands.items():
         for position, array in operands.items():
             editor.set_input(site, position, array, _REWRITTEN)
         delete_named(site.node.proto.attribute, {"allowzero"})
-    for change in flows.changes:
+    for change in (*flows.changes, *_readings_taken(flows, questions)):
         editor.note(change)
     for declared in editor.model.graph.input:
         for axis, name in names.get(declared.name, {}).items():
             declared.type.tensor_type.shape.dim[axis].dim_param = name
     editor.note(None)
+    return questions
 
 
-def _followed(editor: Editor, names: Mapping[str, Mapping[int, str]], keep: Collection[str]) -> Flows:
-    """Where a node is stuck, try the next reading of the nodes before it, the nearest first."""
-    body = editor.inference.graph
-    places = {site: place for place, site in enumerate(body.sites)}
-    symbols = {
-        name: Symbol(name, place).expr
-        for place, name in enumerate({n: 0 for axes in names.values() for n in axes.values()})
-    }
-    symbols |= {name: symbol.expr for name, symbol in editor.inference.inputs.symbols.items()}
+def _readings_taken(flows: Flows, guessed: Sequence[Question]) -> Iterator[Change]:
+    guesses = {question.topic: question for question in guessed}
+    for topic, (question, reading) in flows.taken.items():
+        if topic in guesses:
+            yield change_at(question.site, question.what, reading.text, "it is a guess", (str(guesses[topic]),))
+        else:
+            reason = "you said so" if topic in flows.answered else "a later node rules out the other readings"
+            yield change_at(question.site, question.what, reading.text, reason)
+
+
+def _followed(
+    editor: Editor, unfolded: Inference, names: Mapping[str, Mapping[int, str]], batch: str | None, answers: Answers
+) -> tuple[Flows, list[Question]]:
+    body, dims = editor.inference.graph, dict.fromkeys(dim for axes in names.values() for dim in axes.values())
+    symbols = {name: Symbol(name, place) for place, name in enumerate(dims)} | editor.inference.inputs.symbols
     inputs = {
         name: [
-            (Factor(old, symbols[axes[axis]] if axis in axes else old),)
+            (Factor(old, symbols[axes[axis]].expr if axis in axes else old),)
             for axis, old in enumerate(sizes_of(body.tensor(name)) or ())
         ]
         for name, axes in names.items()
     }
 
-    def attempt(skips: Mapping[Site, int]) -> tuple[Flows, Stuck | None, int]:
-        walk = _Walk(Flows(editor, inputs, keep, skips))
-        for site in body.sites:
+    def attempt(picks: Picks, unjoined: Collection[tuple[Site, int]] = ()) -> Attempt:
+        flows = Flows(editor, unfolded, inputs, answers, picks, unjoined)
+        walk = _Walk(flows, symbols.get(batch or ""))
+        for place, site in enumerate(body.sites):
             try:
                 walk.visit(site)
-            except Stuck as stuck:
-                return walk.flows, stuck, places[site]
-        return walk.flows, None, len(places)
+            except SiteError as error:
+                return Attempt(picks, flows, error, place)
+        return Attempt(picks, flows, None, len(body.sites))
 
-    skips: dict[Site, int] = {}
-    flows, stuck, reached = attempt(skips)
-    retries = iter(range(_MAX_RETRIES))
-    while stuck:
-        others = (
-            {**skips, site: skip}
-            for site, count in reversed(flows.choices.items())
-            for skip in range(skips.get(site, 0) + 1, count)
-        )
-        tried = ((other, attempt(other)) for other, _ in zip(others, retries, strict=False))
-        if (better := next((found for found in tried if found[1][2] > reached), None)) is None:
-            raise stuck
-        skips, (flows, stuck, reached) = better
-    return flows
+    flows, questions = decided(attempt)
+    return decided(partial(attempt, unjoined=flows.repeated)) if flows.repeated else (flows, questions)
 
 
 class _Walk:
-    def __init__(self, flows: Flows) -> None:
+    def __init__(self, flows: Flows, batch: Symbol | None) -> None:
         self.flows, self._widener, self._replay = flows, Widener(flows), Replay(flows.editor.inference)
+        self._numbers = Numbers(flows, batch)
 
     def visit(self, site: Site) -> None:
-        flows = self.flows
-        is_reached = any(map(flows.is_free, names_read(site.node.proto)))
-        if not is_reached and site.operator in ("Div", "Mul"):
-            REWRITES[site.operator](flows, site)  # the free axes may have been summed away
-        if not (is_reached or site.operator in ("Resize", "AffineGrid")) or site.operator in ("Shape", "Size"):
+        is_reached = any(map(self.flows.is_free, reads_of(site.node)))
+        if site.operator in ("Shape", "Size"):
             return
-        if site.bodies:
-            raise Stuck(site, "its subgraph uses a dynamic axis, and unpin does not rewrite subgraphs")
+        if is_reached and site.bodies:
+            raise SiteError(site, "its subgraph uses a dynamic axis, and unpin does not rewrite subgraphs")
         try:
-            if site.operator in REGROUPING:
+            self._numbers.follow(site)
+            if is_reached and site.operator in REGROUPING:
                 self._regroup(site)
-            else:
+            elif is_reached or site.operator in _MAKES_AXES:
                 self._apply(site, axes_of(site))
+            if site.operator in ARITHMETIC:
+                self._numbers.rewrite(site)
         except OutOfReach as error:
-            raise Stuck(site, "it has a data-dependent dim next to the dynamic one") from error
+            raise SiteError(site, "it has a data-dependent dim next to the dynamic one") from error
 
     def _regroup(self, site: Site) -> None:
         flows, lengths, written = self.flows, output_shape(site), site.numbers(1) if site.op_type == "Reshape" else None
@@ -123,11 +131,19 @@ class _Walk:
                 wildcard > axis and exact_quotient(rest, multiply(lengths[axis + 1 : wildcard + 1]))
             ):
                 return wildcard == axis
-            readings = {f"any number of parts of {rest}": True, f"{lengths[axis]} parts of any length": False}
+            known = flows.computed(site, 1) if written else []
+            if any(formula is not None for formula in known[axis:]):
+                return known[axis] is not None
+            if isinstance(rest, int) and isinstance(outer := lengths[axis], int) and _is_block(site, rest, outer):
+                return True
+            readings = [
+                Reading("parts", f"any number of parts of {rest}", True),
+                Reading(CONSTANT, f"{lengths[axis]} parts of any length", False),
+            ]
             return flows.choose(site, f"the split into {lengths[axis]}x{rest}", readings)
 
         if (axes := regrouped(x.axes, lengths, outer_is_free)) is None:
-            raise Stuck(site, f"its target shape {list(lengths)} splits the dynamic axis")
+            raise SiteError(site, f"its target shape {list(lengths)} splits the dynamic axis")
         if site.op_type == "Reshape":
             flows.feed(site, 1, flows.targets.for_reshape(x.shape, [*map(new_length, axes)]))
         flows.record(site.output_name(), axes)
@@ -139,11 +155,13 @@ class _Walk:
             if values != site.numbers(position):
                 flows.feed(site, position, flows.targets.vector(values, site.dtype(position) or np.int64))
         if site in flows.replacements:
-            x = flows.of(site.input_name())
-            flows.record(site.output_name(), [*x.axes[:2], *map(fixed, output_shape(site)[2:])])
+            flows.record(site.output_name(), flows.replacements[site].axes)
             return
         free, operands = self._joined(site, table)
-        needs_rule = table.mixed and (sizes or any(map(flows.is_free, site.node.inputs)))
+        self._numbers.follow(site, _reduced(site, table, operands))
+        grown = [axis for axis, size in enumerate(sizes.get(1, ())) if site.op_type in _MAKES_AXES and symbols_of(size)]
+        mixed = {*table.mixed, *(table.outputs[0][axis] for axis in grown if site.op_type != "AffineGrid")}
+        needs_rule = mixed and (sizes or any(map(flows.is_free, site.node.inputs)))
         shapes = self._new_shapes(site, operands, sizes) if needs_rule else None
         for position, labels in enumerate(table.outputs):
             if not (name := site.output_name(position)) or not labels:
@@ -151,7 +169,7 @@ class _Walk:
             axes = []
             for axis, (label, old) in enumerate(zip(labels, output_shape(site, position), strict=True)):
                 lengths = free[label] if label in free and old_length(free[label]) == old else fixed(old)
-                if shapes and label in table.mixed and shapes[position][axis] != new_length(lengths):
+                if shapes and label in mixed and shapes[position][axis] != new_length(lengths):
                     lengths = (Factor(old, shapes[position][axis]),)
                 axes.append(lengths)
             flows.record(name, axes)
@@ -163,6 +181,8 @@ class _Walk:
         free = _free_labels(table, operands)
         if site.op_type.startswith(("Gather", "Scatter")):
             free |= self._indexed(site, table, operands, free)
+        if site.op_type == "Concat":
+            free |= self._matching_parts(site, table, operands)
         for _ in operands:  # a triangular mask frees its other axis, which the operands before it then need
             known = len(free)
             for position, labels in table.inputs.items():
@@ -174,7 +194,7 @@ class _Walk:
                         and not _is_data(site, position)
                     ):
                         name, length = site.input_name(position), old_length(wanted[axis])
-                        raise Stuck(
+                        raise SiteError(
                             site, f"its weights '{name}' take exactly {length} features, so the axis must stay fixed"
                         )
                 operands[position] = x = self._widener.widened(site, position, wanted, table.broadcasts)
@@ -183,7 +203,29 @@ class _Walk:
             free = _free_labels(table, operands) | free
             if len(free) == known:
                 break
+        flows.misfits += _misfits(table, operands)
         return free, operands
+
+    def _matching_parts(self, site: Site, table: Axes, operands: Mapping[int, Flow]) -> dict[Label, Axis]:
+        """The fixed parts that are as long as a free one, as zeros_like() of it is."""
+        axis = site.attribute("axis")
+        parts = {old_length(x.axes[axis]): x.axes[axis] for x in operands.values() if is_free(x.axes[axis])}
+        found: dict[Label, Axis] = {}
+        for position, x in operands.items():
+            length, name = old_length(x.axes[axis]), site.input_name(position)
+            if is_free(x.axes[axis]) or length == 1 or length not in parts or self.flows.is_kept(site):
+                continue
+            stored, producer = self.flows.body.stored(name), site.producer(position)
+            is_filled = producer is not None and producer.op_type in ("ConstantOfShape", "Expand", "Tile")
+            if stored is None and not is_filled and _is_data(site, position):
+                continue
+            if not is_filled and (stored is None or (stored != stored.take([0], axis)).any()):
+                self.flows.refuse_unless_kept(site, f"its constant part '{name}' is as long as the dynamic one")
+            readings = [Reading("length", "as long as the part beside it", True)]
+            readings += [as_constant(False)] * (isinstance(length, int) and length <= FEW)
+            if self.flows.choose(site, f"the part of length {length}", readings):
+                found[table.inputs[position][axis]] = parts[length]
+        return found
 
     def _indexed(
         self, site: Site, table: Axes, operands: Mapping[int, Flow], free: Mapping[Label, Axis]
@@ -205,10 +247,13 @@ class _Walk:
             ]
             if along:
                 found[table.inputs[1][along[0]]] = lengths
-            elif column.size == 1 and site.op_type == "Gather" and column.item() + 1 == length != 1:
-                if flows.choose(site, f"position {column.item()}", {"the last one": True, "a constant": False}):
-                    flows.feed(site, 1, flows.targets.builder.array(np.full_like(column, -1), column.dtype))
-            elif isinstance(length, int) and 2 * np.abs(column).max(initial=0) > length:
+            elif column.size == 1 and site.op_type == "Gather":
+                (known,) = flows.computed(site, 1)
+                place = known or read_position(flows, site, lengths, column.item(), changes_shapes=False)
+                index = flows.targets.vector([place], column.dtype)
+                if place != column.item():
+                    flows.feed(site, 1, flows.targets.reshaped(index, [1], column.shape))
+            elif isinstance(length, int) and _were_computed(column, length):
                 flows.refuse_unless_kept(
                     site, f"its indices '{site.input_name(1)}' were computed for a length of {length}"
                 )
@@ -224,7 +269,7 @@ class _Walk:
             site, shapes | {position: x.shape for position, x in operands.items()}, sizes
         )
         if isinstance(found, str):
-            raise Stuck(site, found)
+            raise SiteError(site, found)
         return found
 
 
@@ -235,6 +280,36 @@ def _free_labels(table: Axes, operands: Mapping[int, Flow]) -> dict[Label, Axis]
             if is_free(lengths) and (label not in free or old_length(free[label]) == 1):
                 free[label] = lengths
     return free
+
+
+def _is_block(site: Site, inner: int, outer: int) -> bool:
+    """As in a pixel unshuffle or a pool by hand: two free sides are each cut into many parts of one small length."""
+    after = output_shape(site)
+    return inner <= FEW and inner < outer and len(after) >= len(site.shape() or ()) + 2 and after.count(inner) >= 2
+
+
+def _misfits(table: Axes, operands: Mapping[int, Flow]) -> int:
+    lengths: dict[Label, set[Size]] = defaultdict(set)
+    for position, x in operands.items():
+        for label, axis in zip(table.inputs[position], x.axes, strict=True):
+            if is_free(axis):
+                lengths[label].add(new_length(axis))
+    return sum(len(found) - 1 for found in lengths.values())
+
+
+def _reduced(site: Site, table: Axes, operands: Mapping[int, Flow]) -> Axis:
+    """The factors of the axes that a node turns into one value."""
+    if not operands or not site.output_name() or not table.outputs[0]:
+        return ()
+    kept = {label for label, size in zip(table.outputs[0], output_shape(site), strict=True) if size != 1}
+    position = min(operands)
+    axes = zip(table.inputs[position], operands[position].axes, strict=True)
+    return tuple(factor for label, axis in axes if label not in kept and old_length(axis) != 1 for factor in axis)
+
+
+def _were_computed(indices: np.ndarray, length: int) -> bool:
+    farthest = int(np.abs(indices).max(initial=0))
+    return farthest > FEW or (2 * farthest >= length and farthest > 0 and indices.min() >= 0)
 
 
 def _is_data(site: Site, position: int) -> bool:

@@ -5,173 +5,156 @@ Each function rewrites those of one node. It returns the operands whose new valu
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from itertools import islice
 
-import numpy as np
-
-from converter.passes.unpin.axes import output_shape, shape, sliced_axes
-from converter.passes.unpin.factors import Axis, is_free, new_length, old_length
+from converter.graph.builder import Array
+from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.stuck import Stuck
+from converter.passes.unpin.positions import FEW, NewSizes, slice_bounds, split_lengths, top_count, with_formulas
+from converter.passes.unpin.readings import Reading, as_constant, numbered
+from shapeinf.axes import listed_axes, output_shape, shape
 from shapeinf.dims.arithmetic import exact_quotient, floor_divide
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site
 
-NewSizes: TypeAlias = dict[int, Sequence[Size]]
-_AS_WRITTEN = "a constant"
-_END = np.iinfo(np.int64).max
-_MAX_HOPS = 4
+_MAX_HOPS, _MOST_SIZES = 4, 3
 
 
 def _resize(flows: Flows, site: Site) -> NewSizes:
     if not site.input_name(3) or shape(site, 3) == (0,):
         return {}
     x, after = flows.of(site.input_name()), output_shape(site)
+    axes = [axis % len(after) for axis in site.attribute("axes") or range(len(after))]
     sizes = [new_length(axis) if old_length(axis) == size else size for axis, size in zip(x.axes, after, strict=True)]
-    resized = [axis for axis, size in enumerate(after) if old_length(x.axes[axis]) != size]
+    known = {axis: formula for axis, formula in zip(axes, flows.computed(site, 3), strict=False) if formula is not None}
+    resized = [axis for axis in axes if old_length(x.axes[axis]) != after[axis]]
+    # A side that is resized to the length that it has looks like one that is left alone.
+    sides = range(1, len(after) - 1) if 1 in resized else range(2, len(after))
+    resized = [
+        axis for axis in axes if axis not in known and (axis in resized or (axis in sides and is_free(x.axes[axis])))
+    ]
     if resized and site.numbers(3) and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
-        readings = _readings(flows, after, resized, x.axes)
-        for axis, size in zip(resized, _chosen(flows, site, after, resized, readings), strict=True):
-            sizes[axis] = size
-    return {3: [sizes[axis] for axis in site.attribute("axes") or range(len(sizes))]}
+        known |= zip(resized, _output_size(flows, site, after, resized, x.axes), strict=True)
+    return {3: [known.get(axis, sizes[axis]) for axis in axes]}
 
 
 def _affine_grid(flows: Flows, site: Site) -> NewSizes:
     sides, batch = output_shape(site)[1:-1], flows.of(site.input_name()).shape[0]
-    like, axes = (batch, 1, *sides), range(2, 2 + len(sides))
-    return {1: [batch, 1, *_chosen(flows, site, like, axes, _readings(flows, like, axes))]}
+    if any(formula is not None for formula in flows.computed(site, 1)[2:]):
+        return {1: [batch, 1, *with_formulas(flows, site, 1)[2:]]}
+    return {1: [batch, 1, *_output_size(flows, site, (batch, 1, *sides), range(2, 2 + len(sides)))]}
 
 
-def _chosen(
-    flows: Flows, site: Site, after: Sequence[Size], axes: Sequence[int], readings: dict[str, list[Size]]
+def _output_size(
+    flows: Flows, site: Site, after: Sequence[Size], axes: Sequence[int], x: Sequence[Axis] = ()
 ) -> list[Size]:
-    return flows.choose(site, f"the size {'x'.join(str(after[axis]) for axis in axes)}", readings, _AS_WRITTEN)
-
-
-def _readings(
-    flows: Flows, after: Sequence[Size], axes: Sequence[int], x: Sequence[Axis] = ()
-) -> dict[str, list[Size]]:
-    """What a fixed output size can stand for, the likeliest first."""
-    readings: dict[str, list[Size]] = {}
+    """What a fixed output size stands for."""
+    others: dict[tuple[Size, ...], str] = {}
     for other, name in flows.shapes.items():
         is_alike = len(other) == len(after) and all(old_length(other[axis]) == after[axis] for axis in axes)
-        if is_alike and any(is_free(other[axis]) for axis in axes):
-            readings[f"the size of '{name}'"] = [new_length(other[axis]) for axis in axes]
-            break
+        if is_alike and any(is_free(other[axis]) for axis in axes) and len(others) < _MOST_SIZES:
+            others.setdefault(tuple(new_length(other[axis]) for axis in axes), name)
+    readings = numbered("size", ((f"the size of '{name}'", [*sizes]) for sizes, name in others.items()))
     sides = [(old_length(x[axis]), new_length(x[axis]), after[axis]) for axis in axes] if x else []
     is_moving = any(old != new for old, new, _ in sides)
     ups = [exact_quotient(size, old) for old, _, size in sides]
     downs = [exact_quotient(old, size) for old, _, size in sides]
     if is_moving and None not in ups:
-        readings["a multiple of the input size"] = [new * (up or 1) for (_, new, _), up in zip(sides, ups, strict=True)]
-    readings[_AS_WRITTEN] = [after[axis] for axis in axes]
-    if is_moving and None not in downs:
-        readings["a fraction of the input size"] = [
-            floor_divide(new, down or 1) for (_, new, _), down in zip(sides, downs, strict=True)
-        ]
-    return readings
+        larger = [new * (up or 1) for (_, new, _), up in zip(sides, ups, strict=True)]
+        readings.append(Reading("multiple", "a multiple of the input size", larger))
+    # Nobody resizes to the size that a tensor has.
+    readings.insert(0 if set(ups) == {1} else len(readings), as_constant([after[axis] for axis in axes]))
+    if is_moving and None not in downs and set(downs) <= {1, 2, 4, 8} and len(set(downs)) == 1:
+        smaller = [floor_divide(new, down or 1) for (_, new, _), down in zip(sides, downs, strict=True)]
+        readings.append(Reading("fraction", "a fraction of the input size", smaller))
+    return flows.choose(site, f"the size {'x'.join(str(after[axis]) for axis in axes)}", readings)
 
 
 def _expand(flows: Flows, site: Site) -> NewSizes:
     before, after = shape(site), output_shape(site)
     kept = [None] * (len(after) - len(before)) + [*before]
-    return {1: [1 if old == new else new for old, new in zip(kept, after, strict=True)]}
+    known = [*[None] * len(after), *flows.computed(site, 1)][-len(after) :] if after else []
+    lengths = enumerate(zip(kept, after, known, strict=True))
+    return {
+        1: [1 if old == new else formula or _repeats(flows, site, axis, new) for axis, (old, new, formula) in lengths]
+    }
 
 
-def _slice(flows: Flows, site: Site) -> NewSizes:
-    x, cut = flows.of(site.input_name()), sliced_axes(site)
-    starts, ends = site.numbers(1), site.numbers(2)
-    if not any(is_free(x.axes[axis]) for axis in cut) or not starts or not ends:
+def _tile(flows: Flows, site: Site) -> NewSizes:
+    counts = zip(shape(site), site.numbers(1) or (), flows.computed(site, 1), strict=False)
+    repeats = [
+        formula or (_repeats(flows, site, axis, count) if length == 1 else count)
+        for axis, (length, count, formula) in enumerate(counts)
+    ]
+    return {1: repeats} if repeats else {}
+
+
+def _repeats(flows: Flows, site: Site, axis: int, count: Size) -> Size:
+    """Most such axes are freed by the node that joins them to a free one. This is for the others."""
+    others = list(flows.lengths_of(count)) if count != 1 else []
+    if others:
+        flows.repeated.add((site, axis))
+    if (site, axis) not in flows.unjoined:
+        return count
+    return flows.choose(site, f"the length {count} of axis {axis}", [*numbered("length", others), as_constant(count)])
+
+
+def _pad(flows: Flows, site: Site) -> NewSizes:
+    x, written = flows.of(site.input_name()), site.numbers(1)
+    if not written:
         return {}
-    for place, axis in enumerate(cut):
-        length = old_length(x.axes[axis])
-        if not is_free(x.axes[axis]) or not isinstance(length, int):
-            continue
-        is_forward = (site.numbers(4) or [1] * len(cut))[place] > 0
-        if is_forward and ends[place] >= length:
-            ends[place] = _END if site.dtype(2) == "int64" else np.iinfo(np.int32).max
-        for bounds in (starts, ends):
-            if 0 < (bound := bounds[place]) < length:
-                if len(x.axes[axis]) > 1:
-                    raise Stuck(site, f"it slices axis {axis}, which is merged from several, at the constant {bound}")
-                readings = {"counted from the start": bound, "counted from the end": bound - length}
-                order = dict(reversed(readings.items())) if 2 * bound > length else readings
-                bounds[place] = flows.choose(site, f"position {bound} of {length}", order, "counted from the start")
-    return {1: starts, 2: ends}
-
-
-def _split(flows: Flows, site: Site) -> NewSizes:
-    axis, parts = flows.of(site.input_name()).axes[site.attribute("axis")], site.numbers(1)
-    if not is_free(axis) or not parts:
-        return {}
-    if len(set(parts)) == 1:
-        return {1: [floor_divide(new_length(axis), len(parts))] * len(parts)}
-    if 2 * max(parts) <= sum(parts) or sorted(parts)[-2] > 4:
-        raise Stuck(site, f"it splits a dynamic axis into the constant lengths {parts}")
-    # A few special tokens, and the rest.
-    return {1: [new_length(axis) - (sum(parts) - part) if part == max(parts) else part for part in parts]}
+    pads, axes = with_formulas(flows, site, 1), listed_axes(site, 3, len(x.axes)) or range(len(x.axes))
+    for place, axis in enumerate(axes):
+        before, after = pads[place :: len(axes)]
+        if is_free(x.axes[axis]) and isinstance(after, int) and after > FEW and before == 0:
+            total, length = output_shape(site)[axis], x.shape[axis]
+            targets = [("length", text, size) for text, size in islice(flows.lengths_of(total), 1)]
+            targets.append(("fixed", f"the length {total}", total))
+            readings = [Reading(key, f"what is missing from {text}", size - length) for key, text, size in targets]
+            readings += [Reading("double", "the length itself", length)] * (after == old_length(x.axes[axis]))
+            pads[place + len(axes)] = flows.choose(site, f"the padding of {after}", [as_constant(after), *readings])
+    return {1: pads}
 
 
 def _pool(flows: Flows, site: Site) -> NewSizes:
     x, kernel = flows.of(site.input_name()), site.attribute("kernel_shape")
     if not any(map(is_free, x.axes[2:])) or any(site.attribute("pads", ())) or len(site.node.outputs) > 1:
         return {}
-    if kernel == [*shape(site)[2:]] and site.op_type != "LpPool":
-        readings = {"the whole input": True, _AS_WRITTEN: False}
-        if flows.choose(site, f"the kernel {kernel}", readings):
-            flows.replacements[site] = x.array.builder.op(f"Global{site.op_type}", x.array)
+    whole = [axis for axis, size in enumerate(kernel, 2) if size == shape(site)[axis]]
+    others = [axis for axis in range(2, len(x.axes)) if axis not in whole]
+    is_strip = all(kernel[axis - 2] == 1 and output_shape(site)[axis] == shape(site)[axis] for axis in others)
+    if is_strip and max(kernel) > 1 and any(is_free(x.axes[axis]) for axis in whole):
+        # A small kernel is more likely to have met a small input.
+        is_certain = max(kernel) > FEW or _is_recorded_as_adaptive(site)
+        readings = [*[as_constant(False)] * (not is_certain), Reading("whole", "the whole axis", True)]
+        if not flows.is_kept(site) and flows.choose(site, f"the kernel {kernel}", readings):
+            axes = [fixed(1) if axis in whole else own for axis, own in enumerate(x.axes)]
+            flows.replacements[site] = Flow(_pooled(x.array, site.op_type, whole, len(axes)), tuple(axes))
     elif _was_adaptive(site):
         flows.refuse_unless_kept(site, f"its kernel {kernel} comes from an adaptive pool at the exported size")
     return {}
 
 
+def _pooled(x: Array, operator: str, axes: Sequence[int], rank: int) -> Array:
+    if len(axes) == rank - 2:
+        return x.builder.op(f"Global{operator}", x)
+    return x.along("ReduceMax" if operator == "MaxPool" else "ReduceMean", axes)
+
+
+def _is_recorded_as_adaptive(site: Site) -> bool:
+    proto = site.node.proto
+    return any("adaptive" in text.lower() for text in (proto.name, *(entry.value for entry in proto.metadata_props)))
+
+
 def _was_adaptive(site: Site) -> bool:
     """By the exporter's notes, or as a part of a pyramid, whose small maps are enlarged again."""
-    proto = site.node.proto
-    if any("adaptive" in text.lower() for text in (proto.name, *(entry.value for entry in proto.metadata_props))):
+    if _is_recorded_as_adaptive(site):
         return True
     if site.attribute("strides") != site.attribute("kernel_shape") or site.op_type != "AveragePool":
         return False
     siblings = [user for user in site.body.users(site.input_name()) if user.op_type == "AveragePool"]
-    return len(siblings) > 1 or (min(site.attribute("kernel_shape")) > 2 and _leads_to(site, "Resize"))
-
-
-def _scaling(flows: Flows, site: Site) -> NewSizes:
-    """A mean, or coordinates that were normalised, with the old size as a plain number."""
-    position = next((place for place in (1, 0) if site.numbers(place) and len(site.numbers(place) or ()) <= 4), None)
-    if position is None or (site.op_type == "Div" and position == 0) or _leads_to(site, "Softmax"):
-        return {}
-    names = list(_back_from(flows, site.input_name(1 - position)))
-    counts = {count for name in names if flows.is_free(name) for count in _counts(flows.of(name).axes) if count >= 4}
-    for number in filter(None, site.numbers(position) or ()):
-        divisor = number if site.op_type == "Div" else 1 / number
-        for count in counts:
-            if any(math.isclose(divisor, form, rel_tol=1e-4) for form in (count, count - 1, (count - 1) / 2)):
-                flows.refuse_unless_kept(
-                    site, f"its constant {number:g} seems to be computed from the exported size {count}"
-                )
-    return {}
-
-
-def _back_from(flows: Flows, name: str, hops: int = _MAX_HOPS) -> Iterator[str]:
-    """A tensor, the inputs of its node, and on up to the last that had a free axis."""
-    yield name
-    producer = flows.body.producer(name)
-    if producer and hops and not producer.operator.endswith(("Mean", "AveragePool")):
-        for source in producer.node.inputs:
-            yield from [source] if flows.is_free(source) else _back_from(flows, source, hops - 1)
-
-
-def _counts(axes: Sequence[Axis]) -> set[int]:
-    lengths = [factor.old for axis in axes for factor in axis if factor.old != factor.new]
-    numbers = [
-        length
-        for length in (*lengths, *(old_length(axis) for axis in axes if is_free(axis)))
-        if isinstance(length, int)
-    ]
-    return {*numbers, math.prod(length for length in lengths if isinstance(length, int))}
+    return len(siblings) > 1 or (min(site.attribute("kernel_shape")) > 2 and leads_to(site, "Resize"))
 
 
 def _grid_sample(flows: Flows, site: Site) -> NewSizes:
@@ -185,19 +168,20 @@ def _grid_sample(flows: Flows, site: Site) -> NewSizes:
     return {}
 
 
-def _leads_to(site: Site, operator: str, hops: int = _MAX_HOPS) -> bool:
-    return bool(hops) and any(user.op_type == operator or _leads_to(user, operator, hops - 1) for user in site.users())
+def leads_to(site: Site, operator: str, hops: int = _MAX_HOPS) -> bool:
+    return bool(hops) and any(user.op_type == operator or leads_to(user, operator, hops - 1) for user in site.users())
 
 
 REWRITES: dict[str, Callable[[Flows, Site], NewSizes]] = {
     "AffineGrid": _affine_grid,
     "AveragePool": _pool,
-    "Div": _scaling,
     "Expand": _expand,
     "GridSample": _grid_sample,
     "MaxPool": _pool,
-    "Mul": _scaling,
+    "Pad": _pad,
     "Resize": _resize,
-    "Slice": _slice,
-    "Split": _split,
+    "Slice": slice_bounds,
+    "Split": split_lengths,
+    "Tile": _tile,
+    "TopK": top_count,
 }

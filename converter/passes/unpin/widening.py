@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from converter.change import change_at
-from converter.passes.unpin.axes import REGROUPING, axes_of, shape, sliced_axes
 from converter.passes.unpin.factors import Axis, Flow, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.patterns import regenerated
-from converter.passes.unpin.stuck import Stuck
+from shapeinf.axes import REGROUPING, axes_of, shape, sliced_axes
 from shapeinf.dims.expr import multiply
-from shapeinf.sites import Site
+from shapeinf.sites import Site, SiteError
 
 _MAX_DEPTH = 50
 
@@ -54,10 +53,10 @@ class Widener:
         if producer is not None and producer.op_type != "Constant" and self._depth < _MAX_DEPTH:
             return self._recomputed(producer, wanted)
         if producer is None and name in flows.body.input_names:
-            raise Stuck(reader, f"axis {axis} of the input '{name}' must have the same length; make it dynamic too")
+            raise SiteError(reader, f"axis {axis} of the input '{name}' must have the same length; make it dynamic too")
         value = flows.body.stored(name)
         if value is None or (found := regenerated(flows.targets, value, wanted)) is None:
-            raise Stuck(
+            raise SiteError(
                 reader,
                 f"the constant '{name}' {tensor.shape} was made for a length of {old_length(lengths)} on axis {axis}",
             )
@@ -79,6 +78,7 @@ class Widener:
         if site.operator in REGROUPING:
             x = self.widened(site, 0, {_axis_before(site, axis, wanted): lengths for axis, lengths in wanted.items()})
             return Flow(targets.reshaped(x.array, x.shape, [*map(new_length, axes)]), tuple(axes))
+        flows.repeated -= {(site, axis) for axis in wanted}
         table = axes_of(site)
         by_label = {table.outputs[0][axis]: lengths for axis, lengths in wanted.items()}
         if site.op_type == "Trilu" and old_length(axes[-1]) == old_length(axes[-2]):
@@ -86,6 +86,12 @@ class Widener:
             by_label |= dict.fromkeys(table.outputs[0][-2:], both)
         elif site.op_type == "Slice" and by_label.keys() & {*table.mixed}:
             return self._longer_slice(site, wanted, axes)
+        elif site.op_type == "Tile" and all(shape(site)[axis] == 1 for axis in wanted):
+            repeats = [
+                new_length(wanted[axis]) if axis in wanted else count
+                for axis, count in enumerate(site.numbers(1) or ())
+            ]
+            return Flow(targets.builder.op("Tile", flows.operand(site, 0), targets.vector(repeats)), tuple(axes))
         elif by_label.keys() & {*table.mixed} and site.op_type != "CumSum":
             raise _fixed_by(site, wanted)
         operands = [flows.operand(site, place) if name else None for place, name in enumerate(site.node.inputs)]
@@ -118,6 +124,7 @@ class Widener:
             or min(starts) < 0
             or set(site.numbers(4) or [1]) != {1}
             or not wanted.keys() <= {*cut}
+            or any(is_free(self._flows.of(site.input_name()).axes[axis]) for axis in wanted)
         ):
             raise _fixed_by(site, wanted)
         targets, builder = self._flows.targets, self._flows.targets.builder
@@ -138,6 +145,6 @@ def _axis_before(site: Site, axis: int, wanted: Mapping[int, Axis]) -> int:
     raise _fixed_by(site, wanted)
 
 
-def _fixed_by(site: Site, wanted: Mapping[int, Axis]) -> Stuck:
+def _fixed_by(site: Site, wanted: Mapping[int, Axis]) -> SiteError:
     axis, lengths = next(iter(wanted.items()))
-    return Stuck(site, f"it fixes axis {axis} at {old_length(lengths)}, but a later node needs it dynamic")
+    return SiteError(site, f"it fixes axis {axis} at {old_length(lengths)}, but a later node needs it dynamic")

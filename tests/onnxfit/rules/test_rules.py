@@ -202,6 +202,10 @@ CASES = {
         Case(assuming(["<=", ["dim", "x", 1], 4]), "fixed sizes break an assumption"),
         Case(assuming(["==", ["%", ["dim", "x", 0], 2], 0]), None),
     ],
+    "guessed-sizes": [
+        Case(assuming(["==", ["dim", "x", 0], 2], "guess"), "unpin guessed"),
+        Case(assuming(True, "guess"), None),
+    ],
     "damaged-assumptions": [Case(assuming(["exec"]), "assumption 1 holds an unknown"), Case(assuming(True), None)],
     "frozen-dynamic-dim": [
         Case(reshape("4, 3"), "warning N is declared dynamic, but must be 2"),

@@ -170,7 +170,9 @@ def test_freed_sides_give_pytorchs_values(module, batch):
 @pytest.mark.parametrize("batch", [1, 2])
 def test_positions_and_a_causal_mask_are_generated_again(batch):
     module = Forward(causal, tokens=nn.Embedding(10, 16), places=nn.Embedding(32, 16))
-    result = onnxfit.unpin(exported(module, torch.ones(batch, 8, dtype=int)), shapes={"x": ["batch", "length"]})
+    result = onnxfit.unpin(
+        exported(module, torch.ones(batch, 8, dtype=int)), shapes={"x": ["batch", "length"]}, read={"/Gather": "end"}
+    )
     ids = torch.randint(10, (3, 13))
     np.testing.assert_allclose(run(result.model, x=ids.numpy())[0], module(ids).detach(), atol=1e-5)
     assert [condition["expression"] for condition in result.to_dict()["conditions"]] == ["length <= 32"]
@@ -180,7 +182,6 @@ def test_positions_and_a_causal_mask_are_generated_again(batch):
     ("function", "cause"),
     [
         (lambda self, x: x + self.table, "the constant 'table'"),
-        (lambda _, x: x.sum([2, 3]) / 64, "64 seems to be computed from the exported size"),
         (lambda _, x: F.adaptive_avg_pool2d(x, 2).mean() + F.adaptive_avg_pool2d(x, 4).mean(), "adaptive pool"),
         (lambda self, x: self.linear(x.flatten(1)), "take exactly 192 features"),
         (lambda _, x: F.max_pool2d(x, [5, 1]).permute(0, 2, 3, 1).reshape(1, -1, 3), "length 1"),
@@ -197,11 +198,11 @@ RESIZE = model(
 )
 
 
-@pytest.mark.parametrize(("keep", "sides"), [([], "2 * h, 2 * w"), (["--keep", "up"], "8, 8")])
-def test_the_reading_is_printed_and_keep_takes_the_other(keep, sides, tmp_path):
+@pytest.mark.parametrize(("keep", "sides"), [(["--read", "up=multiple"], "2 * h, 2 * w"), (["--keep", "up"], "8, 8")])
+def test_the_user_picks_a_reading(keep, sides, tmp_path):
     path = saved(RESIZE, tmp_path)
     text = onnxfit_command("unpin", path, "--shape", "1,1,h,w", *keep, "-o", tmp_path / "out.onnx").output
-    assert f"[1, 1, {sides}]" in text and "up: the size 8x8 -> " in text and "--keep" in text
+    assert f"[1, 1, {sides}]" in text and "up: the size 8x8 -> " in text
 
 
 def test_a_later_node_can_rule_a_reading_out():
@@ -212,7 +213,7 @@ def test_a_later_node_can_rule_a_reading_out():
 
 
 def test_another_fixed_size():
-    result = onnxfit.unpin(RESIZE, shapes={"x": [4, 1, 5, 6]}).model
+    result = onnxfit.unpin(RESIZE, shapes={"x": [4, 1, 5, 6]}, guess=True).model
     assert onnxfit.check(result).to_dict()["outputs"] == {"y": [4, 1, 10, 12]}
     assert [dim.dim_value for dim in result.graph.input[0].type.tensor_type.shape.dim] == [4, 1, 5, 6]
 

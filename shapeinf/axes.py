@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from converter.passes.unpin.stuck import Stuck
 from shapeinf.dims.expr import Size
-from shapeinf.sites import Site
+from shapeinf.sites import Site, SiteError
 
 Label: TypeAlias = Hashable
 REGROUPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -30,7 +29,7 @@ _TABLE: dict[str, Callable[[Site], Axes]] = {}
 
 def axes_of(site: Site) -> Axes:
     if site.operator not in _TABLE:
-        raise Stuck(site, f"onnxfit does not know how {site.operator} treats each axis")
+        raise SiteError(site, f"onnxfit does not know how {site.operator} treats each axis")
     return _TABLE[site.operator](site)
 
 
@@ -46,13 +45,13 @@ def listed_axes(site: Site, position: int, rank: int) -> list[int] | None:
     """The axes that a node is given, as an attribute or as an input. None if it is given none."""
     axes = site.numbers(position) if site.input_name(position) else site.attribute("axes")
     if axes is None and site.input_name(position):
-        raise Stuck(site, "its axes are not a constant")
+        raise SiteError(site, "its axes are not a constant")
     return [int(axis) % rank for axis in axes] if axes else None
 
 
 def _known(site: Site, sizes: tuple[Size, ...] | None, name: str) -> tuple[Size, ...]:
     if sizes is None:
-        raise Stuck(site, f"the shape of '{name}' is not known")
+        raise SiteError(site, f"the shape of '{name}' is not known")
     return sizes
 
 
@@ -226,7 +225,7 @@ def _by_element(site: Site) -> Axes:
 def _by_coordinates(site: Site) -> Axes:
     data, depth, batch = range(len(shape(site))), shape(site, 1)[-1], site.attribute("batch_dims", 0)
     if not isinstance(depth, int):
-        raise Stuck(site, "the last axis of its indices is not fixed")
+        raise SiteError(site, "the last axis of its indices is not fixed")
     rows: list[Label] = [*data[:batch], *(("index", place) for place in range(batch, len(shape(site, 1)) - 1))]
     picked, indexed = [*rows, *data[batch + depth :]], data[batch : batch + depth]
     if site.op_type == "GatherND":
@@ -237,7 +236,7 @@ def _by_coordinates(site: Site) -> Axes:
 @_for("MatMul MatMulInteger QLinearMatMul", "FusedMatMul")
 def _product(site: Site) -> Axes:
     if site.attribute("transBatchA") or site.attribute("transBatchB"):
-        raise Stuck(site, "it transposes its batch axes")
+        raise SiteError(site, "it transposes its batch axes")
     second = 3 if site.op_type == "QLinearMatMul" else 1
 
     def labels(position: int, matrix: list[Label], transposed: str) -> list[Label]:
