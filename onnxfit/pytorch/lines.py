@@ -56,7 +56,7 @@ def traced_line(frames: Iterable[FrameType]) -> Line | None:
     inside = takewhile(lambda frame: module_of(frame) != "torch.onnx", frames)
     running = [Line(frame.f_code.co_filename, frame.f_lineno) for frame in inside if is_users(frame)]
     interpreted = [Line(frame.filename, frame.lineno or 0) for frame in reversed(TracingContext.extract_stack())]
-    return first_of_user([*interpreted, *running, *_recorded(get_current_meta().get("stack_trace"))])
+    return first_of_user([*interpreted, *running, *recorded_lines(get_current_meta().get("stack_trace"))])
 
 
 def first_of_user(lines: Iterable[Line]) -> Line | None:
@@ -64,7 +64,7 @@ def first_of_user(lines: Iterable[Line]) -> Line | None:
     return next((line for line in written if not Path(line.path).is_relative_to(_TORCH)), None)
 
 
-def _recorded(trace: str | None) -> list[Line]:
+def recorded_lines(trace: str | None) -> list[Line]:
     return [Line(path, int(number)) for path, number in reversed(_RECORDED_FRAME.findall(trace or ""))]
 
 
@@ -78,7 +78,7 @@ def place_of_failure(error: BaseException) -> str:
     node = next((value for value in held if isinstance(value, torch.fx.Node) and value.op == "call_function"), None)
     operator = node.target if node else next((value for value in held[::-1] if isinstance(value, OpOverload)), None)
     running = [Line(frame.f_code.co_filename, number) for frame, number in frames if is_users(frame)]
-    line = first_of_user([*running, *_recorded(node.stack_trace if node else None)])
+    line = first_of_user([*running, *recorded_lines(node.stack_trace if node else None)])
     return "; ".join([""] + [f"in {operator}"] * bool(operator) + [f"at {line}"] * bool(line))
 
 

@@ -17,7 +17,7 @@ from converter.sampling.readers.aten import DOMAINS, GRID_SAMPLERS, NAMED_PADS
 _UPSAMPLES = (
     *(f"{kind}{axes}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for axes in (1, 2, 3)),
     *("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
-    *("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "_upsample_lanczos2d_aa"),
+    *(name for kind in ("bilinear", "bicubic", "lanczos") if hasattr(torch.ops.aten, name := f"_upsample_{kind}2d_aa")),
 )
 _POOLS = (*(f"adaptive_avg_pool{axes}d" for axes in (1, 2, 3)), "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 _NAMES = (*_UPSAMPLES, *_POOLS, *GRID_SAMPLERS, *NAMED_PADS, "pad", "affine_grid_generator")

@@ -11,7 +11,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from onnxfit.pytorch.functional import as_array, as_tensor, buffers_kept, running
-from onnxfit.pytorch.lines import _recorded, first_of_user
+from onnxfit.pytorch.lines import first_of_user, recorded_lines
 from shapeinf.input_names import fed_inputs
 from shapeinf.values import NumpyArray
 
@@ -40,5 +40,5 @@ def traced_steps(
 
 def _place(node: Any) -> str:
     source = node.args[0] if node.target.__name__ == "getitem" else node
-    line = first_of_user(_recorded(node.stack_trace))
+    line = first_of_user(recorded_lines(node.stack_trace))
     return f"{source.target}, at {line}" if line else str(source.target)

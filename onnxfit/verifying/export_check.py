@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +28,8 @@ from shapeinf.dims.logic import all_of
 from shapeinf.values import NumpyArray
 
 _VALUES = (ValueKind.OTHER, ValueKind.NEGATIVE, ValueKind.ZEROS)
+_CHEAP = 2**27
+"""The bytes of all tensors of a run that takes next to no time beside the export."""
 
 
 class ExportCheck:
@@ -59,9 +62,13 @@ class ExportCheck:
         """False also if some of it cannot be compared."""
         trials = self._trials
         found = [trial for kind in trials.kinds.far_apart(truth) for trial in trials.of_kind(kind)]
-        tried = [trial for trial in found if not trials.exceeds_memory(trial)]
+        most = max(_CHEAP, 1.5 * trials.footprint.total(trials.start))
+        affordable = [trial for trial in found if trials.footprint.total(trial.sizes) <= most] or found[:1]
+        tried = [trial for trial in affordable if not trials.exceeds_memory(trial)]
         # A clamp or a rectifier on the other side may leave the example's values as they are.
-        tried[1:1] = [replace(trial, values=kind) for trial in tried[:1] for kind in (ValueKind.LARGE, ValueKind.ZEROS)]
+        smallest = sorted(tried, key=lambda trial: trials.footprint.total(trial.sizes))[:1]
+        varied = tried[:1] if self._is_cheap else smallest
+        tried += [replace(trial, values=kind) for trial in varied for kind in (ValueKind.LARGE, ValueKind.ZEROS)]
         runs = (self._runner.run_one_of([trial]) for trial in tried)
         for place, run in enumerate(runs):
             is_compared = isinstance(run, Run) and not run.omissions
@@ -71,10 +78,21 @@ class ExportCheck:
 
     def _further(self, within: Truth) -> Iterator[list[Trial]]:
         trials = self._trials
-        yield from trials.of_values(_VALUES)
-        for kind in trials.kinds.few():
-            choices = trials.of_kind(replace(kind, truth=all_of([kind.truth, within])))
-            yield [trial for trial in choices if not trials.exceeds_memory(trial)]
+        kinds = (replace(kind, truth=all_of([kind.truth, within])) for kind in trials.kinds.few())
+        sizes = [[trial for trial in trials.of_kind(kind) if not trials.exceeds_memory(trial)] for kind in kinds]
+        if self._is_cheap:
+            yield from (*trials.of_values(_VALUES), *sizes)
+            return
+        # Two runs do for all: each has other values, and less work than the example if any size does.
+        work = trials.footprint.total
+        lighter = [choices[0].sizes for choices in sizes if choices and work(choices[0].sizes) < work(trials.start)]
+        places = itertools.cycle(lighter or [trials.start])
+        for choices, place in zip(trials.of_values((ValueKind.OTHER, ValueKind.ZEROS)), places, strict=False):
+            yield [replace(trial, sizes=place) for trial in choices]
+
+    @property
+    def _is_cheap(self) -> bool:
+        return self._trials.footprint.total(self._trials.start) <= _CHEAP
 
     def _explained(self, trial: Trial, run: Run) -> tuple[str, str]:
         wrong = next(comparison for comparison in run.comparisons if comparison.outcome == "mismatch")

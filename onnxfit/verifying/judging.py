@@ -42,8 +42,8 @@ class Judge:
             is_exact = self.comparer.share is None and getattr(got[name], "dtype", None) in (np.float32, np.float64)
             if is_exact and name in self.at_example and not (found.fault or found.doubt or found.flips):
                 found = self._against_example(name, found)
-            if found.doubt and found.flips and self._has_no_ties(name):
-                found = replace(found, fault=f"{found.doubt} that {self.reference.name} does not have", doubt=None)
+            if found.doubt and found.flips and self._is_firm(name, found):
+                found = replace(found, fault=f"{found.doubt}, and those of {self.reference.name} do not", doubt=None)
             if (found.fault or found.flips) and self._is_random(name, found):
                 yield Omission(f"output {name}", f"it is random: two runs of {self.reference.name} differ")
             else:
@@ -70,13 +70,14 @@ class Judge:
         fault = f"it is off by {largest:.2g}, where the example was off by {example.largest:.2g}"
         return replace(found, fault=fault, tolerance=limit) if largest > limit else found
 
-    def _has_no_ties(self, name: str) -> bool:
-        """Whether the reference's choice is firm where the model's is not, as when the model clips its scores."""
+    def _is_firm(self, name: str, found: Difference) -> bool:
+        """Whether the reference's result is firm where the model's is not, as when the model clips its scores."""
         feeds = [jittered(self.feeds, sign * self.comparer.jitter_share) for sign in (1, -1)]
         if name in self.comparer.decisions.sorted or all(feeds[0][key] is self.feeds[key] for key in self.feeds):
             return False
         with suppress(RefusedError):
-            return all(np.array_equal(self.reference.run(moved)[name], self.wanted[name]) for moved in feeds)
+            moves = (difference(self.reference.run(moved)[name], self.wanted[name]).largest for moved in feeds)
+            return all(move is not None and _TIMES_NUDGED * move < (found.largest or 0) for move in moves)
         return False
 
     def _is_random(self, name: str, found: Difference) -> bool:

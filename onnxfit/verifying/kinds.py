@@ -68,8 +68,8 @@ class Kinds:
         for dim in (dim for dim in dims if dim in self._lengths):
             others = {other: min(self._example[other], _ROUND) for other in self._lengths if other is not dim}
             changes.append({**others, dim: max(_LONG, 2 * self._example[dim])})
-        name = self._analysis.printer(truth)
-        yield from (Kind(name, truth, [change]) for change in changes)
+        name, alone = self._analysis.printer(truth), {batch: 1 for batch in self.batches if batch not in dims}
+        yield from (Kind(name, truth, [alone | change]) for change in changes)
 
     def descriptions(self, right: Sequence[Sizes]) -> Iterator[tuple[str, Truth]]:
         """The ways to set wrong sizes apart from these right ones, the most telling first."""

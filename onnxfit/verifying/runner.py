@@ -105,7 +105,7 @@ class Runner:
             run.omissions.append(Omission(OUTPUTS, f"{self.reference.name} does not run on these inputs: {error}"))
             return None
         changed = [size for symbol, size in trial.sizes.items() if size != self.trials.start[symbol]]
-        at_example = self._at_example() if changed else {}
+        at_example = self._at_example() if changed and not trial.values else {}
         skips_nan = not trial.given
         return Judge(self.reference, self.comparer, feeds, wanted, skips_nan, at_example, max(changed, default=0))
 

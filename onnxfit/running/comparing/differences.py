@@ -132,13 +132,13 @@ class _Comparison:
             return self._summary(wrong)
         flips += misses
         is_few = flips <= max(_FEW_FLIPS, self.share) * size
-        if not is_few and flips > 1 and not self.allowed.is_ranked:
+        if not is_few and flips > 1 and not (flipped & ~self.is_exact).any() and not self.allowed.is_ranked:
             return self._summary(flipped | wrong)
         found = self._summary(np.zeros_like(is_off))
         if found.fault:
             return found
         if not is_few:
-            return replace(found, doubt=f"{flips} of its {size} values hang on a tie", flips=flips)
+            return replace(found, doubt=f"{flips} of its {size} values hang on rounding or a tie", flips=flips)
         if 0 < self.most < NEGLIGIBLE and self.gaps.max() > self.most / 2:
             return replace(found, doubt=f"its values are below {NEGLIGIBLE:g}, which is too small to judge")
         return replace(found, flips=flips)
