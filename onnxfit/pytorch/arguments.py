@@ -50,9 +50,7 @@ class Arguments:
                 leaves[place] = type(example)(feeds[name].item())
             else:
                 tensor = as_tensor(feeds[name]).to(getattr(example, "device", self._device))
-                leaves[place] = (
-                    torch.view_as_complex(tensor) if example is not None and example.is_complex() else tensor
-                )
+                leaves[place] = tensor if example is None else _laid_out_like(example, tensor)
         return pytree.tree_unflatten(leaves, self._structure)
 
     def _names(self, module: torch.nn.Module) -> dict[str, int]:
@@ -61,6 +59,16 @@ class Arguments:
         with suppress(TypeError, ValueError):  # the call will say what is wrong
             named |= inspect.signature(module.forward).bind(*args, **named).arguments
         return {name: place for name, place in named.items() if isinstance(place, int)}
+
+
+def _laid_out_like(example: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+    """With its axes in the example's order in memory, which as_strided sees."""
+    if example.is_complex():
+        return torch.view_as_complex(tensor)
+    if example.layout != torch.strided or example.is_contiguous() or example.ndim != tensor.ndim:
+        return tensor
+    order = example.dim_order()
+    return tensor.permute(order).contiguous().permute(*map(order.index, range(tensor.ndim)))
 
 
 def _places(

@@ -19,6 +19,7 @@ from onnxfit.pytorch.sizes import dynamic_linspace
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.pytorch.table import aten_table
 from onnxfit.pytorch.tracing import shapes_only
+from onnxfit.pytorch.translations.stand_ins import dynamic_signals
 from onnxfit.pytorch.vision import dynamic_torchvision
 
 # Each with the one value that it may have.
@@ -49,6 +50,7 @@ def run_exporter(source: ExportSource, opset: int) -> ExporterRun:
             nullcontext() if options["verbose"] else quietly(),
             shapes_only(),
             dynamic_linspace(),
+            dynamic_signals(),
             dynamic_torchvision(),
             log.recording(),
             exact_optimiser(changes),

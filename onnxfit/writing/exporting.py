@@ -143,7 +143,8 @@ def _told(harmless: Sequence[Assumption], kept: Sequence[Assumption], is_guarded
         yield Change(None, f"the assumption {show(assumption.truth)}", "dropped", reason)
     for assumption in kept:
         effect = "fails unless" if is_guarded else "gives PyTorch's values only where"
-        note = f"the model {effect} {show(assumption.truth)}{_origin(assumption)}; {advice_on(assumption)}"
+        note = f"the model {effect} {show(assumption.truth)}{_origin(assumption)}"
+        note += f"; if other sizes should work, {advice_on(assumption)}"
         after = "guarded" if is_guarded else "stored"
         yield Change(None, "an assumption of tracing", after, "the code depends on a size", (note,))
 

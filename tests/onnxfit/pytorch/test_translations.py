@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves
 
 import onnxfit
-from onnxfit.pytorch.translations.stand_ins import dynamic_signals
 from tests.support.graphs import operators, session
 from tests.support.modules import Function
 from tests.support.pytorch import assert_same, noise
@@ -173,14 +172,12 @@ def test_istft_of_any_rank_size_and_length():
             filtered(x, 6, 2, window, 52),
         ]
 
-    with dynamic_signals():
-        matches(round_trips, [(2, 50), (1, 33), (3, 64)])
+    matches(round_trips, [(2, 50), (1, 33), (3, 64)])
 
 
 def test_max_pool1d_takes_any_length():
     x = torch.from_numpy(noise((2, 3, 14)))
-    with dynamic_signals():
-        model = by_export(torch.nn.MaxPool1d(3, 2, 1), x[..., :9].clone(), {2: "length"})
+    model = by_export(torch.nn.MaxPool1d(3, 2, 1), x[..., :9].clone(), {2: "length"})
     assert operators(model) == ["MaxPool"]
     assert_same(session(model).run(None, {"x": x.numpy()})[0], F.max_pool1d(x, 3, 2, 1).numpy())
 

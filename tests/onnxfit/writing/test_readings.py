@@ -1,0 +1,99 @@
+"""`unpin` gives PyTorch's values at other sizes, or lists the readings, one of which does."""
+
+import io
+import re
+
+import numpy as np
+import onnx
+import pytest
+import torch
+import torch.nn.functional as F
+
+import onnxfit
+from tests.support.graphs import run
+from tests.support.modules import Function
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+OLD, NEW, FREE = (2, 3, 12, 20), (2, 3, 17, 14), {"x": [2, 3, "h", "w"]}
+
+
+def static(function):
+    options = {"dynamo": False, "input_names": ["x"], "opset_version": 17}
+    torch.onnx.export(Function(function).eval(), (torch.rand(OLD),), file := io.BytesIO(), **options)
+    return onnx.load_from_string(file.getvalue())
+
+
+def is_right(model, function):
+    x = torch.randn(NEW, generator=torch.Generator().manual_seed(0))
+    got, wanted = run(model, x=x.numpy())[0], function(x).numpy()
+    return got.shape == wanted.shape and np.allclose(got, wanted, rtol=1e-4, atol=1e-5)
+
+
+def sides(x):
+    return [int(side) for side in x.shape[2:]]
+
+
+ONE_READING = {
+    "border": lambda x: x[:, :, 1:, :-2],
+    "truncation": lambda x: torch.cat([x] * 2, 2)[:, :, :30],
+    "sort": lambda x: x.sort(2)[0],
+    "strip pool": lambda x: x * F.avg_pool2d(x, (1, sides(x)[1])),
+    "unbiased variance": lambda x: x.var((1, 3)),
+    "mean by hand": lambda x: x.sum((2, 3)) / (sides(x)[0] * sides(x)[1]),
+    "zeros alike": lambda x: torch.cat([x, torch.zeros(2, 3, *sides(x))], 3),
+    "difference": lambda x: x[..., 1:] - x[..., : sides(x)[1] - 1],
+    "upsampled to a skip": lambda x: x + F.interpolate(F.max_pool2d(x, 2), sides(x), mode="bilinear"),
+    "ordinary numbers": lambda x: F.gelu(x) * 0.37 + 2,
+}
+SEVERAL_READINGS = {
+    "a head": lambda x: x[..., :15],
+    "all but a tail": lambda x: x[..., : sides(x)[1] - 5],
+    "half": lambda x: x[:, :, : sides(x)[0] // 2],
+    "the middle row": lambda x: x[:, :, sides(x)[0] // 2],
+    "a centre crop": lambda x: x[..., (sides(x)[1] - 8) // 2 : (sides(x)[1] + 8) // 2],
+    "the same size": lambda x: F.interpolate(x, (12, 20), mode="bilinear"),
+    "twice the size": lambda x: F.interpolate(x, [2 * side for side in sides(x)], mode="bilinear"),
+    "a row from an index": lambda x: x.flatten(2).argmax(2) % sides(x)[1],
+    "normalised": lambda x: x * (2 / (sides(x)[0] - 1)),
+    "a root": lambda x: x.amax(3) / sides(x)[1] ** 0.5,
+    "per stride": lambda x: x * (sides(x)[1] / 32),
+    "broadcast back": lambda x: x.mean(3, keepdim=True).expand(2, 3, *sides(x)),
+    "padded to a length": lambda x: F.pad(x, (0, 32 - sides(x)[1])),
+}
+
+
+@pytest.mark.parametrize("function", ONE_READING.values(), ids=ONE_READING)
+def test_what_the_graph_decides_is_rewritten(function):
+    assert is_right(onnxfit.unpin(static(function), shapes=FREE).model, function)
+
+
+@pytest.mark.parametrize("function", SEVERAL_READINGS.values(), ids=SEVERAL_READINGS)
+def test_an_open_question_lists_the_right_reading(function):
+    source = static(function)
+    with pytest.raises(onnxfit.ConversionError, match="--guess") as refusal:
+        onnxfit.unpin(source, shapes=FREE)
+    options = re.findall(r"--read (\S+)=([\w-]+)", str(refusal.value))
+    results = [onnxfit.unpin(source, shapes=FREE, read={node: key}, guess=True).model for node, key in options]
+    assert {is_right(model, function) for model in results} == {True, False}
+
+
+def test_a_guess_stays_on_record_and_an_answer_does_not():
+    source = static(SEVERAL_READINGS["a head"])
+    guessed = onnxfit.unpin(source, shapes=FREE, guess=True)
+    assert [change.reason for change in guessed.changes if change.node] == ["it is a guess"]
+    resized = onnxfit.unpin(source, shapes={"x": NEW}, guess=True).model
+    for model in (guessed.model, onnxfit.simplify(guessed.model).model, resized):
+        assert onnxfit.check(model).verdict == "unknown"
+        assert [found.rule for found in onnxfit.lint(model).findings] == ["guessed-sizes"]
+    assert onnxfit.check(guessed.model, shapes={"x": OLD}).verdict == "ok"
+    assert onnxfit.check(onnxfit.unpin(source, shapes=FREE, keep="/Slice").model).verdict == "ok"
+
+
+def test_a_size_that_the_file_computes_needs_no_question():
+    def halved(x):
+        return x[:, :, : x.shape[2] // 2] / x.shape[3]
+
+    options = {"dynamo": False, "input_names": ["x"], "dynamic_axes": {"x": {2: "a", 3: "b"}}}
+    torch.onnx.export(Function(halved).eval(), (torch.rand(OLD),), file := io.BytesIO(), **options)
+    pinned = onnxfit.pin(onnx.load_from_string(file.getvalue()), shapes={"x": OLD}).model
+    assert is_right(onnxfit.unpin(pinned, shapes=FREE).model, halved)
