@@ -17,12 +17,15 @@ from converter.passes.fold_constants import fold_constants
 from converter.passes.inline_branches import inline_branches
 from converter.passes.output_identities import add_output_identities, drop_output_identities
 from converter.passes.remove_dead import remove_dead
-from converter.passes.store_constants import drop_overrides, store_constants
+from converter.passes.store_constants import store_constants, unlist_weights
 from converter.passes.unpin.add_batch import add_batch
+from converter.passes.unpin.defaults import Defaults
 from converter.passes.unpin.free_axes import free_axes
+from converter.passes.unpin.mixing import require_separate_samples
+from converter.passes.unpin.noise import expose_noise_shapes, require_following_noise
 from converter.passes.unpin.readings import Answers, OpenQuestions, Question
 from converter.passes.write_shapes import write_shapes
-from shapeinf.graph.nodes import nested_graphs
+from shapeinf.graph.nodes import nested_graphs, nested_nodes, subgraphs
 from shapeinf.sites import Site, SiteError
 
 
@@ -32,6 +35,8 @@ class FreedDim:
     exported: int
     axes: Mapping[str, tuple[int, ...]]
     """The axes of each input that become this dim."""
+    is_batch: bool
+    """Whether its entries are samples, which must not affect one another."""
 
 
 class Unpinned(NamedTuple):
@@ -43,7 +48,6 @@ class Unpinned(NamedTuple):
 def unpin_model(
     source: ModelProto, folder: Path | None, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers
 ) -> Unpinned:
-    """A dim that was exported at 1 is taken for the batch. There may be only one."""
     try:
         return _unpinned(source, folder, dims, batch, answers)
     except SiteError as error:
@@ -68,10 +72,16 @@ def _unpinned(
     source: ModelProto, folder: Path | None, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers
 ) -> Unpinned:
     editor = Editor(inliner.inline_local_functions(source) if source.functions else source, folder)
-    editor.run(_name_nodes, drop_overrides, remove_dead, inline_branches)
+    editor.run(
+        _name_nodes, unlist_weights, remove_dead, _forget_shapes, partial(add_output_identities, in_branches=True)
+    )
+    defaults = Defaults(editor)
+    editor.commit()
+    editor.run(inline_branches)
     unfolded = editor.inference
     # With every size that the file computes as a plain number, each node has one form to rewrite.
-    editor.run(partial(fold_constants, is_wanted=_keeps_no_table), _forget_shapes, add_output_identities)
+    editor.run(partial(fold_constants, is_wanted=lambda site: _keeps_no_table(site) and defaults.can_fold(site)))
+    editor.run(expose_noise_shapes)
     names: dict[str, dict[int, str]] = {}
     for dim in dims:
         for name, axes in dim.axes.items() if dim.exported != 1 else ():
@@ -79,9 +89,15 @@ def _unpinned(
     guesses: list[Question] = []
     if names:
         editor.run(lambda _: guesses.extend(free_axes(editor, unfolded, names, batch.name if batch else None, answers)))
-    for dim in (dim for dim in dims if dim.exported == 1):
-        editor.run(partial(add_batch, name=dim.name, axes={name: axes[0] for name, axes in dim.axes.items()}))
-    editor.run(drop_output_identities, store_constants, write_shapes)
+    editor.run(defaults.drop_rewritten)
+    for dim in sorted((dim for dim in dims if dim.exported == 1), key=lambda dim: dim.is_batch):
+        firsts = {name: axes[0] for name, axes in dim.axes.items()}
+        editor.run(partial(add_batch, name=dim.name, axes=firsts, is_batch=dim.is_batch))
+    editor.run(partial(drop_output_identities, in_branches=True), store_constants)
+    require_following_noise(editor.inference, {dim.name: dim.exported for dim in dims if dim.exported > 1}, answers)
+    for dim in (dim for dim in dims if dim.is_batch and dim.exported > 1):
+        require_separate_samples(editor.inference, dim.name)
+    editor.run(write_shapes)
     return Unpinned(*editor.finish(), guesses)
 
 
@@ -99,6 +115,10 @@ def _keeps_no_table(site: Site) -> bool:
 def _forget_shapes(editor: Editor) -> None:
     for graph in nested_graphs(editor.model.graph):
         del graph.value_info[:]
+    branches = (node for node in nested_nodes(editor.model.graph.node) if node.op_type == "If")
+    for output in (output for node in branches for _, graph in subgraphs(node) for output in graph.output):
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.ClearField("shape")
     for output in editor.model.graph.output:
         for dim in output.type.tensor_type.shape.dim:
             dim.ClearField("value")

@@ -134,6 +134,11 @@ def _on_features(site: Site) -> Axes:
     return _along(site, [-1])
 
 
+@_for("Multinomial")
+def _drawn(site: Site) -> Axes:
+    return Axes({0: ["rows", "classes"]}, [["rows", "draws"]], {"draws"})
+
+
 @_for("Trilu")
 def _on_matrices(site: Site) -> Axes:
     return _along(site, [-2, -1])

@@ -12,8 +12,7 @@ from onnxfit.frozen import traced_sizes
 from shapeinf import SizeError
 from shapeinf.input_names import Shapes
 
-_BATCH = re.compile(r"batch.*|.*_batch|b|n|bs", re.IGNORECASE)
-_LENGTH = re.compile(r"seq|time|len|frame|token|step|height|width", re.IGNORECASE)
+_BATCH = re.compile(r"batch.*|.*_batch|b|bs", re.IGNORECASE)
 
 
 @dataclass
@@ -26,7 +25,9 @@ class UnpinPlan:
 
     @property
     def batch(self) -> FreedDim | None:
-        return next((dim for dim in self.dims if dim.exported == 1 or _BATCH.fullmatch(dim.name)), None)
+        """The dim along which the result can be compared with the fixed model, part by part."""
+        apart = [dim for dim in self.dims if dim.is_batch] or [dim for dim in self.dims if dim.exported == 1]
+        return next(iter(apart), None)
 
 
 def plan_unpin(analysis: Analysis, shapes: Shapes, batch: bool) -> UnpinPlan:
@@ -68,8 +69,16 @@ def plan_unpin(analysis: Analysis, shapes: Shapes, batch: bool) -> UnpinPlan:
                 free(own, (name, axis), plan.traced[own])
     for dim, axes in places.items():
         by_input = {name: tuple(axis for other, axis in axes if other == name) for name, _ in axes}
-        plan.dims.append(FreedDim(dim, exported[dim], by_input))
-    _require_one_batch([dim for dim in plan.dims if dim.exported == 1])
+        if exported[dim] == 1 and len(by_input) < len(axes):
+            reason = f"{dim} was exported at size 1 on two axes of one input; export it larger"
+            raise ConversionError([("the model", reason)], "unpin")
+        is_first = any(axis == 0 for _, axis in axes)
+        if dim in made_up.values():  # above 1, the graph shows it if a first axis is no batch
+            is_batch = is_first and (batch or exported[dim] > 1)
+        else:
+            is_batch = bool(_BATCH.fullmatch(dim)) or (is_first and (dim in ("n", "N") or batch))
+        is_batch &= not any(other.is_batch for other in plan.dims)
+        plan.dims.append(FreedDim(dim, exported[dim], by_input, is_batch))
     return plan
 
 
@@ -97,15 +106,3 @@ def _wanted(
     if not wanted:
         raise SizeError("say which axes to make dynamic: the batch, or a shape with names in it")
     return wanted
-
-
-def _require_one_batch(units: list[FreedDim]) -> None:
-    """An axis of length 1 leaves no trace in a graph. It can be put back only if its entries do not meet."""
-    for dim in units:
-        is_first = any(axes == (0,) for axes in dim.axes.values()) and not _LENGTH.search(dim.name)
-        is_batch = (_BATCH.fullmatch(dim.name) or is_first) and all(len(axes) == 1 for axes in dim.axes.values())
-        if not is_batch or dim is not units[0]:
-            reason = (
-                f"{dim.name} was exported at size 1, and only one batch dim can be unpinned from 1; export it larger"
-            )
-            raise ConversionError([("the model", reason)], "unpin")

@@ -7,6 +7,7 @@ it was. Each tensor gets the batch wherever that is cheapest, and it is moved be
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from onnx import helper
@@ -17,57 +18,138 @@ from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
 from converter.passes.unpin.batched import FRONT, Batched, Mover, Place
 from converter.passes.unpin.batched_lookups import LOOKUPS
-from shapeinf.axes import REGROUPING, Axes, Label, axes_of, output_shape, reduced_axes, shape, sliced_axes
+from converter.passes.unpin.mixing import shared_statistic
+from converter.passes.unpin.noise import draws_noise
+from converter.passes.unpin.quantisers import QUANTISERS
+from shapeinf.axes import REGROUPING, Axes, Label, axes_of, listed_axes, output_shape, reduced_axes, shape, sliced_axes
 from shapeinf.dims.expr import Size, Symbol, multiply
-from shapeinf.graph.order import names_read
-from shapeinf.sites import Site, SiteError, sizes_of
+from shapeinf.graph.order import reads_of
+from shapeinf.sites import Body, Site, SiteError, sizes_of
 from shapeinf.values import formula_of
 
 _TARGETS = Routine("shape operand", "rewritten", "a batch of 1 was hard-coded there")
+_QUANTISED = Routine("quantised node", "rewritten", "each sample needs its own scale and zero point")
 
 
-def add_batch(editor: Editor, name: str, axes: Mapping[str, int]) -> None:
-    """`axes` gives the batch axis of each input that gets one. Each graph output must come from an Identity."""
-    _Batching(editor, Symbol(name, 0).expr, axes).run()
+def add_batch(editor: Editor, name: str, axes: Mapping[str, int], is_batch: bool) -> None:
+    """`axes` gives the axis of each input that grows. Each output, also of a branch, must come from an Identity.
+
+    Unless the user said that it `is_batch`, no node may act along the axis: its entries may have been meant to meet.
+    """
+    graph, batch = editor.inference.graph, Symbol(name, 0).expr
+    shapes = {name: sizes_of(graph.tensor(name)) or () for name in graph.input_names}
+    fed = {name: Batched(editor.value(graph, name), shapes[name], Place(axis)) for name, axis in axes.items()}
+    shapes |= {name: value.stored_shape(batch) for name, value in fed.items()}
+    batching = _Batching(_Job(editor, name, batch, shapes, is_batch), graph, fed)
+    for site, x in batching.results().items():
+        if x.place is not None:
+            batching.finish(site, _place_in_output(x, next(iter(axes.values()))) if is_batch else x.place)
     for declared in editor.model.graph.input:
         if declared.name in axes:
             declared.type.tensor_type.shape.dim[axes[declared.name]].dim_param = name
     editor.note(None)
 
 
-class _Batching:
-    def __init__(self, editor: Editor, batch: Size, axes: Mapping[str, int]) -> None:
-        self._editor, self._body = editor, editor.inference.graph
-        self._usual_axis = next(iter(axes.values()))
-        shapes = {name: sizes_of(self._body.tensor(name)) or () for name in self._body.input_names}
-        self._batched = {
-            name: Batched(editor.value(self._body, name), shapes[name], Place(axis)) for name, axis in axes.items()
-        }
-        shapes |= {name: value.stored_shape(batch) for name, value in self._batched.items()}
-        self._mover = Mover(editor, shapes, batch)
+class _Job(NamedTuple):
+    editor: Editor
+    name: str
+    batch: Size
+    inputs: Mapping[str, tuple[Size, ...]]
+    is_batch: bool
 
-    def run(self) -> None:
+
+class _Batching:
+    """Of the main graph, or of one branch."""
+
+    def __init__(self, job: _Job, body: Body, outer: Mapping[str, Batched]) -> None:
+        self._job, self._editor, self._body = job, job.editor, body
+        self._batched = {name: x._replace(array=job.editor.value(body, name)) for name, x in outer.items()}
+        self._mover = Mover(job.editor, body, job.inputs, job.batch)
+
+    def results(self) -> dict[Site, Batched]:
+        """Edits all nodes but the Identity of each output, and gives what each of those would read."""
+        results = {}
         for site in self._body.sites:
-            if not self._batched.keys().isdisjoint(names_read(site.node.proto)):
+            if site.output_name() in self._body.output_names:
+                if site.body.owner or site.input_name() in self._batched:
+                    results[site] = self._operand(site, 0)
+            elif not self._batched.keys().isdisjoint(reads_of(site.node)) or _has_noise(site):
                 try:
                     self._visit(site)
                 except OutOfReach as error:
                     raise SiteError(
                         site, "its shape is data-dependent, and can differ from sample to sample"
                     ) from error
+        return results
+
+    def finish(self, identity: Site, place: Place) -> None:
+        self._feed(identity, 0, self._mover.moved(self._operand(identity, 0), place).array)
 
     def _visit(self, site: Site) -> None:
-        if site.bodies:
+        if site.operator == "If" and site.input_name() not in self._batched:
+            self._in_each_branch(site)
+        elif site.bodies:
             raise SiteError(site, "its subgraph would have to run for each sample on its own")
-        if site.output_name() in self._body.output_names:
-            x = self._operand(site, 0)
-            self._feed(site, 0, self._mover.moved(x, self._place_in_output(x)).array)
         elif site.operator in ("Shape", "Size"):
             self._keep_sizes(site)
         elif site.operator in REGROUPING:
             self._regroup(site)
+        elif draws_noise(site) and site.input_name() not in self._batched:
+            self._draw_for_each(site)
+        elif site.operator in QUANTISERS and self._has_batch_in(site, QUANTISERS[site.operator][0]):
+            self._quantise_each(site)
+        elif statistic := shared_statistic(site):
+            self._require_batch(site)
+            raise SiteError(site, f"all samples would share {statistic}")
         elif not self._on_one_axis(site, axes := axes_of(site)):
+            self._require_batch(site)
             self._with_batch_in_front(site, axes)
+
+    def _require_batch(self, site: Site) -> None:
+        if not self._job.is_batch:
+            reason = f"it acts along {self._job.name}, which was exported at size 1"
+            advice = "if that is the batch, give --batch or name the axis batch; otherwise export it larger"
+            raise SiteError(site, f"{reason}; {advice}")
+
+    def _in_each_branch(self, site: Site) -> None:
+        """All samples take the same branch, and the branches leave the batch in the same place."""
+        read = {name: self._batched[name] for name in reads_of(site.node) if name in self._batched}
+        branches = {body: _Batching(self._job, body, read) for body in site.bodies.values()}
+        results = {identity: x for branch in branches.values() for identity, x in branch.results().items()}
+        for position in range(len(site.node.outputs)):
+            ends = [body.producer(body.output_names[position]) for body in branches]
+            if len(identities := [end for end in ends if end in results and end]) < len(ends):
+                raise SiteError(site, "one of its branches returns a value that it does not compute")
+            places = {results[identity].place for identity in identities}
+            if places == {None} or not site.output_name(position):
+                continue
+            if len(places - {None}) > 1:
+                self._require_batch(site)
+            place = next(filter(None, places)) if len(places - {None}) == 1 else FRONT
+            for identity in identities:
+                branches[identity.body].finish(identity, place)
+            self._gives(site, position, place)
+
+    def _draw_for_each(self, site: Site) -> None:
+        self._require_batch(site)
+        x = self._operand(site, 0)
+        place = Place(0) if site.op_type == "Multinomial" or x.shape[:1] == (1,) else FRONT
+        self._feed(site, 0, self._mover.moved(x, place).array)
+        self._all_give(site, place)
+
+    def _has_batch_in(self, site: Site, positions: Sequence[int]) -> bool:
+        return any(site.input_name(position) in self._batched for position in positions)
+
+    def _quantise_each(self, site: Site) -> None:
+        self._require_batch(site)
+        operands = {position: self._operand(site, position) for position, name in enumerate(site.node.inputs) if name}
+        self._editor.replace(site, QUANTISERS[site.operator][1](self._mover, site, operands), _QUANTISED)
+        self._all_give(site, FRONT)
+
+    def _all_give(self, site: Site, place: Place) -> None:
+        for position, name in enumerate(site.node.outputs):
+            if name:
+                self._gives(site, position, place)
 
     def _operand(self, site: Site, position: int) -> Batched:
         plain = Batched(self._editor.input(site, position), shape(site, position), None)
@@ -81,13 +163,6 @@ class _Batching:
         name = site.output_name(position)
         self._batched[name] = Batched(self._editor.value(self._body, name), output_shape(site, position), place)
 
-    def _place_in_output(self, x: Batched) -> Place:
-        """On an axis of length 1, if possible where the inputs have it. Otherwise the samples follow one another."""
-        assert x.place is not None
-        wanted = (self._usual_axis, x.place.axis, *range(len(x.shape)))
-        axis = next((axis for axis in wanted if axis is not None and x.shape[axis : axis + 1] == (1,)), 0)
-        return Place(axis) if x.shape else FRONT
-
     def _keep_sizes(self, site: Site) -> None:
         """What the graph computes from a shape goes on describing one sample."""
         output, targets = site.output(), self._mover.targets
@@ -99,7 +174,8 @@ class _Batching:
         x, after = self._operand(site, 0), output_shape(site)
         if x.place is None:
             raise SiteError(site, "its shape is data-dependent, and can differ from sample to sample")
-        if (place := _place_after_reshape(x, after)) is None:
+        if (place := _place_after_reshape(x, after) if self._job.is_batch else _same_axis_after(site, x)) is None:
+            self._require_batch(site)
             x = self._mover.moved(x, Place(0))
             place = _place_after_reshape(x, after) or FRONT
         batch, targets = self._mover.batch, self._mover.targets
@@ -121,6 +197,9 @@ class _Batching:
                 raise SiteError(site, f"its input '{name}' would differ from sample to sample")
         operands = {position: self._operand(site, position) for position in axes.inputs}
         choices = _choices(site, axes, operands)
+        if not self._job.is_batch:
+            held = {*choices[: sum(x.place is not None for x in operands.values())]}
+            choices = [*held] if len(held) == 1 else []
         if (
             choice := next((choice for choice in choices if _can_carry(site, axes, operands, choice[0])), None)
         ) is None:
@@ -150,9 +229,7 @@ class _Batching:
             for position, x in operands.items():
                 is_shared = site.op_type == "Gather" and position == 1
                 self._feed(site, position, x.array if is_shared else self._mover.moved(x, FRONT).array)
-        for position in range(len(axes.outputs)):
-            if site.output_name(position):
-                self._gives(site, position, FRONT)
+        self._all_give(site, FRONT)
         self._rewrite_sizes(site)
 
     def _shift_axes(self, site: Site) -> None:
@@ -198,6 +275,20 @@ class _Batching:
             self._feed(site, 1, targets.vector([after[0], 1, *after[1:-1]]), _TARGETS)
 
 
+def _has_noise(site: Site) -> bool:
+    return draws_noise(site) or any(
+        draws_noise(inner) for body in site.bodies.values() for inner in body.nested_sites()
+    )
+
+
+def _place_in_output(x: Batched, usual_axis: int) -> Place:
+    """On an axis of length 1, if possible where the inputs have it. Otherwise the samples follow one another."""
+    assert x.place is not None
+    wanted = (usual_axis, x.place.axis, *range(len(x.shape)))
+    axis = next((axis for axis in wanted if axis is not None and x.shape[axis : axis + 1] == (1,)), 0)
+    return Place(axis) if x.shape else FRONT
+
+
 def _choices(site: Site, axes: Axes, operands: Mapping[int, Batched]) -> list[tuple[Label, bool]]:
     """Where the operands have the batch now, and then the other axes, those of length 1 first."""
     held = [
@@ -236,6 +327,30 @@ def _place_after_reshape(x: Batched, after: Sequence[Size]) -> Place | None:
         return None
     # The last axis is usually the one that the next node mixes.
     return Place(gaps[0] - 1, is_minor=True) if gaps[0] and gaps[0] >= len(after) - 1 else Place(gaps[0])
+
+
+def _same_axis_after(site: Site, x: Batched) -> Place | None:
+    """Where a regrouping node puts the very axis that `x` has the batch on. None if it is gone, or may be elsewhere."""
+    assert x.place is not None and x.place.axis is not None
+    axis, after = x.place.axis, output_shape(site)
+    if site.op_type == "Flatten":
+        first = len(x.shape[: site.attribute("axis")])
+        is_outermost = multiply(x.shape[first * (axis >= first) : axis]) == 1
+        return Place(int(axis >= first)) if is_outermost else None
+    if site.op_type == "Unsqueeze":
+        added = listed_axes(site, 1, len(after)) or ()
+        return Place([place for place in range(len(after)) if place not in added][axis])
+    if site.op_type == "Squeeze":
+        gone = listed_axes(site, 1, len(x.shape)) or [place for place, size in enumerate(x.shape) if size == 1]
+        return None if axis in gone else Place(axis - sum(place < axis for place in gone))
+    outer = multiply(x.shape[:axis])
+    places = [place for place in range(len(after)) if multiply(after[:place]) == outer]
+    units = [place for place in places if after[place] == 1]
+    if len(units) > 1:
+        return Place(0) if axis == 0 and after[1:2] == x.shape[1:2] else None
+    if units:
+        return Place(units[0]) if x.shape[axis] != 1 or 1 not in x.shape[max(axis - 1, 0) : axis] else None
+    return Place(places[0]) if places and (axis == 0 or x.shape[axis] != 1) else None
 
 
 def _leaves_first_axis(site: Site) -> bool:

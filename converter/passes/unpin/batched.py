@@ -9,6 +9,7 @@ from converter.graph.builder import Array
 from converter.graph.editor import Editor, Routine
 from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Size
+from shapeinf.sites import Body
 
 _MOVED = Routine("Transpose", "added", "a batch of 1 did not need it, but larger batches do")
 _REPEATED = Routine(
@@ -46,9 +47,9 @@ class Batched(NamedTuple):
 
 
 class Mover:
-    def __init__(self, editor: Editor, inputs: Mapping[str, tuple[Size, ...]], batch: Size) -> None:
+    def __init__(self, editor: Editor, body: Body, inputs: Mapping[str, tuple[Size, ...]], batch: Size) -> None:
         self._editor, self.batch = editor, batch
-        self.targets = Targets(editor.builder(editor.inference.graph), inputs)
+        self.targets = Targets(editor.builder(body), inputs)
 
     def moved(self, x: Batched, place: Place, rank: int = 0) -> Batched:
         """With `rank`, axes of length 1 go before a sample's own until it has that many."""

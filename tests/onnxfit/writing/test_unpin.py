@@ -227,7 +227,7 @@ def test_a_frozen_batch_is_freed_and_is_lints_unsafe_fix(tmp_path):
 
 
 def test_a_result_that_mixes_the_samples_is_not_written(tmp_path):
-    path = saved(model("float[2,3] x", "y = Softmax<axis = 0>(x)"), tmp_path)
+    path = saved(model("float[2,3] x", "y = Concat<axis = 0>(x, x)"), tmp_path)
     result = onnxfit_command("unpin", path, "--batch", "-o", tmp_path / "out.onnx", status=1)
     assert "would differ from the fixed model" in result.stderr and not (tmp_path / "out.onnx").exists()
     assert "if the batch is on another axis" in result.stderr
@@ -247,7 +247,7 @@ def test_without_the_weights_the_report_says_that_nothing_was_checked(tmp_path):
     ("shapes", "error", "words"),
     [
         ({"x": ["n", 1, "n", 4]}, onnxfit.SizeError, "names axes of different sizes, 1 and 4"),
-        ({"x": [1, "channels", 4, 4]}, onnxfit.ConversionError, "channels was exported at size 1"),
+        ({"x": [1, "channels", 4, 4]}, onnxfit.ConversionError, "acts along channels"),
         ({"z": [1]}, onnxfit.SizeError, "no input 'z'"),
         ({"x": [1, 1]}, onnxfit.SizeError, "has rank 4, not 2"),
         ({}, onnxfit.SizeError, "say which axes to make dynamic"),
