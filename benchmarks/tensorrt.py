@@ -27,9 +27,8 @@ from onnx.backend.test.case.test_case import TestCase
 import onnxfit
 import shapeinf
 from benchmarks.node_cases import as_array, node_cases
-from converter.support.tensorrt import tensorrt_limitations
-from converter.targets.limitation import Harm
-from converter.targets.target import Target
+from converter.target import Effect
+from converter.targets import target_named
 
 INSTALLED = Path(__file__).parents[1] / "build" / "tensorrt-rtx"
 Feeds = dict[str, Any]
@@ -97,8 +96,8 @@ def _builds(folder: Path, data: bytes, feeds: Feeds) -> bool:
 
 def is_refused(model: onnx.ModelProto, target: str) -> bool:
     """Whether the rule `tensorrt-refused` reports an error."""
-    found = (tensorrt_limitations(site, Target.parse(target)) for site in shapeinf.infer(model).sites())
-    return any(limitation.harm is Harm.REFUSED for limitations in found for limitation in limitations)
+    found = (target_named(target).review(site) for site in shapeinf.infer(model).sites())
+    return any(limitation.effect is Effect.REFUSED for limitations in found for limitation in limitations)
 
 
 def outputs(model: onnx.ModelProto, feeds: Feeds) -> list[Any] | None:

@@ -7,32 +7,31 @@ from pathlib import Path
 
 from onnx import FunctionProto, ModelProto
 
-from converter.buildable import make_buildable
 from converter.change import Change
 from converter.declared import NOTHING_DECLARED, Declared
 from converter.errors import ConversionError, InvalidCallError, UnreadableError
 from converter.graph.editor import Editor, apply
 from converter.graph.imports import domains_in_use, lowest_ir_version, set_imports
+from converter.graph.opset_range import OLDEST_OPSET, checked_opset
 from converter.graph.opsets import OpsetError
-from converter.passes.annotate_tensorrt import annotate_tensorrt
 from converter.passes.convert_job import ConvertJob
 from converter.passes.expand_sampling import expand_sampling
+from converter.passes.legalise import legalise
 from converter.passes.lower_calls import lower_call
 from converter.passes.move_opset import is_old_linear, move_opset
 from converter.passes.requantise_copies import may_need_requantising, requantise_copies
 from converter.passes.restore_divisors import restore_divisor
-from converter.passes.tensorrt.job import BuildJob
 from converter.sampling.expansion import Expansion
 from converter.sampling.lowering import native_opset
 from converter.sampling.readers import Reading, read_calls, reader_for
 from converter.sampling.readers.expansions import expanded_call
-from converter.targets.target import OLDEST_OPSET, Target, checked_opset
+from converter.target import Form, Job, Target
 from shapeinf.collector import collector_paused
 from shapeinf.graph.nodes import Address, Node, canonical_domain, nested_nodes, opset_versions
 from shapeinf.inference import Inference
 from shapeinf.sites import Site
 
-_STEPS = (lower_call, restore_divisor, expand_sampling, move_opset, annotate_tensorrt)
+_STEPS = (lower_call, restore_divisor, expand_sampling, move_opset)
 """The first that replaces a node is the last to see it."""
 
 
@@ -43,34 +42,31 @@ def convert_model(
     target: Target,
     native: bool,
     folder: Path | None,
-    spare: Collection[Address] | None = None,
+    skip: Collection[Address] | None = None,
     declared: Declared = NOTHING_DECLARED,
 ) -> tuple[ModelProto, list[Change]]:
-    """The nodes in `spare` keep what they compute, and their form too as far as the opset allows.
+    """The nodes in `skip` keep what they compute, and their form too as far as the opset allows.
 
-    A caller that gives `spare` has chosen the other nodes one by one, and so accepts their unsafe fixes.
+    A caller that gives `skip` has chosen the other nodes one by one, and so accepts their unsafe fixes.
     """
-    spared_outputs: set[str] = set()
+    skipped_outputs: set[str] = set()
 
-    def is_spared(node: Node) -> bool:
-        if found := spare is not None and node.address in spare:
-            spared_outputs.update(node.proto.output)
+    def is_skipped(node: Node) -> bool:
+        if found := skip is not None and node.address in skip:
+            skipped_outputs.update(node.proto.output)
         return found
 
-    def was_spared(node: Node) -> bool:
+    def was_skipped(node: Node) -> bool:
         """Edits shift the addresses."""
-        return not spared_outputs.isdisjoint(filter(None, node.proto.output))
+        return not skipped_outputs.isdisjoint(filter(None, node.proto.output))
 
     model, changes = _converted(
-        source, None if opset is None else checked_opset(opset), target, native, folder, is_spared, declared
+        source, None if opset is None else checked_opset(opset), target, native, folder, is_skipped, declared
     )
-    if changes and target.is_tensorrt and opset_versions(source.opset_import).get("", OLDEST_OPSET) < OLDEST_OPSET:
-        # Only now are Upsample and the first Resize in a form that can be expanded.
-        model, more = _converted(model, None, target, native, folder, was_spared)
-        changes += more
-    if target.is_tensorrt:
-        job = BuildJob(target, was_spared, declared.ranges, may_change_values=spare is not None)
-        model, more = make_buildable(model, job, folder)
+    if target.limitations:
+        editor = Editor(model, folder)
+        legalise(Job(editor, target, was_skipped, declared.ranges), native=native, allows_unsafe=skip is not None)
+        model, more = editor.finish()
         changes += more
     if changes and may_need_requantising(model):
         model, more = apply(model, [requantise_copies], folder)
@@ -84,20 +80,20 @@ def _converted(
     target: Target,
     native: bool,
     folder: Path | None,
-    is_spared: Callable[[Node], bool],
+    is_skipped: Callable[[Node], bool],
     declared: Declared = NOTHING_DECLARED,
 ) -> tuple[ModelProto, list[Change]]:
     readings: dict[Address, Reading] = {}
 
     def infer(model: ModelProto, folder: Path | None) -> Inference:
-        inference, found = read_calls(model, folder, is_spared)
+        inference, found = read_calls(model, folder, is_skipped)
         readings.update(found)
         return inference
 
     editor, old = Editor(source, folder, infer), opset_versions(source.opset_import).get("")
     sites = _in_stored_order(editor)
-    kept = [site for site in sites if not is_spared(site.node)]
-    if target.is_tensorrt:
+    kept = [site for site in sites if not is_skipped(site.node)]
+    if target.limitation_of(Form.SIZE_BRANCH):
         sites, kept = _reading_expansions(sites, kept, readings)
     opset, reason = (requested, "you asked for it") if requested else _lowest_opset(old, kept, readings, target, native)
     if declared.upsample_as and (opset or 0) < OLDEST_OPSET and any(map(is_old_linear, kept)):
@@ -105,7 +101,7 @@ def _converted(
     if opset != old and opset is not None:
         editor.note(Change(None, f"opset {old}" if old else "no opset", f"opset {opset}", reason))
     _convert_sites(
-        ConvertJob(editor, readings, opset or OLDEST_OPSET, opset != old, target, native, is_spared, declared), sites
+        ConvertJob(editor, readings, opset or OLDEST_OPSET, opset != old, target, native, is_skipped, declared), sites
     )
     model, changes = editor.finish(_unusable_functions(editor, opset != old))
     if requested and requested == old and (needed := lowest_ir_version(model)) < model.ir_version:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from converter.errors import InvalidCallError
-from converter.sampling.lowering.ranges import Ranges
+from converter.target import Ranges
 from shapeinf.backports import StrEnum
 
 

@@ -11,11 +11,12 @@ from onnx import ModelProto
 from converter.change import Change
 from converter.conversion import convert_model
 from converter.graph.editor import Editor
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.passes.pad_to_fit import pad_to_fit
 from converter.passes.pad_to_fit.plan import Plan
 from converter.passes.write_shapes import refresh_shapes
 from converter.sampling.modes import PadMode
-from converter.targets.target import OLDEST_OPSET, Target
+from converter.target import Target
 from shapeinf.graph.nodes import declarations, nested_graphs
 
 
@@ -25,7 +26,7 @@ def fit_model(
     moves: list[Change] = []
     if (opset := plan.graph.opsets.get("", 1)) < OLDEST_OPSET:
         every_node = {site.node.address for site in plan.solution.inference.sites()}
-        source, _ = convert_model(source, OLDEST_OPSET, Target(), False, folder, spare=every_node)
+        source, _ = convert_model(source, OLDEST_OPSET, Target(), False, folder, skip=every_node)
         moves = [Change(None, f"opset {opset}", f"opset {OLDEST_OPSET}", "an older Pad takes only constant pads")]
     editor = Editor(source, folder)
     editor.run(partial(pad_to_fit, plan=plan, mode=mode, fill=fill, target=target))

@@ -16,7 +16,7 @@ from converter.sampling.calls import INTERPOLATE_RANKS
 from converter.sampling.lowering import lower, native_opset
 from converter.sampling.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
 from converter.sampling.operands import Operand
-from converter.targets.target import Target
+from converter.target import Target
 from converter.tensorrt import SampleMode
 from converter.tensorrt.layers import Layer, layer_for
 from shapeinf.graph.nodes import attribute_value

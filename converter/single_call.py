@@ -11,13 +11,15 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from converter.errors import InvalidCallError
+from converter.graph.editor import Editor
 from converter.graph.names import Names
+from converter.graph.opset_range import checked_opset
+from converter.passes.legalise import legalise
 from converter.sampling.arguments import make_call
 from converter.sampling.calls import Call
 from converter.sampling.lowering import Lowered, lower, native_opset
 from converter.sampling.operands import Computed, Operand
-from converter.targets.target import Target, checked_opset
-from converter.tensorrt.annotations import annotate_new
+from converter.target import Job, Target
 from shapeinf.dims.expr import Size, Symbol
 from shapeinf.dims.printing import show
 from shapeinf.input_names import is_placeholder
@@ -61,8 +63,6 @@ def build_model(
     opset = max(DEFAULT_OPSET, native_opset(call, target, native)) if opset is None else checked_opset(opset)
     new_name = Names(["output", *operands]).under(function)
     lowered = lower(call, "output", opset, target, native, new_name)
-    if target.is_tensorrt:
-        annotate_new(lowered.nodes, new_name)
 
     def declared(name: str, shape: Sequence[Size | None]) -> Any:
         sizes = [size if size is None or isinstance(size, int) else show(size) for size in shape]
@@ -77,6 +77,10 @@ def build_model(
     model = helper.make_model(
         graph, opset_imports=opsets, ir_version=helper.find_min_ir_version_for(opsets), producer_name="onnxfit"
     )
+    if target.limitations:
+        editor = Editor(model)
+        legalise(Job(editor, target), native=native)
+        model = editor.finish()[0]
     return SingleCall(model, call, lowered)
 
 

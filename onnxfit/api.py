@@ -16,7 +16,7 @@ from converter.errors import InvalidCallError
 from converter.passes.unpin.readings import CONSTANT, Answers
 from converter.sampling.modes import PadMode
 from converter.single_call import build_model
-from converter.targets.target import Target
+from converter.targets import target_named
 from converter.tensorrt.annotations import NodeLayer
 from onnxfit.analysis import Analysis
 from onnxfit.checking.report import Assessment, CheckReport
@@ -80,7 +80,7 @@ def make(
     `inputs` gives the shape of "input" (theta, for affine_grid) and, for grid_sample, of "grid".
     A name in a shape is a dynamic dim. `native` asks for one node even where that is not exact.
     """
-    made = build_model(op, inputs, kwargs, dtype, opset, Target.parse(target), native)
+    made = build_model(op, inputs, kwargs, dtype, opset, target_named(target), native)
     for note in made.lowered.notes:
         warnings.warn(note, InexactWarning, stacklevel=2)
     return through_gate(made.model)[0].model.proto
@@ -138,7 +138,7 @@ def convert(
 
     A path that ends in .pt2 is a program that `torch.export.save` wrote. One that could run code needs `trust`.
     """
-    return Conversion(convert_source(model, opset, Target.parse(target), native, dims or {}, upsample_as, trust))
+    return Conversion(convert_source(model, opset, target_named(target), native, dims or {}, upsample_as, trust))
 
 
 def export(
@@ -173,7 +173,7 @@ def export(
     options["optimize"] = optimize
     source = ExportSource(module, args, dict(kwargs or {}), dynamic_shapes, input_names, output_names, options)
     source = replace(source, verify=verify, guard=guard, keep_source=keep_source)
-    conversion = Conversion(converted := exported(source, opset, Target.parse(target), native))
+    conversion = Conversion(converted := exported(source, opset, target_named(target), native))
     for change in conversion.changes:
         for note in change.notes:
             warnings.warn(f"{change.before}: {note}", InexactWarning, stacklevel=2)
@@ -189,7 +189,7 @@ def translation_table(*, target: str = "onnxruntime", native: bool = False) -> d
     require_pytorch()
     from onnxfit.pytorch.table import lowering_table
 
-    return lowering_table(Target.parse(target), native, InexactWarning)
+    return lowering_table(target_named(target), native, InexactWarning)
 
 
 def check(
@@ -235,7 +235,7 @@ def fit(
     `dims` names the dims to pad, if not all. What padding cannot cure raises ConversionError.
     """
     names = [dims] if isinstance(dims, str) else list(dims or ())
-    return Conversion(fitted(read_model(model), names, PadMode.parse(mode), fill, Target.parse(target)))
+    return Conversion(fitted(read_model(model), names, PadMode.parse(mode), fill, target_named(target)))
 
 
 def simplify(model: ModelSource) -> Conversion:

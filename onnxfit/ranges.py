@@ -10,7 +10,7 @@ from onnx import ModelProto
 from converter.change import Change
 from converter.conversion import convert_model
 from converter.declared import Declared, UpsampleMeaning
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.assumptions import Assumption, Cause, InputDims, read_assumptions, store_assumptions
 from onnxfit.request import SizeRequest
 from shapeinf.conditions.size_sets import SizeSet

@@ -21,9 +21,9 @@ from pathlib import Path
 import numpy as np
 from onnx import defs
 
-from converter.support.providers import CUDA, SamplingNode
-from converter.targets.limitation import Harm
-from converter.targets.target import OLDEST_OPSET
+from converter.graph.opset_range import OLDEST_OPSET
+from converter.target import Effect
+from converter.targets.providers import CUDA, SamplingNode
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.devices import Device, start
@@ -76,7 +76,7 @@ def measure() -> int:
     for form in forms():
         limitation, outcome = CUDA.limitation(form, installed_release()), observed(form, providers)
         counts[outcome] += 1
-        if outcome != (_TAKEN if limitation is None else _FAILS if limitation.harm is Harm.FAILS else _LEFT):
+        if outcome != (_TAKEN if limitation is None else _FAILS if limitation.harm is Effect.FAILS else _LEFT):
             departures.append(f"  {form}: {outcome}")
     summary = "; ".join(f"{count} {outcome}" for outcome, count in counts.items())
     print(

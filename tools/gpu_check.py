@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from onnx import ModelProto, parser
 
-from converter.support.providers import LINKED_TENSORRT
+from converter.targets.providers import LINKED_TENSORRT
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
 from onnxfit.request import SizeRequest

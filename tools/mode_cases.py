@@ -11,7 +11,7 @@ import numpy as np
 from onnx import ModelProto
 
 from converter.single_call import build_model
-from converter.targets.target import Target
+from converter.targets import target_named
 from shapeinf.values import NumpyArray
 
 _SPATIAL_AXES = {"linear": [1], "bilinear": [2], "bicubic": [2], "trilinear": [3]}
@@ -39,7 +39,7 @@ class ModeCase:
 
     def model(self, target: str = "onnxruntime") -> ModelProto:
         declared = {name: self._declared(name) for name in self.shapes}
-        return build_model(self.function, declared, self.arguments, self.dtype, self.opset, Target.parse(target)).model
+        return build_model(self.function, declared, self.arguments, self.dtype, self.opset, target_named(target)).model
 
     def _declared(self, name: str) -> list[int | str]:
         shape = self.shapes[name]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
-from converter.support.providers import SamplingNode
+from converter.targets.providers import SamplingNode
 
 
 def one_node(form: SamplingNode) -> ModelProto:

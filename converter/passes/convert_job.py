@@ -11,8 +11,8 @@ from converter.change import Change
 from converter.declared import NOTHING_DECLARED, Declared
 from converter.graph.editor import Editor
 from converter.sampling.readers import Reading
-from converter.targets.target import Target
-from converter.tensorrt.annotations import annotate_new, remove_annotations
+from converter.target import Target
+from converter.tensorrt.annotations import remove_annotations
 from shapeinf.graph.nodes import Address, Node
 from shapeinf.sites import Site
 
@@ -25,7 +25,7 @@ class ConvertJob:
     changes_opset: bool
     target: Target
     native: bool
-    is_spared: Callable[[Node], bool]
+    is_skipped: Callable[[Node], bool]
     declared: Declared = NOTHING_DECLARED
 
     def names_under(self, site: Site) -> Callable[[str], str]:
@@ -35,5 +35,3 @@ class ConvertJob:
         self.editor.replace_by_nodes(site, nodes, change)
         for node in nodes:
             remove_annotations(node)  # they were the old node's
-        if self.target.is_tensorrt:
-            annotate_new(nodes, self.editor.names(site.body).new)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from converter.change import change_at
 from converter.errors import UnreadableError
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.passes.convert_job import ConvertJob
 from converter.sampling.expansion import Expansion
-from converter.targets.target import OLDEST_OPSET, Target
+from converter.target import Target
 from shapeinf.sites import Site
 
 
 def expand_sampling(job: ConvertJob, site: Site) -> None:
-    target = Target() if job.is_spared(site.node) else job.target
+    target = Target() if job.is_skipped(site.node) else job.target
     if site.opset < OLDEST_OPSET or (expansion := Expansion.of(site, job.opset, target, job.native)) is None:
         return
     try:

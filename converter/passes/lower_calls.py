@@ -18,7 +18,7 @@ _UNREAD = Reading(None, "its inputs are not what this operator takes")
 def lower_call(job: ConvertJob, site: Site) -> None:
     node = site.node
     reading = job.readings.get(node.address, _UNREAD if reader_for(node.proto) else None)
-    if reading is None or job.is_spared(node):
+    if reading is None or job.is_skipped(node):
         return
     if (call := reading.call) is None:
         raise UnreadableError(reading.problem)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from converter.change import change_at
 from converter.declared import UpsampleMeaning
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.graph.opsets import Move, moved
 from converter.passes.convert_job import ConvertJob
 from converter.passes.drop_invalid_branches import drop_if_invalid
 from converter.sampling.readers import reader_for
-from converter.targets.target import OLDEST_OPSET
 from shapeinf.sites import Site
 
 _NO_PYTORCH_MODE = (
@@ -25,7 +25,7 @@ def is_old_linear(site: Site) -> bool:
 
 def move_opset(job: ConvertJob, site: Site) -> None:
     is_upsample = site.operator == "Upsample"
-    must_move = job.changes_opset or (is_upsample and not job.is_spared(site.node))
+    must_move = job.changes_opset or (is_upsample and not job.is_skipped(site.node))
     if not must_move or site.domain or reader_for(site.node.proto):
         return
     if site.bodies:

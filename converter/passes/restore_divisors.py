@@ -14,7 +14,7 @@ from shapeinf.sites import Site
 
 
 def restore_divisor(job: ConvertJob, site: Site) -> None:
-    if (pool := pool_without_divisor(site)) is None or job.is_spared(site.node):
+    if (pool := pool_without_divisor(site)) is None or job.is_skipped(site.node):
         return
     if pool.divisor is None:
         raise UnreadableError("the exporter dropped a computed divisor_override; export again with onnxfit.export")

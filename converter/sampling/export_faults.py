@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.calls import Call, GridSample, Interpolate, Pad
 from converter.sampling.lowering.axes import Axis, resize_attributes, spatial_axes
 from converter.sampling.lowering.builder import SamplingBuilder
@@ -18,7 +19,7 @@ from converter.sampling.lowering.pad import pad_mismatch
 from converter.sampling.lowering.ranges import Scan, first_unequal
 from converter.sampling.lowering.smooth import smooth_mismatch
 from converter.sampling.nodes import ResizeNode, StandardNode
-from converter.targets.target import OLDEST_OPSET, Target
+from converter.target import Target
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.forms import Truth
 

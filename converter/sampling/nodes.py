@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from converter.errors import UnreadableError
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.meanings import Meaning, meaning_of
 from converter.sampling.operands import Operand, has_ratio
 from converter.sampling.spec import DEFAULTS, FIRST_RESIZE, SAMPLING_OPERATORS
-from converter.targets.target import OLDEST_OPSET
 from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site

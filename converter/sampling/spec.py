@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any
 
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.modes import PadMode
-from converter.targets.target import OLDEST_OPSET
 
 SAMPLING_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid")
 _EVER = range(2**63)

@@ -1,1 +1,29 @@
-"""The runtimes that a graph is written for, and tables of what each refuses or gets wrong."""
+"""The runtimes that a graph can be written for. Each is a list of limitations."""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Callable
+from functools import cache
+
+from converter.errors import InvalidCallError
+from converter.target import Target
+from converter.targets import tensorrt
+
+_RUNTIMES: dict[str, Callable[[str], Target | None]] = {
+    "onnxruntime": lambda name: Target() if name == "onnxruntime" else None,
+    "tensorrt, tensorrt-X.Y, tensorrt-rtx, tensorrt-rtx-X.Y": tensorrt.named,
+}
+"""By their names as users are shown them. Each gives None for another's name."""
+
+
+@cache
+def target_named(text: str) -> Target:
+    name = str(text).strip().lower()
+    if target := next(filter(None, (named(name) for named in _RUNTIMES.values())), None):
+        return target
+    raise InvalidCallError(f"{text!r} is not a target; choose from {', '.join(_RUNTIMES)}")
+
+
+# Its rows hold functions, and lint's workers are sent their target.
+copyreg.pickle(Target, lambda target: (target_named, (target.name,)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -11,7 +11,7 @@ from onnx import ModelProto, NodeProto
 
 from converter.sampling.nodes import StandardNode
 from converter.tensorrt.layers import LAYER_KINDS, Layer, layer_for, parse_setting, setting_text
-from shapeinf.graph.nodes import attribute_value, nested_nodes
+from shapeinf.graph.nodes import nested_nodes
 from shapeinf.sites import Site
 from shapeinf.values import INDEX_TYPES
 
@@ -31,12 +31,6 @@ class NodeLayer:
     def apply(self, layer: Any) -> None:
         """Give these settings to a layer of TensorRT's Python API, such as `add_grid_sample` returns."""
         self._layer.apply(layer)
-
-
-def annotate_new(nodes: Iterable[NodeProto], new_name: Callable[[str], str]) -> None:
-    """For nodes that were just made, and so hold their attributes themselves."""
-    for node in nested_nodes(nodes):
-        _annotate(node, {attribute.name: attribute_value(attribute) for attribute in node.attribute}, new_name)
 
 
 def annotate_in_place(site: Site, new_name: Callable[[str], str]) -> bool:

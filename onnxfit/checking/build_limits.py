@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from converter.targets.tensorrt_limits import LARGEST_K
+from converter.targets.tensorrt.nodes import LARGEST_K
 from onnxfit.analysis import Analysis
 from shapeinf.conditions.search import Sizes
 from shapeinf.dims.evaluation import substitute

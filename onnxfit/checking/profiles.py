@@ -13,7 +13,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
-from converter.support.shape_tensors import shape_inputs
+from converter.targets.tensorrt.shape_tensors import shape_inputs
 from onnxfit.analysis import Analysis
 from onnxfit.checking.build_limits import excesses, shrunk, within_limits
 from onnxfit.checking.report import Assessment

@@ -63,7 +63,7 @@ def check(
       onnxfit check unet.onnx --report report.html
       onnxfit check unet.onnx --dim height=64..1024:32 --dim width=640
     """
-    from converter.support.shape_tensors import shape_inputs
+    from converter.targets.tensorrt.shape_tensors import shape_inputs
     from onnxfit.analysis import Analysis
     from onnxfit.checking import profiles
     from onnxfit.checking.report import Assessment

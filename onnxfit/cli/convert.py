@@ -47,7 +47,7 @@ def convert(
       onnxfit convert aten.onnx -o model.onnx --verify
       onnxfit convert warp.onnx -o safe.onnx --target tensorrt
     """
-    from converter.targets.target import Target
+    from converter.targets import target_named
     from onnxfit.files import is_program
     from onnxfit.size_syntax import parse_request
     from onnxfit.writing.sources import convert_source
@@ -56,6 +56,6 @@ def convert(
         raise click.UsageError(f"{output} would be taken for a PyTorch program; name the model .onnx")
     idle = "the program has no sampling calls" if is_program(path) else "nothing needs converting"
     converted = convert_source(
-        path, opset, Target.parse(target), native, parse_request((), dims, (), ()).dims, upsample_as, trust
+        path, opset, target_named(target), native, parse_request((), dims, (), ()).dims, upsample_as, trust
     )
     report_and_write(converted, output, verify, form, idle)

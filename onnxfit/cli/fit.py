@@ -31,13 +31,13 @@ def fit(
       onnxfit fit unet.onnx -o any_height.onnx --dim height --mode constant
     """
     from converter.sampling.modes import PadMode
-    from converter.targets.target import Target
+    from converter.targets import target_named
     from onnxfit.files import read_model
     from onnxfit.writing.fitting import fitted
     from shapeinf.input_names import DimNames, fed_inputs
 
     model, names = read_model(path), [name.strip() for text in dims for name in text.split(",")]
-    result = fitted(model, names, PadMode.parse(mode), fill, Target.parse(target))
+    result = fitted(model, names, PadMode.parse(mode), fill, target_named(target))
     idle = "nothing needs padding or cropping"
     if not DimNames(fed_inputs(model.proto.graph)).dynamic:
         idle = "nothing was changed: the model has no dynamic dims to pad; run `onnxfit unpin` first"

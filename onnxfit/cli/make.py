@@ -61,7 +61,7 @@ def make(
       onnxfit make pad --shape N,80,frames --pad 3,3 --mode reflect -o pad.onnx
     """
     from converter.single_call import build_model
-    from converter.targets.target import Target
+    from converter.targets import target_named
     from onnxfit.size_syntax import parse_number, parse_shapes, split_list
     from onnxfit.terminal import plain
     from onnxfit.writing.gate import through_gate
@@ -73,7 +73,7 @@ def make(
         if arguments[name] is not None:
             listed = [word if word.isidentifier() else parse_number(word) for word in split_list(arguments[name])]
             arguments[name] = listed[0] if len(listed) == 1 else listed
-    made = build_model(function, inputs, arguments, dtype, opset, Target.parse(target), native)
+    made = build_model(function, inputs, arguments, dtype, opset, target_named(target), native)
     click.echo(plain(f"{made.call} -> {made.lowered.summary} (opset {made.model.opset_import[0].version})"))
     for note in made.lowered.notes:
         click.echo(f"  note: {note}")

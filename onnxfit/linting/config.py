@@ -9,8 +9,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from converter.support.providers import LINKED_TENSORRT
-from converter.targets.target import Target
+from converter.target import Target
+from converter.targets import target_named
+from converter.targets.providers import LINKED_TENSORRT
 from onnxfit.findings import Finding, Severity
 from onnxfit.request import SizeRequest
 from onnxfit.rules import LINT_RULES
@@ -59,8 +60,8 @@ class Config:
         for settings in config.models:
             target, device = settings.target or config.target, settings.device or config.device
             config = replace(config, target=target, device=device, ignore=config.ignore | settings.ignore)
-        if config.device == "tensorrt" and not config.target.is_tensorrt:
-            return replace(config, target=LINKED_TENSORRT)
+        if config.device == "tensorrt" and config.target.runtime != config.device:
+            return replace(config, target=target_named(LINKED_TENSORRT))
         return config
 
     @property

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 from converter import InvalidCallError
-from converter.support.providers import PROVIDERS
-from converter.targets.target import Target
+from converter.targets import target_named
+from converter.targets.providers import PROVIDERS
 from onnxfit.errors import FileError, cause_of
 from onnxfit.findings import Severity
 from onnxfit.linting.config import Config, ModelSettings
@@ -194,7 +194,7 @@ def _table(table: Any, read: SettingReader) -> dict[str, Any]:
 
 
 _SHARED_KEYS: dict[str, SettingReader] = {
-    "target": lambda value: Target.parse(_text(value)),
+    "target": lambda value: target_named(_text(value)),
     "device": lambda value: chosen(_text(value), ("cpu", *PROVIDERS), "device"),
     "ignore": _rule_names,
 }

@@ -13,8 +13,9 @@ import torch
 
 from converter.change import Change
 from converter.graph.imports import lowest_ir_version
+from converter.graph.opset_range import checked_opset
 from converter.single_call import DEFAULT_OPSET
-from converter.targets.target import Target, checked_opset
+from converter.target import Target
 from onnxfit.errors import FileError
 from onnxfit.files import ModelFile
 from onnxfit.pytorch.caveats import caveats, lost_dims

@@ -14,7 +14,7 @@ from converter.conversion import convert_model
 from converter.graph.names import Names
 from converter.sampling.readers.aten import ADAPTIVE_POOL
 from converter.sampling.readers.fx_records import CALL_KEY
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.pytorch.operators import SAMPLING_OPERATORS, AtenCall
 from onnxfit.pytorch.optimiser import ExactTable, optimise_running_export_exactly
 from onnxfit.pytorch.translations import Table, exact_table

@@ -10,9 +10,8 @@ from onnx import ModelProto
 
 from converter.passes.put_channels_first import put_channels_first
 from converter.sampling.readers.dynamo import export_fault
-from converter.support.providers import PROVIDERS, SamplingNode, cuda_misreading, webgpu_misreading
-from converter.support.tensorrt import tensorrt_limitations
-from converter.targets.limitation import Harm, Limitation
+from converter.target import Effect
+from converter.targets.providers import PROVIDERS, Limitation, SamplingNode, cuda_misreading, webgpu_misreading
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Rule, Stage, rule
 from onnxfit.rules.sampling import convert_nodes
@@ -26,7 +25,7 @@ _RANKS = "an If whose branches give different ranks"
 @rule(
     "tensorrt-misread",
     Severity.ERROR,
-    applies=lambda target, device: target.is_tensorrt,
+    applies=lambda target, device: target.runtime == "tensorrt",
     fix={Stage.STANDARD_NODES: convert_nodes},
 )
 def tensorrt_misread(subject: Subject) -> Iterator[Finding]:
@@ -38,13 +37,13 @@ def tensorrt_misread(subject: Subject) -> Iterator[Finding]:
 
     `--fix` rewrites the node so that onnxruntime and TensorRT compute the same.
     """
-    return _limitations(subject, tensorrt_misread, {Harm.MISREAD: Severity.ERROR, Harm.UNVERIFIED: Severity.NOTE})
+    return _limitations(subject, tensorrt_misread, {Effect.MISREAD: Severity.ERROR, Effect.UNVERIFIED: Severity.NOTE})
 
 
 @rule(
     "tensorrt-refused",
     Severity.ERROR,
-    applies=lambda target, device: target.is_tensorrt,
+    applies=lambda target, device: target.runtime == "tensorrt",
     at_load=True,
     fix={Stage.STANDARD_NODES: convert_nodes},
 )
@@ -61,20 +60,21 @@ def tensorrt_refused(subject: Subject) -> Iterator[Finding]:
     to change in the PyTorch code.
     """
     severity = Severity.WARNING if subject.device == "tensorrt" else Severity.ERROR
-    return _limitations(subject, tensorrt_refused, {Harm.REFUSED: severity, Harm.MAY_BE_REFUSED: Severity.WARNING})
+    return _limitations(subject, tensorrt_refused, {Effect.REFUSED: severity, Effect.MAY_BE_REFUSED: Severity.WARNING})
 
 
-def _limitations(subject: Subject, reporter: Rule[Subject], severities: dict[Harm, Severity]) -> Iterator[Finding]:
+def _limitations(subject: Subject, reporter: Rule[Subject], severities: dict[Effect, Severity]) -> Iterator[Finding]:
     for site in subject.sites:
-        for limitation in tensorrt_limitations(site, subject.target):
-            if severity := severities.get(limitation.harm):
+        for violation in subject.target.review(site):
+            if severity := severities.get(violation.effect):
+                edit, advice = violation.edit, violation.help
                 # Converting a node also makes it compute the call that it was exported from.
-                is_unsafe = limitation.fix_changes_outputs or export_fault(site)
-                fix = (Fix.UNSAFE if is_unsafe else Fix.SAFE) if limitation.is_fixable else None
-                topic = f"TensorRT refuses {_RANKS}" if _RANKS in limitation.reason else None
-                yield reporter.finding(
-                    site.node, limitation.reason, limitation.help, severity=severity, fix=fix, topic=topic
-                )
+                fix = (Fix.UNSAFE if edit.unsafe or export_fault(site) else Fix.SAFE) if edit else None
+                if edit and not edit.unsafe:
+                    command = f"onnxfit convert --target {subject.target.name}"
+                    advice = f"`{command}` rewrites it in a form that {subject.target.label} handles correctly"
+                topic = f"TensorRT refuses {_RANKS}" if _RANKS in violation.reason else None
+                yield reporter.finding(site.node, violation.reason, advice, severity=severity, fix=fix, topic=topic)
 
 
 @rule("cpu-fallback", Severity.WARNING, applies=lambda target, device: device in PROVIDERS)
@@ -91,21 +91,19 @@ def cpu_fallback(subject: Subject) -> Iterator[Finding]:
     for site in subject.sites:
         sampling = SamplingNode.of(site)
         if sampling and (limitation := provider.limitation(sampling)) and _is_offered(subject, site):
-            outcome = "fails there" if limitation.harm is Harm.FAILS else "runs on the CPU"
+            outcome = "fails there" if limitation.harm is Effect.FAILS else "runs on the CPU"
             message = f"{limitation.reason}, so the node {outcome}"
             # Baselines know the finding by its first wording.
             topic = re.sub(r"before onnxruntime \d+\.\d+", "in older releases, such as 1.23", message)
-            if limitation.harm is not Harm.FAILS and _lacks_cpu_kernel(subject, site):
+            if limitation.harm is not Effect.FAILS and _lacks_cpu_kernel(subject, site):
                 message = f"{limitation.reason}, and neither has the CPU, so the model does not load"
-            severity = Severity.NOTE if limitation.harm is Harm.ONCE_REFUSED else None
+            severity = Severity.NOTE if limitation.harm is Effect.ONCE_REFUSED else None
             yield cpu_fallback.finding(site.node, message, limitation.help, severity=severity, topic=topic)
 
 
 def _is_offered(subject: Subject, site: Site) -> bool:
     """Whether the node gets as far as CUDA or WebGPU. TensorRT keeps those that it takes."""
-    return subject.device != "tensorrt" or any(
-        found.harm is Harm.REFUSED for found in tensorrt_limitations(site, subject.target)
-    )
+    return subject.device != "tensorrt" or any(found.effect is Effect.REFUSED for found in subject.target.review(site))
 
 
 def _lacks_cpu_kernel(subject: Subject, site: Site) -> bool:

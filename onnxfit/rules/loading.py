@@ -95,7 +95,7 @@ def _with_remedy(problem: Problem) -> Problem:
 @rule(
     "no-cpu-kernel",
     Severity.WARNING,
-    applies=lambda target, device: device == "cpu" and not target.is_tensorrt,
+    applies=lambda target, device: device == "cpu" and target.needs_cpu_kernels,
     at_load=True,
 )
 def no_cpu_kernel(subject: Subject) -> Iterator[Finding]:

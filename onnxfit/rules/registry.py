@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from onnx import ModelProto
 
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.subject import Subject

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from onnx import ModelProto
 
 from converter.conversion import convert_model
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.export_faults import first_difference
 from converter.sampling.meanings import meaning_of
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.readers import lost_steps, reader_for
 from converter.sampling.readers.dynamo import ExportFault, export_fault
 from converter.sampling.readers.pool_divisors import pool_without_divisor
-from converter.targets.target import OLDEST_OPSET
 from onnxfit.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Stage, rule
@@ -33,9 +33,9 @@ _CONVERT = "`onnxfit convert` rewrites it to match PyTorch"
 
 def convert_nodes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     chosen = {finding.node.address for finding in findings if finding.node}
-    spared = {site.node.address for site in subject.analysis.inference.sites()} - chosen
+    skipped = {site.node.address for site in subject.analysis.inference.sites()} - chosen
     model = subject.model
-    return convert_model(model.proto, None, subject.target, False, model.folder, spared)[0]
+    return convert_model(model.proto, None, subject.target, False, model.folder, skipped)[0]
 
 
 @rule("differs-from-pytorch", Severity.WARNING, fix={Stage.STANDARD_NODES: convert_nodes})
@@ -128,7 +128,7 @@ def _foreign(subject: Subject, site: Site) -> Finding:
     node, attributes = site.node, site.attributes
     name = f"aten::{attributes.get('operator', '?')}" if node.proto.op_type == "ATen" else node.operator
     runs = node.operator == "com.microsoft::GridSample"
-    severity = Severity.WARNING if runs or (subject.target.is_tensorrt and _is_plugin(node)) else None
+    severity = Severity.WARNING if runs or (subject.target.runtime == "tensorrt" and _is_plugin(node)) else None
     message, reading = f"{name} is not standard ONNX", reader_for(node.proto) and subject.readings.get(node.address)
     if not reading or not reading.call:
         advice = "rewrite the call in operators that the exporter translates, or ship its kernel with the model"

@@ -12,7 +12,7 @@ from converter.graph.editor import Pass, apply
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.readers import Reading, read_calls
 from converter.sampling.spec import SAMPLING_OPERATORS
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding

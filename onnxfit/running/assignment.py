@@ -8,9 +8,16 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from converter.support.providers import LINKED_TENSORRT, PROVIDERS, SamplingNode, cuda_misreading, webgpu_misreading
-from converter.support.tensorrt import tensorrt_limitations
-from converter.targets.limitation import Harm, Limitation
+from converter.target import Effect
+from converter.targets import target_named
+from converter.targets.providers import (
+    LINKED_TENSORRT,
+    PROVIDERS,
+    Limitation,
+    SamplingNode,
+    cuda_misreading,
+    webgpu_misreading,
+)
 from onnxfit.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding, Severity
@@ -48,15 +55,15 @@ class SamplingNodes:
         return _merged(finding for site in self._sites for finding in self._harms(site))
 
     def _harms(self, site: Site) -> Iterator[Finding]:
-        is_offered = self._device is not Device.TENSORRT or self._tensorrt_reasons(site, Harm.REFUSED)
-        if is_offered and (limitation := self._limitations[site]) and limitation.harm is Harm.FAILS:
+        is_offered = self._device is not Device.TENSORRT or self._tensorrt_reasons(site, Effect.REFUSED)
+        if is_offered and (limitation := self._limitations[site]) and limitation.harm is Effect.FAILS:
             message = f"{limitation.reason}, but takes the node and then fails"
             yield cpu_fallback.finding(site.node, message, limitation.help)
         if self._device is Device.WEBGPU and (misreading := webgpu_misreading(site)):
             yield webgpu_misread.finding(site.node, misreading.reason, self._advice(misreading))
         if is_offered and self._device is not Device.WEBGPU and (misreading := cuda_misreading(site)):
             yield cuda_misread.finding(site.node, misreading.reason, self._advice(misreading))
-        for reason in self._tensorrt_reasons(site, Harm.MISREAD):
+        for reason in self._tensorrt_reasons(site, Effect.MISREAD):
             # An error would say that the model is not run.
             yield tensorrt_misread.finding(site.node, reason, _CONVERT_FOR_TENSORRT, severity=Severity.WARNING)
 
@@ -64,9 +71,9 @@ class SamplingNodes:
         command = f"onnxfit lint --device {self._device.name.lower()} --fix"
         return f"{misreading.help}; `{command}` does that" if misreading.is_fixable else misreading.help
 
-    def _tensorrt_reasons(self, site: Site, harm: Harm) -> list[str]:
-        found = tensorrt_limitations(site, LINKED_TENSORRT) if self._device is Device.TENSORRT else ()
-        return [limitation.reason for limitation in found if limitation.harm is harm]
+    def _tensorrt_reasons(self, site: Site, harm: Effect) -> list[str]:
+        found = target_named(LINKED_TENSORRT).review(site) if self._device is Device.TENSORRT else ()
+        return [limitation.reason for limitation in found if limitation.effect is harm]
 
     def tagged_model(self) -> ModelFile:
         """The record knows nodes by name alone, which may be empty or shared, and which inlining adds to."""
@@ -93,7 +100,7 @@ class SamplingNodes:
     def _fallback(self, site: Site, provider: str) -> Finding:
         reason = f"{self._device.label} did not take it"
         advice = "if it only works on shapes, that costs nothing; onnxruntime's verbose log tells why"
-        if refusals := self._tensorrt_reasons(site, Harm.REFUSED):
+        if refusals := self._tensorrt_reasons(site, Effect.REFUSED):
             reason, advice = refusals[0], _CONVERT_FOR_TENSORRT
         elif (limitation := self._limitations[site]) and provider == Device.CPU.provider:
             reason, advice = limitation.reason, limitation.help

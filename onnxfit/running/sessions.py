@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from converter.targets.target import Release
+from converter.target import Release
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
 from shapeinf.values import NumpyArray

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from converter.support.shape_tensors import shape_inputs, shape_tensors
+from converter.targets.tensorrt.shape_tensors import shape_inputs, shape_tensors
 from onnxfit.analysis import Analysis
 from onnxfit.checking.profiles import corner, requested_spans
 from onnxfit.running.checked_run import Plan

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx import ModelProto
 
 from converter.change import Change
 from converter.declared import UpsampleMeaning
-from converter.support.tensorrt import Unresolved, limitations_by_reason
-from converter.targets.target import Target
+from converter.target import Target
 from converter.tensorrt.annotations import NodeLayer, layers_of
 from onnxfit.files import ModelFile
 from onnxfit.ranges import convert_within, ranges_of
@@ -20,6 +19,12 @@ from onnxfit.request import SizeRequest
 from onnxfit.verifying.conversions import verify_conversion
 from onnxfit.verifying.report import Verification
 from onnxfit.writing.gate import through_gate
+from shapeinf import infer
+
+
+class Unresolved(NamedTuple):
+    nodes: list[str]
+    help: str
 
 
 @dataclass(frozen=True)
@@ -49,17 +54,22 @@ class Converted:
 
     @property
     def layers(self) -> list[NodeLayer]:
-        return layers_of(self.model.proto) if self.target.is_tensorrt else []
+        return layers_of(self.model.proto) if self.target.has_layers else []
 
     @cached_property
     def unresolved(self) -> dict[str, Unresolved]:
         """What the target still objects to, with the nodes that each reason concerns."""
-        return limitations_by_reason(self.model.proto, self.target, self.model.folder)
+        found: dict[str, Unresolved] = {}
+        for site in infer(self.model.proto, folder=self.model.folder).sites() if self.target.limitations else ():
+            for violation in self.target.review(site):
+                found.setdefault(violation.reason, Unresolved([], violation.help)).nodes.append(site.node.path)
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         report = {"format": 1, "changes": [change.to_dict() for change in self.changes]}
-        if self.target.is_tensorrt:
+        if self.target.has_layers:
             report["layers"] = [layer.to_dict() for layer in self.layers]
+        if self.target.limitations:
             report["unresolved"] = [{"reason": reason, **left._asdict()} for reason, left in self.unresolved.items()]
         return report
 

@@ -13,7 +13,7 @@ from onnx import TensorProto
 from converter import Change, ConversionError
 from converter.graph.editor import apply
 from converter.passes.guard_sizes import guard_sizes
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.analysis import Analysis
 from onnxfit.assumptions import Assumption, input_dims, store_assumptions
 from onnxfit.errors import RefusedError, SetupError
@@ -51,7 +51,7 @@ class ExportedModel(Converted):
 def exported(source: ExportSource, opset: int | None, target: Target, native: bool) -> Converted:
     raw = export_source(source, opset, target, native)
     analysis, changes = through_gate(raw.model.proto, raw.model)
-    if source.verify and not target.is_tensorrt and not _has_bfloat16(analysis):
+    if source.verify and target.needs_cpu_kernels and not _has_bfloat16(analysis):
         require_loading(analysis, None)
     changes = [*raw.changes, *changes]
     if raw.ranges:

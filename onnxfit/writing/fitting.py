@@ -11,7 +11,7 @@ from converter import Change, ConversionError, InvalidCallError
 from converter.fitting import fit_model
 from converter.passes.pad_to_fit.plan import Plan
 from converter.sampling.modes import PadMode
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.analysis import Analysis
 from onnxfit.checking.report import Assessment
 from onnxfit.files import ModelFile

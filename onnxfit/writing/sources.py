@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from converter.targets.target import Target
+from converter.target import Target
 from onnxfit.files import ModelSource, is_program, model_path, read_model
 from onnxfit.pytorch import require_pytorch
 from onnxfit.writing.converting import Converted, converted

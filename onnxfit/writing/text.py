@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from converter import Change
-from converter.support.tensorrt import Unresolved
 from onnxfit.terminal import COLOURS, bold, plain
+from onnxfit.writing.converting import Unresolved
 
 
 def change_lines(changes: Sequence[Change]) -> Iterator[str]:

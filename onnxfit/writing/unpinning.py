@@ -8,7 +8,7 @@ from typing import Any
 from converter import Change, ConversionError
 from converter.passes.unpin.readings import Answers
 from converter.simplification import Pins, pin_model
-from converter.targets.target import Target
+from converter.target import Target
 from converter.unpinning import unpin_model
 from onnxfit.analysis import Analysis
 from onnxfit.checking.report import Assessment

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from onnx import NodeProto, defs
 
 import converter.graph.opsets.rules  # noqa: F401 (fills REWRITES)
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.graph.opsets.inlining import inlined
 from converter.graph.opsets.operations import Operation, OpsetError, Wire, named_attributes, without_trailing_gaps
 from converter.graph.opsets.versions import exists, experimental_rewrite, is_the_same, loses_kernel, steps, type_problem
 from converter.graph.opsets.writer import REWRITES, Rewrite, Rewritten, Writer
-from converter.targets.target import OLDEST_OPSET
 from shapeinf.sites import Site
 from shapeinf.values import Tensor
 

@@ -11,13 +11,13 @@ from converter.change import Change
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.graph.formulas import Formulas
+from converter.passes.legalise import legalise
 from converter.passes.pad_to_fit.effects import output_changes
 from converter.passes.pad_to_fit.padding import pad_ends
 from converter.passes.pad_to_fit.plan import Plan
 from converter.sampling.lowering.builder import SamplingBuilder
 from converter.sampling.modes import PadMode
-from converter.targets.target import Target
-from converter.tensorrt.annotations import annotate_new
+from converter.target import Form, Job, Target
 from shapeinf.dims.expr import Size, Symbol
 from shapeinf.dims.printing import show
 
@@ -40,15 +40,13 @@ def pad_to_fit(editor: Editor, plan: Plan, mode: PadMode, fill: float, target: T
     for change in output_changes(plan):
         editor.note(change)
     editor.commit()
-    if target.is_tensorrt:
-        annotate_new((node for node in editor.model.graph.node if node.name not in old_nodes), names.new)
+    legalise(Job(editor, target, lambda node: node.parent is not None or node.proto.name in old_nodes))
 
 
 def _cropped(formulas: Formulas, lengths: Mapping[int, Size], target: Target, output: Array) -> Array:
     builder = output.builder
     starts, axes = builder.array([0] * len(lengths), np.int64), builder.array(list(lengths), np.int64)
-    # TensorRT takes uint8 only into and out of a Cast.
-    x = output.to(np.float32) if output.dtype == np.uint8 and target.is_tensorrt else output
+    x = output.to(np.float32) if output.dtype == np.uint8 and target.limitation_of(Form.INNER_BYTES) else output
     return builder.op("Slice", x, starts, formulas.vector(list(lengths.values())), axes).to(output.dtype)
 
 

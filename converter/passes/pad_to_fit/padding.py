@@ -14,6 +14,7 @@ from converter.sampling.lowering import build
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.modes import PadMode
 from converter.sampling.operands import Computed, Integer, Operand
+from converter.target import Form
 from shapeinf.dims.expr import Size, Source, Symbol
 from shapeinf.dims.logic import at_most, less
 
@@ -53,7 +54,7 @@ def _continued(
 ) -> SamplingArray:
     """Reflects or wraps as often as it takes, as numpy.pad does. Only the new part is gathered."""
     x = builder.operand(operand)
-    if x.dtype == np.uint8 and builder.target.is_tensorrt:
+    if x.dtype == np.uint8 and not builder.may_write(Form.INNER_BYTES):
         x = x.to(np.float32)
     for axis, amount in amounts.items():
         length = builder.length(operand, axis)

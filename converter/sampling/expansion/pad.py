@@ -7,7 +7,7 @@ import numpy as np
 from converter.errors import UnreadableError
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.nodes import StandardNode
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 
 
 def expand_pad(builder: SamplingBuilder, node: StandardNode) -> SamplingArray:
@@ -19,7 +19,7 @@ def expand_pad(builder: SamplingBuilder, node: StandardNode) -> SamplingArray:
     pads = builder.operand(node.operand(1)) if known is None else builder.array(known, np.int64)
     sides = {axis % operand.rank: (pads.take(place), pads.take(place + len(axes))) for place, axis in enumerate(axes)}
     x = builder.operand(operand)
-    if x.dtype == np.uint8 and builder.avoids(Limit.PAD_TYPES):
+    if x.dtype == np.uint8 and builder.avoids(Form.PAD_TYPES):
         x = x.to(np.float32)
     if mode == "wrap":
         for axis, (before, after) in sides.items():

@@ -14,10 +14,10 @@ from converter.sampling.lowering.nearest import TIE_TOLERANCE
 from converter.sampling.lowering.taps import Taps, apply_taps, cubic, triangle, window_taps
 from converter.sampling.nodes import ResizedAxis, ResizeNode
 from converter.sampling.spec import Feature
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 
 # What only concerns how the node is given its sizes, or its type.
-_MATTERS_OF_FORM = {Feature.AXES, Limit.RESIZE_AXES, Limit.PARTIAL_AXES, Limit.EMPTY_SIZES}
+_MATTERS_OF_FORM = {Feature.AXES, Form.RESIZE_AXES, Form.PARTIAL_AXES, Form.EMPTY_SIZES}
 _NEWER_ATTRIBUTES = ("antialias", "axes", "keep_aspect_ratio_policy")
 
 
@@ -31,7 +31,7 @@ class _Span:
     scale: SamplingArray
 
 
-def expand_resize(builder: SamplingBuilder, node: ResizeNode, causes: set[Feature | Limit]) -> SamplingArray:
+def expand_resize(builder: SamplingBuilder, node: ResizeNode, causes: set[Feature | Form | None]) -> SamplingArray:
     operand, is_nearest = node.operand(), node.attribute("mode") == "nearest"
     if node.axes is None:
         raise UnreadableError("its output shape is not known")
@@ -40,11 +40,11 @@ def expand_resize(builder: SamplingBuilder, node: ResizeNode, causes: set[Featur
     x, spans = builder.operand(operand), _spans(builder, node, node.axes)
     causes = causes - _MATTERS_OF_FORM
     if node.coordinates == "align_corners":  # the lengths place the samples, so they can stand in for the scales
-        causes -= {Limit.FRACTIONAL_LENGTH}
+        causes -= {Form.FRACTIONAL_LENGTH}
     if is_nearest and node.attribute("nearest_mode") == "floor" and node.whole_factors:  # it repeats each element
         causes -= {Feature.TF_HALF_PIXEL}
     if x.dtype == np.uint8 or (not is_nearest and x.dtype.kind in "iub"):
-        causes -= {Limit.RESIZE_TYPES}
+        causes -= {Form.RESIZE_TYPES}
         x = x.to(np.float32)
     elif causes and not is_nearest and x.dtype != np.float64:
         x = x.to(np.float32)
@@ -94,7 +94,8 @@ def _plain(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span]) -> Sampli
         ends = [_roi(builder, node, axis)[end] for end in (0, 1) for axis in range(operand.rank)]
         roi = builder.vector(ends, np.float32)
     # onnxruntime takes scales that leave an axis empty, but no such sizes, so those need a Slice behind them.
-    needs_sizes = builder.target.is_tensorrt and node.coordinates == "align_corners" and node.scales is None
+    needs_sizes = node.coordinates == "align_corners" and node.scales is None
+    needs_sizes &= not builder.may_write(Form.FRACTIONAL_LENGTH)
     if not node.is_by_sizes and (node.scales_give_whole_lengths or not needs_sizes):
         scales = [by_axis[axis].scale if axis in by_axis else 1 for axis in range(operand.rank)]
         return x.resized(settings, roi=roi, scales=builder.vector(scales, np.float32))

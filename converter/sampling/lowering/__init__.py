@@ -16,10 +16,9 @@ from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.lowering.grid_sample import lower_grid_sample
 from converter.sampling.lowering.nearest import lower_nearest
 from converter.sampling.lowering.pad import lower_pad
-from converter.sampling.lowering.ranges import Ranges
 from converter.sampling.lowering.smooth import lower_smooth
 from converter.sampling.modes import NEAREST_MODES, InterpolateMode
-from converter.targets.target import Target
+from converter.target import Form, Ranges, Target
 
 NATIVE_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid", "AveragePool", "GlobalAveragePool")
 
@@ -70,8 +69,13 @@ def native_opset(call: Call, target: Target, native: bool) -> int:
 
 def build(builder: SamplingBuilder, call: Call, native: bool) -> SamplingArray:
     only_copies = isinstance(call, Pad) or (isinstance(call, Interpolate) and call.mode in NEAREST_MODES)
-    # TensorRT takes uint8 only into and out of a Cast. Pad takes bool from opset 13, and on onnxruntime no int16.
-    lacks = {"uint8": builder.target.is_tensorrt, "bool": builder.opset < 13, "int16": True, "uint16": True}
+    # Pad takes bool from opset 13, and on onnxruntime no int16.
+    lacks = {
+        "uint8": not builder.may_write(Form.INNER_BYTES),
+        "bool": builder.opset < 13,
+        "int16": True,
+        "uint16": True,
+    }
     if only_copies and lacks.get(call.input.dtype.name):
         wide = builder.as_operand(builder.operand(call.input).to(np.float32), call.input.shape)
         return build(builder, replace(call, input=wide), native).to(call.input.dtype)

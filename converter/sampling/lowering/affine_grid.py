@@ -9,7 +9,7 @@ from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.lowering.taps import working_type
 from converter.sampling.operands import inferred_size
 from converter.sampling.spec import Feature
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 from shapeinf.dims.bounds import bounds
 
 
@@ -22,7 +22,7 @@ def lower_affine_grid(builder: SamplingBuilder, call: AffineGrid, native: bool) 
         mismatch = "onnxruntime's AffineGrid computes in float32 only"
     if mismatch and not native:
         builder.why_expanded = mismatch
-    elif not builder.avoids(Limit.AFFINE_GRID) and builder.offers(Feature.AFFINE_GRID):
+    elif not builder.avoids(Form.AFFINE_GRID) and builder.offers(Feature.AFFINE_GRID):
         builder.notes += [mismatch] if mismatch else []
         narrow = theta.to(np.float32) if theta.dtype == np.float64 else theta
         return builder.op("AffineGrid", narrow, builder.vector(sizes), align_corners=int(call.align_corners)).to(

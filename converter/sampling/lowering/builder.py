@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from converter.graph.builder import Array, Builder
-from converter.sampling.lowering.ranges import Ranges
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.operands import Integer, Operand
 from converter.sampling.spec import Feature
-from converter.targets.target import OLDEST_OPSET, Target
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form, Ranges, Target
 from shapeinf.dims.expr import Size
 
 
@@ -63,16 +62,20 @@ class SamplingBuilder(Builder[SamplingArray]):
         self.needed_opset = max(self.needed_opset, feature.opset)
         return True
 
-    def avoids(self, limit: Limit) -> bool:
+    def avoids(self, form: Form) -> bool:
         """Whether the target mishandles this form, so that it must be expanded. Ask only when it would be written."""
-        if limit.harm_on(self.target):
-            self.why_expanded = limit.text(self.target)
-        return limit.harm_on(self.target) is not None
+        if limitation := self.target.limitation_of(form):
+            self.why_expanded = str(limitation.text)
+        return limitation is not None
 
-    def risks(self, limit: Limit) -> None:
+    def risks(self, form: Form) -> None:
         """Say that a form is written although the target may mishandle it."""
-        if limit.harm_on(self.target) and limit.text(self.target) not in self.notes:
-            self.notes.append(limit.text(self.target))
+        if (limitation := self.target.limitation_of(form)) and limitation.text not in self.notes:
+            self.notes.append(str(limitation.text))
+
+    def may_write(self, form: Form) -> bool:
+        """For a step inside an expansion, whose other spelling needs no explaining."""
+        return self.target.limitation_of(form) is None
 
     def operand(self, operand: Operand) -> SamplingArray:
         return SamplingArray(self, operand.dtype, operand.name)
@@ -99,5 +102,5 @@ class SamplingBuilder(Builder[SamplingArray]):
         self, op_type: str, inputs: Sequence[Array | None], dtypes: Sequence[DTypeLike], **attributes: Any
     ) -> list[SamplingArray]:
         if any(array is not None and array.dtype == np.float64 for array in inputs):
-            self.risks(Limit.FLOAT64)
+            self.risks(Form.FLOAT64)
         return super().ops(op_type, inputs, dtypes, **attributes)

@@ -15,7 +15,7 @@ from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.lowering.taps import cubic, working_type
 from converter.sampling.modes import GridSampleMode, GridSamplePaddingMode
 from converter.sampling.spec import Feature, grid_mode_name
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Size
 
@@ -31,8 +31,8 @@ def lower_grid_sample(builder: SamplingBuilder, call: GridSample, native: bool) 
     if native:
         builder.notes += [mismatch] if mismatch else []
         if reflects_at_edge:
-            builder.risks(Limit.EDGE_REFLECTION)
-    elif mismatch or (reflects_at_edge and builder.avoids(Limit.EDGE_REFLECTION)):
+            builder.risks(Form.EDGE_REFLECTION)
+    elif mismatch or (reflects_at_edge and builder.avoids(Form.EDGE_REFLECTION)):
         builder.why_expanded = mismatch or builder.why_expanded
         # Bicubic reflects each of its taps, which no grid can stand in for.
         return _gathered(builder, call) if call.mode is GridSampleMode.BICUBIC else _on_resolved_grid(builder, call)
@@ -41,9 +41,9 @@ def lower_grid_sample(builder: SamplingBuilder, call: GridSample, native: bool) 
 
 def _lacks_node(builder: SamplingBuilder, call: GridSample) -> bool:
     return (
-        (call.input.rank == 5 and builder.avoids(Limit.GRID_SAMPLE_3D))
+        (call.input.rank == 5 and builder.avoids(Form.GRID_SAMPLE_3D))
         or not builder.offers(_feature(call))
-        or (grid_mode_name(call.mode, builder.opset) == "cubic" and builder.avoids(Limit.CUBIC_NAME))
+        or (grid_mode_name(call.mode, builder.opset) == "cubic" and builder.avoids(Form.CUBIC_NAME))
     )
 
 
@@ -86,7 +86,7 @@ def _node(x: SamplingArray, grid: SamplingArray, call: GridSample) -> SamplingAr
     settings: dict[str, Any] = {"padding_mode": call.padding_mode.value, "align_corners": int(call.align_corners)}
     # Left out, the mode is linear at every opset and in every parser.
     mode = grid_mode_name(call.mode.value, builder.opset)
-    if mode != "linear" or not Limit.LINEAR_NAME.harm_on(builder.target):
+    if mode != "linear" or builder.may_write(Form.LINEAR_NAME):
         settings = {"mode": mode, **settings}
     return builder.op("GridSample", x, grid, **settings)
 

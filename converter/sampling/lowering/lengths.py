@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from converter.sampling.lowering.builder import SamplingArray
+from converter.target import Form
 
 LONGEST_AXIS = 2**20
 """Claims about a dynamic axis are tested at every length up to this one."""
@@ -19,11 +20,11 @@ def scaled_length(n: SamplingArray, scale: float) -> SamplingArray:
     length = n * fraction.numerator / fraction.denominator
     if not short_runs and fraction.denominator <= 1024:
         return length
-    if not n.builder.target.is_tensorrt:
+    if n.builder.may_write(Form.FLOAT64):
         return (n.to(np.float64) * scale).floor().to(np.int64)
     if not short_runs:
         return length
-    # TensorRT has no float64, so the lengths at which the product falls just short are listed.
+    # Without float64, the lengths at which the product falls just short are listed.
     in_run = reduce(SamplingArray.__or__, ((n > first - 1) & (n < last + 1) for first, last in short_runs))
     return length - (in_run & (n % fraction.denominator).equals(0)).to(np.int64)
 

@@ -12,16 +12,16 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import DTypeLike
 
+from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.calls import Interpolate
 from converter.sampling.lowering.axes import Axis, resize, resize_attributes, spatial_axes
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.lowering.lengths import LONGEST_AXIS, resize_gives_length
-from converter.sampling.lowering.ranges import Ranges, Scan, scan
+from converter.sampling.lowering.ranges import Scan, scan
 from converter.sampling.lowering.taps import Taps, resample, working_type
 from converter.sampling.modes import NEAREST_MODES, InterpolateMode
 from converter.sampling.operands import Operand
-from converter.targets.target import OLDEST_OPSET, Target
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form, Ranges, Target
 from shapeinf.dims.forms import Truth
 
 # PyTorch has a second kernel for rank-4 outputs whose height and width add up to no more than this.
@@ -38,9 +38,11 @@ def lower_nearest(builder: SamplingBuilder, call: Interpolate, native: bool) -> 
     if x.dtype == np.float64 and not native:
         builder.why_expanded = "onnxruntime has no float64 Resize"
         return _gathered(x, axes)
-    narrow, is_tensorrt = x.to(_resizable(x)), builder.target.is_tensorrt
+    narrow = x.to(_resizable(x))
     is_fractional = not all(axis.is_placed_by_lengths for axis in axes)
-    takes_scales = all(map(_scale_gives_length, axes)) and not (is_fractional and is_tensorrt)
+    takes_scales = all(map(_scale_gives_length, axes)) and (
+        not is_fractional or builder.may_write(Form.FRACTIONAL_LENGTH)
+    )
     if takes_scales and not nearest_mismatch(axes, by_scale=True):
         return resize(narrow, axes, call.coordinate_scales).to(x.dtype)
     if not (mismatch := nearest_mismatch(axes, by_scale=False)):
@@ -51,12 +53,12 @@ def lower_nearest(builder: SamplingBuilder, call: Interpolate, native: bool) -> 
     if native:
         builder.notes.append("Resize can pick the pixel next to PyTorch's, or give a length that is one off")
         if is_fractional:
-            builder.risks(Limit.FRACTIONAL_LENGTH)
+            builder.risks(Form.FRACTIONAL_LENGTH)
         return resize(narrow, axes, call.coordinate_scales).to(x.dtype)
-    if not (is_fractional and builder.avoids(Limit.FRACTIONAL_LENGTH)):
+    if not (is_fractional and builder.avoids(Form.FRACTIONAL_LENGTH)):
         builder.why_expanded = mismatch
-    # An If would stop TensorRT from working out shapes before it runs.
-    return _gathered(x, axes) if call.scale_factor or is_tensorrt else _resized_where_safe(x, axes)
+    may_branch = not call.scale_factor and builder.may_write(Form.SIZE_BRANCH)
+    return _resized_where_safe(x, axes) if may_branch else _gathered(x, axes)
 
 
 def nearest_mismatch(axes: Sequence[Axis], by_scale: bool) -> str | None:
@@ -87,8 +89,8 @@ def lean_ranges(call: Interpolate, target: Target, ranges: Ranges) -> dict[str, 
 
 def _agrees_for(axis: Axis, by_scale: bool, n: int, m: int) -> bool:
     kernels = (True, False) if m <= _SMALL_OUTPUT else (False,)
-    is_tensorrt = axis.builder.target.is_tensorrt
-    return all(_agrees_at(axis.call.mode, n, m, axis.scale, by_scale, small, is_tensorrt) for small in kernels)
+    is_exact = axis.builder.target.picks_nearest_exactly
+    return all(_agrees_at(axis.call.mode, n, m, axis.scale, by_scale, small, is_exact) for small in kernels)
 
 
 def _scale_gives_length(axis: Axis) -> bool:
@@ -168,8 +170,8 @@ def _agrees(axis: Axis, by_scale: bool) -> bool:
         siblings = spatial_axes(axis.builder, call)
         is_small = _is_small(siblings).value if all(isinstance(a.output_size, int) for a in siblings) else None
         kernels = (True, False) if is_small is None else (bool(is_small),)
-        n, m, target = axis.input_size, axis.output_size, axis.builder.target
-        return all(_agrees_at(call.mode, n, m, axis.scale, by_scale, small, target.is_tensorrt) for small in kernels)
+        n, m, is_exact = axis.input_size, axis.output_size, axis.builder.target.picks_nearest_exactly
+        return all(_agrees_at(call.mode, n, m, axis.scale, by_scale, small, is_exact) for small in kernels)
     return by_scale and axis.scale is not None and _agrees_everywhere(call.mode, axis.scale)
 
 
@@ -193,7 +195,7 @@ def _agrees_at(
     scale: float | None,
     by_scale: bool,
     is_small: bool,
-    on_tensorrt: bool = False,
+    in_whole_numbers: bool = False,
 ) -> bool:
     builder = SamplingBuilder(OLDEST_OPSET, Target(), str)
     call = Interpolate(Operand("", np.dtype(np.float32), (1, 1, n)), size=(m,), mode=mode)
@@ -209,6 +211,6 @@ def _agrees_at(
     readings = [pixels.clip(0, n - 1) for pixels in picked]
     if m == n:  # Resize copies when no axis changes its length
         readings.append(outputs)
-    if on_tensorrt:  # by the formula that it documents
+    if in_whole_numbers:
         readings.append((2 * np.arange(m) + (mode is InterpolateMode.NEAREST_EXACT)) * n // (2 * m))
     return wanted is not None and all(np.array_equal(reading, wanted) for reading in readings)

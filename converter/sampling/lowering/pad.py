@@ -12,7 +12,7 @@ from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.modes import PadMode
 from converter.sampling.operands import Operand, inferred_size
 from converter.sampling.spec import PAD_NAMES, Feature
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 from shapeinf.dims.bounds import bounds
 
 _Sides: TypeAlias = Mapping[int, list[SamplingArray]]
@@ -24,9 +24,9 @@ def lower_pad(builder: SamplingBuilder, call: Pad, native: bool) -> SamplingArra
     if not sides:
         return x
     if call.mode is PadMode.CIRCULAR:
-        if builder.avoids(Limit.WRAP) or not builder.offers(Feature.WRAP):
+        if builder.avoids(Form.WRAP) or not builder.offers(Feature.WRAP):
             return _wrapped(_cropped(x, call, sides), _growth(call, sides))
-        if _may_crop(call) and builder.avoids(Limit.CROPPED_WRAP):
+        if _may_crop(call) and builder.avoids(Form.CROPPED_WRAP):
             return _node(_cropped(x, call, sides), call, _growth(call, sides), call.mode)
     if reason := pad_mismatch(call):
         if not native:

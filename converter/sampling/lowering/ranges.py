@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
+from converter.target import Ranges
 from shapeinf.dims.evaluation import Sweep
 from shapeinf.dims.expr import Size, Source, Symbol, sort_key, symbols_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, conjuncts, differ
-
-Ranges: TypeAlias = Mapping[str, range]
-"""The sizes that the user declared, by the identifier of an input dim."""
 
 _ANY_SIZE = range(1, 2**31)
 _MOST_SIZES = 2**17

@@ -15,7 +15,7 @@ from converter.sampling.lowering.filters import filtered
 from converter.sampling.lowering.lengths import resize_gives_length
 from converter.sampling.modes import InterpolateMode
 from converter.sampling.spec import Feature
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 
 # Two float32 steps: enough to stay clear of the next length, and no more than PyTorch's own rounding.
 MARGIN = 1 - 2.0**-22
@@ -32,12 +32,12 @@ def lower_smooth(builder: SamplingBuilder, call: Interpolate, native: bool) -> S
     if mismatch and not native:
         builder.why_expanded = mismatch
         return filtered(x, axes)
-    if call.antialias and (builder.avoids(Limit.ANTIALIAS) or not builder.offers(Feature.ANTIALIAS)):
+    if call.antialias and (builder.avoids(Form.ANTIALIAS) or not builder.offers(Feature.ANTIALIAS)):
         return filtered(x, axes)
     if not all(axis.is_placed_by_lengths for axis in axes):
-        if not native and builder.avoids(Limit.FRACTIONAL_LENGTH):
+        if not native and builder.avoids(Form.FRACTIONAL_LENGTH):
             return filtered(x, axes)
-        builder.risks(Limit.FRACTIONAL_LENGTH)
+        builder.risks(Form.FRACTIONAL_LENGTH)
     if mismatch:
         builder.notes.append(mismatch)
     if x.dtype not in (np.float64, np.uint8):

@@ -91,7 +91,7 @@ def resample(x: SamplingArray, axes: Sequence[Axis], taps_of: Callable[[Axis], T
 
 def apply_taps(x: SamplingArray, rank: int, axis: int, taps: Taps) -> SamplingArray:
     builder = x.builder
-    if builder.target.is_tensorrt or rank == 1:
+    if builder.target.sums_taps or rank == 1:
         # TensorRT fuses these, and would round a MatMul to TF32.
         x = x.take(taps.index, axis)
         if taps.weights is None:

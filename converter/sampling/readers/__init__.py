@@ -45,7 +45,7 @@ def reader_for(node: NodeProto) -> Callable[[CallSite], Call] | None:
 
 
 def read_calls(
-    model: ModelProto, folder: Path | None, is_spared: Callable[[Node], bool] = lambda _: False
+    model: ModelProto, folder: Path | None, is_skipped: Callable[[Node], bool] = lambda _: False
 ) -> tuple[Inference, dict[Address, Reading]]:
     """A Reading for each non-standard or wrongly exported node, and the shapes that the model has with these calls."""
     readings = {}
@@ -64,7 +64,7 @@ def read_calls(
         return _output(call)
 
     def review(ctx: Context) -> Tensor:
-        if is_spared(ctx.node):
+        if is_skipped(ctx.node):
             return registered_output(ctx)
         # A wrong Pad does not run at all, so the record is tried before the node's own rule too.
         if not (fault := export_fault(Site.during(ctx))):

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 from converter.sampling.nodes import StandardNode
 from converter.sampling.readers import Reading, read_calls, reader_for
-from converter.support.tensorrt import tensorrt_limitations
-from converter.targets.limitation import Harm
-from converter.targets.target import Target
+from converter.target import Effect
+from converter.targets import target_named
 from converter.tensorrt.layers import layer_for, setting_text
 from onnxfit.analysis import Analysis
 from onnxfit.checking.html.torch_calls import call_text, layout_mismatches, node_text
 from shapeinf.graph.nodes import Address, Node
 
-_TENSORRT = Target.parse("tensorrt")
+_TENSORRT = target_named("tensorrt")
 _CONVERT = "`onnxfit convert --target tensorrt` replaces it"
 
 
@@ -67,10 +66,10 @@ def _in_pytorch(node: StandardNode) -> Counterpart:
 
 def _in_tensorrt(node: StandardNode) -> Counterpart:
     layer = layer_for(node.op_type, node.settings)
-    found = list(tensorrt_limitations(node, _TENSORRT))
+    found = list(_TENSORRT.review(node))
     return Counterpart(
         layer.kind if layer else "no layer",
         tuple(f"{name} = {setting_text(setting)}" for name, setting in layer.settings.items()) if layer else (),
-        tuple(limitation.reason for limitation in found if limitation.harm is not Harm.UNVERIFIED),
-        tuple(limitation.reason for limitation in found if limitation.harm is Harm.UNVERIFIED),
+        tuple(limitation.reason for limitation in found if limitation.effect is not Effect.UNVERIFIED),
+        tuple(limitation.reason for limitation in found if limitation.effect is Effect.UNVERIFIED),
     )

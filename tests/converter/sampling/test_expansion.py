@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import onnxfit
 import shapeinf
-from converter.support.tensorrt import limitations_by_reason
-from converter.targets.target import Target
+from converter.targets import target_named
+from shapeinf import infer
 from tests.support.graphs import model, operators, run
 from tests.support.pytorch import assert_same, noise
 
@@ -42,7 +42,8 @@ def assert_keeps_meaning(source, feeds, tolerance=1e-4, **destination):
     converted = onnxfit.convert(source, **destination).model
     onnx.checker.check_model(converted, full_check=True)
     assert_same(run(converted, **feeds)[0], wanted, tolerance)
-    left = limitations_by_reason(converted, Target.parse(destination.get("target", "onnxruntime")), None)
+    target = target_named(destination.get("target", "onnxruntime"))
+    left = {violation.reason for site in infer(converted).sites() for violation in target.review(site)}
     has_fed_scales = "amounts" in feeds and feeds["amounts"].dtype == np.float32  # no shape input is a float
     assert all(has_fed_scales and "output size" in reason for reason in left)
     assert onnxfit.convert(converted, **destination).model == converted

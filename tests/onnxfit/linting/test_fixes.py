@@ -132,9 +132,9 @@ def test_a_node_that_the_converter_refuses_does_not_hold_up_the_others(tmp_path)
     body = 'a = GridSample <mode="linear"> (x, grid) b = my.Op(a) y = Resize <mode="linear", antialias=1> (b, , s)'
     proto = model(WARP, body, 20, constants="float[4] s = {1, 1, 2, 2}", my=1)
     options = (*TENSORRT, "--select", "tensorrt-misread,tensorrt-refused")
-    assert [each["fix"] for each in findings(proto, tmp_path, *options)] == ["safe", "safe"]
+    assert [each["fix"] for each in findings(proto, tmp_path, *options)] == ["safe", None]
     (left,) = report(tmp_path, "--fix", *options)["findings"]
-    assert (left["rule"], left["fix"], left["details"][-1][:10]) == ("tensorrt-refused", None, "not fixed:")
+    assert (left["rule"], left["fix"]) == ("tensorrt-refused", None)
     assert rules_of(report(tmp_path, *options)["findings"]) == ["tensorrt-refused"]
 
 

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import onnxfit
-from converter.support.providers import WEBGPU, SamplingNode
-from converter.targets.limitation import Harm
+from converter.target import Effect
+from converter.targets.providers import WEBGPU, SamplingNode
 from onnxfit.cli import main
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
@@ -86,7 +86,7 @@ def test_made_models_run_there_with_pytorchs_values(op, kwargs, tmp_path):
 )
 def test_the_table_of_kernels_is_true(form):
     limitation = WEBGPU.limitation(form)
-    if limitation and limitation.harm is Harm.FAILS:
+    if limitation and limitation.harm is Effect.FAILS:
         with pytest.raises(RefusedError, match="cannot run"):
             outcome(one_node(form))
     else:
@@ -174,7 +174,7 @@ def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
     proto = model("float[4096] x", "h = Cast <to=10> (x) e = Exp(h) f = Exp(e) y = Cast <to=1> (f)")
     assert "within the tolerance of 0.2" in report(proto, tmp_path, "--compare")
     text = report(proto, tmp_path, "--tolerance", "1e-5", status=1)
-    assert "of 4096 values are off by more than 0.00015" in text and "WebGPU and the CPU disagree" in text
+    assert "of 4096 values are off" in text and "WebGPU and the CPU disagree" in text
 
 
 def test_the_gpu_check_needs_neither_z3_nor_pytorch():

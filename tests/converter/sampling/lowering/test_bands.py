@@ -9,7 +9,7 @@ import onnxfit
 from converter.graph.names import Names
 from converter.sampling.lowering.bands import Band, apply_bands
 from converter.sampling.lowering.builder import SamplingBuilder
-from converter.targets.target import Target
+from converter.targets import target_named
 from tests.support import tensorrt
 from tests.support.graphs import run, session
 from tests.support.pytorch import assert_same, matches_pytorch, noise, pytorch
@@ -18,7 +18,7 @@ FILTERS = [("bilinear", False), ("bicubic", False), ("bilinear", True), ("bicubi
 
 
 def banded(shape, axis, first, step, weights, precision, rounding, opset, target, dynamic):
-    builder = SamplingBuilder(opset, Target.parse(target), Names().new)
+    builder = SamplingBuilder(opset, target_named(target), Names().new)
     x = builder.named("x", TensorProto.UINT8)
     lengths = [
         x.length(place) if dynamic and length != 3 else builder.array(length, np.int64)

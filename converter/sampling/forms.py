@@ -1,13 +1,16 @@
-"""What a standard sampling node asks of an opset and of TensorRT."""
+"""The features of an opset that a standard sampling node uses, and the forms that it has."""
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.spec import Feature, grid_mode_name
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Form
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Size
 from shapeinf.dims.handle import size_of
+from shapeinf.sites import Site
 from shapeinf.values import Tensor
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
@@ -36,32 +39,41 @@ def features_used(node: StandardNode) -> list[Feature]:
     return [feature for feature, is_used in uses.items() if is_used]
 
 
-def limits_met(node: StandardNode, opset: int) -> list[Limit]:
-    """The limits, of any release, that the node meets when it is written at this opset."""
+def has_form(form: Form, site: Site) -> bool:
+    return form in _forms_as_written(site)
+
+
+@lru_cache(maxsize=1)  # a target asks for one form after another
+def _forms_as_written(site: Site) -> list[Form]:
+    return forms_of(node, node.opset) if (node := StandardNode.of(site)) else []
+
+
+def forms_of(node: StandardNode, opset: int) -> list[Form]:
+    """Those that the node has when it is written at this opset."""
     if isinstance(node, ResizeNode):
         met = _resize(node)
     elif node.op_type == "GridSample":
         met = _grid_sample(node, opset)
     else:
-        met = _pad(node) if node.op_type == "Pad" else {Limit.AFFINE_GRID: True}
-    met[Limit.FLOAT64] = node.dtype() == "float64"
-    return [limit for limit, is_met in met.items() if is_met]
+        met = _pad(node) if node.op_type == "Pad" else {Form.AFFINE_GRID: True}
+    met[Form.FLOAT64] = node.dtype() == "float64"
+    return [form for form, is_met in met.items() if is_met]
 
 
-def _grid_sample(node: StandardNode, opset: int) -> dict[Limit, bool]:
+def _grid_sample(node: StandardNode, opset: int) -> dict[Form, bool]:
     mode, types = node.attributes.get("mode", ""), {node.dtype(0), node.dtype(1)} - {None}
     if opset != node.opset:
         mode = grid_mode_name(node.attribute("mode"), opset)
     return {
-        Limit.LINEAR_NAME: mode == "linear",
-        Limit.CUBIC_NAME: mode == "cubic",
-        Limit.GRID_SAMPLE_3D: len(node.shape(0) or node.shape(1) or ()) == 5,
-        Limit.GRID_SAMPLE_TYPES: len(types) > 1 or not types <= {*_FLOATS},
-        Limit.EDGE_REFLECTION: node.attribute("padding_mode") == "reflection" and not node.attribute("align_corners"),
+        Form.LINEAR_NAME: mode == "linear",
+        Form.CUBIC_NAME: mode == "cubic",
+        Form.GRID_SAMPLE_3D: len(node.shape(0) or node.shape(1) or ()) == 5,
+        Form.GRID_SAMPLE_TYPES: len(types) > 1 or not types <= {*_FLOATS},
+        Form.EDGE_REFLECTION: node.attribute("padding_mode") == "reflection" and not node.attribute("align_corners"),
     }
 
 
-def _resize(node: ResizeNode) -> dict[Limit, bool]:
+def _resize(node: ResizeNode) -> dict[Form, bool]:
     mode, shape, listed = node.attribute("mode"), node.shape() or (), [axis.index for axis in node.axes or ()]
     is_partial = bool(node.attributes.get("axes")) and listed != list(range(len(shape)))
     if node.is_by_sizes:
@@ -73,27 +85,27 @@ def _resize(node: ResizeNode) -> dict[Limit, bool]:
     rounds_up = mode == "nearest" and node.attribute("nearest_mode") == "round_prefer_floor" and not node.is_by_sizes
     is_placed_by_lengths = node.scales_give_whole_lengths or (node.coordinates == "align_corners" and node.scales)
     return {
-        Limit.ANTIALIAS: bool(node.attribute("antialias")),
-        Limit.ASPECT_RATIO: node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch",
-        Limit.COORDINATES: node.coordinates in ("half_pixel_symmetric", "tf_crop_and_resize")
+        Form.ANTIALIAS: bool(node.attribute("antialias")),
+        Form.ASPECT_RATIO: node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch",
+        Form.COORDINATES: node.coordinates in ("half_pixel_symmetric", "tf_crop_and_resize")
         or (node.coordinates == "tf_half_pixel_for_nn" and not rounds_up),
-        Limit.RESIZE_AXES: is_partial,
-        Limit.PARTIAL_AXES: is_partial and axes_fail,
-        Limit.EMPTY_SIZES: node.is_empty(node.SIZES),
-        Limit.OUTER_AXES: any(a.index < len(shape) - _RESIZABLE_AXES.get(mode, len(shape)) for a in node.changed_axes),
-        Limit.RESIZE_TYPES: node.dtype() not in (*_FLOATS, "int8", None),
-        Limit.FRACTIONAL_LENGTH: not node.is_by_sizes and not is_placed_by_lengths,
+        Form.RESIZE_AXES: is_partial,
+        Form.PARTIAL_AXES: is_partial and axes_fail,
+        Form.EMPTY_SIZES: node.is_empty(node.SIZES),
+        Form.OUTER_AXES: any(a.index < len(shape) - _RESIZABLE_AXES.get(mode, len(shape)) for a in node.changed_axes),
+        Form.RESIZE_TYPES: node.dtype() not in (*_FLOATS, "int8", None),
+        Form.FRACTIONAL_LENGTH: not node.is_by_sizes and not is_placed_by_lengths,
     }
 
 
-def _pad(node: StandardNode) -> dict[Limit, bool]:
+def _pad(node: StandardNode) -> dict[Form, bool]:
     wraps, has_axes = node.attribute("mode") == "wrap", node.input(3) is not None
     return {
-        Limit.WRAP: wraps,
-        Limit.CROPPED_WRAP: wraps and _crops_and_grows(node.input(1)),
-        Limit.PAD_AXES: has_axes,
-        Limit.COMPUTED_PAD_AXES: has_axes and node.numbers(3) is None,
-        Limit.PAD_TYPES: node.dtype() == "uint8",
+        Form.WRAP: wraps,
+        Form.CROPPED_WRAP: wraps and _crops_and_grows(node.input(1)),
+        Form.PAD_AXES: has_axes,
+        Form.COMPUTED_PAD_AXES: has_axes and node.numbers(3) is None,
+        Form.PAD_TYPES: node.dtype() == "uint8",
     }
 
 

@@ -9,9 +9,8 @@ import pytest
 import converter.tensorrt
 import onnxfit
 import shapeinf
-from converter.support.tensorrt import tensorrt_limitations
-from converter.targets.limitation import Harm
-from converter.targets.target import Target
+from converter.target import Effect
+from converter.targets import target_named
 from converter.tensorrt.annotations import layers_of
 from tests.support import tensorrt
 from tests.support.command import onnxfit_command, saved
@@ -77,7 +76,7 @@ def profile_for(proto):
 
 def harms(proto, target="tensorrt"):
     sites = shapeinf.infer(proto).graph.sites
-    return {limitation.harm for site in sites for limitation in tensorrt_limitations(site, Target.parse(target))}
+    return {violation.effect for site in sites for violation in target_named(target).review(site)}
 
 
 def assert_read_as_annotated(release, proto, profile=None):
@@ -91,7 +90,7 @@ def assert_read_as_annotated(release, proto, profile=None):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_the_table_calls_refused_is_refused(name):
-    assert Harm.REFUSED in harms(REFUSED[name])
+    assert Effect.REFUSED in harms(REFUSED[name])
     assert not tensorrt.parse(MISREADS, typed(REFUSED[name]), profile_for(REFUSED[name])).builds
 
 
@@ -114,7 +113,7 @@ def test_what_was_refused_builds_once_converted(release, name):
 
 def test_the_default_export_is_read_as_nearest_until_it_is_converted():
     source = typed(model(GRID, '[warp] y = GridSample<mode="linear">(x, grid)', 20))
-    assert harms(source) == {Harm.MISREAD}
+    assert harms(source) == {Effect.MISREAD}
     assert tensorrt.parse(MISREADS, source).layers["warp"]["interpolation_mode"] == "kNEAREST"
     assert tensorrt.parse(FIXED, source).layers["warp"]["interpolation_mode"] == "kLINEAR"
     converted = onnxfit.convert(source, target="tensorrt").model
@@ -188,13 +187,13 @@ def test_each_release_gets_what_it_has():
     assert [each.to_dict()["settings"] for each in sliced] == [
         {"sample_mode": {"name": "kSTRICT_BOUNDS", "value": 0}}
     ] * 2
-    assert harms(REFUSED["antialias"], "tensorrt-9") == {Harm.MISREAD}
+    assert harms(REFUSED["antialias"], "tensorrt-9") == {Effect.MISREAD}
 
 
 @pytest.mark.parametrize("text", ["trt", "tensorrt-8.4", "tensorrt-8", "tensorrt-ten", ""])
 def test_a_target_that_does_not_exist_is_refused(text):
     with pytest.raises(onnxfit.InvalidCallError, match="target"):
-        Target.parse(text)
+        target_named(text)
 
 
 def test_an_old_resize_is_raised_and_expanded_in_one_conversion():

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from onnx import GraphProto
 
 from converter.change import change_at
-from converter.errors import ConversionError
-from converter.graph.editor import Editor
 from converter.graph.splicing import delete_named
-from converter.passes.tensorrt.job import BuildJob
-from converter.sampling.lowering.ranges import Ranges
-from converter.targets.tensorrt_refusals import Refusal, refusals
+from converter.target import Edit, Job, Ranges, Violation
 from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.dims.expr import Source, Symbol, symbols_of
 from shapeinf.dims.facts import Facts
@@ -29,24 +27,20 @@ _ANY_RANK = _UNARY | _BROADCASTING | {"MatMul", "Gemm"}
 _BY_LAST_AXIS = ("LayerNormalization", "LogSoftmax", "Softmax")
 
 
-def name_squeezed_axes(editor: Editor, job: BuildJob) -> None:
-    undecided = []
-    for site in job.sites(editor, "Squeeze"):
-        if Refusal.SQUEEZE_ALL not in refusals(site, job.target):
-            continue
-        if (axes := exact_axes(site)) is not None:
-            _name_axes(editor, site, axes)
-        elif (axes := _axes_within(site, job.ranges)) is not None:
-            _name_axes(editor, site, axes, relied_on=frozenset(symbol.name for symbol in _symbols(site)))
-        elif can_keep_batch(site) and job.may_change_values:
-            _name_axes(editor, site, _static_ones(site), notes=(_NOW_STAYS,))
-        elif can_keep_batch(site):
-            undecided.append(site)
-    if undecided:
-        raise ConversionError([(str(site.node), _choices(site, job)) for site in undecided])
+def name_axes(violation: Violation) -> Edit | None:
+    site = violation.site
+    if (axes := _exact_axes(site)) is not None:
+        return Edit(partial(_name_axes, violation, axes), _declare_output_ranks)
+    if (axes := _axes_within(site, violation.ranges)) is not None:
+        relied_on = frozenset(symbol.name for symbol in _symbols(site))
+        return Edit(partial(_name_axes, violation, axes, relied_on=relied_on), _declare_output_ranks)
+    if _can_keep_batch(site):
+        make = partial(_name_axes, violation, _static_ones(site), notes=(_NOW_STAYS,))
+        return Edit(make, _declare_output_ranks, unsafe=_choices(site, violation.target.name))
+    return None
 
 
-def exact_axes(site: Site) -> list[int] | None:
+def _exact_axes(site: Site) -> list[int] | None:
     """The axes with which the model gives the same wherever it runs, if there are such."""
     shape, left, ones, dynamic = site.shape() or (), site.output_shape(), _static_ones(site), _dynamic_axes(site)
     if left is not None:  # the rest of the model leaves the dynamic axes no choice
@@ -54,7 +48,7 @@ def exact_axes(site: Site) -> list[int] | None:
     return ones if _rank_is_lost(site, len(shape) - len(ones) if dynamic == [0] else None) else None
 
 
-def can_keep_batch(site: Site) -> bool:
+def _can_keep_batch(site: Site) -> bool:
     """Whether an axis for a batch of 1 would only pass through to the outputs."""
     return _dynamic_axes(site) == [0] and site.body.owner is None and all(map(_takes_any_batch, _behind(site)))
 
@@ -107,21 +101,26 @@ def _axes_within(site: Site, ranges: Ranges) -> list[int] | None:
     return [axis for axis, truth in enumerate(stays) if not truth]
 
 
-def _choices(site: Site, job: BuildJob) -> str:
+def _choices(site: Site, target: str) -> str:
     batch = (site.shape() or ())[0]
     names = [symbol.name for symbol in _symbols(site) if symbol.source is Source.INPUT and symbol.expr == batch]
     name = names[0] if names else "its length"
     by_range = f"declare the sizes, as in --dim {name}=2..64 or --dim {name}=1" if names else "pin that length"
     return (
         f"it has no axes, so it drops axis 0 only when {name} is 1, and an engine has one rank for each tensor; "
-        f"{by_range}, or let the axis always stay with `onnxfit lint --target {job.target.name} --fix --unsafe-fixes`"
+        f"{by_range}, or let the axis always stay with `onnxfit lint --target {target} --fix --unsafe-fixes`"
     )
 
 
 def _name_axes(
-    editor: Editor, site: Site, axes: list[int], notes: tuple[str, ...] = (), relied_on: frozenset[str] = frozenset()
+    violation: Violation,
+    axes: list[int],
+    job: Job,
+    notes: tuple[str, ...] = (),
+    relied_on: frozenset[str] = frozenset(),
 ) -> None:
-    x, after, reason = editor.input(site), f"Squeeze of axes {axes}", Refusal.SQUEEZE_ALL.text(site)
+    editor, site = job.editor, violation.site
+    x, after, reason = editor.input(site), f"Squeeze of axes {axes}", violation.reason
     change = change_at(site, "Squeeze", after, reason, notes, relied_on=relied_on)
     editor.replace(site, [x.along("Squeeze", axes) if axes else x], change)
     if site.output_shape() is None and isinstance(site.body.proto, GraphProto):
@@ -144,8 +143,8 @@ def _takes_any_batch(site: Site) -> bool:
     return site.operator in _ANY_RANK or (site.operator in _BY_LAST_AXIS and site.attribute("axis") == -1)
 
 
-def declare_output_ranks(editor: Editor) -> None:
-    body = editor.inference.graph
+def _declare_output_ranks(job: Job) -> None:
+    editor, body = job.editor, job.editor.inference.graph
     for output in editor.model.graph.output:
         tensor, declared = body.tensor(output.name), body.declared_rank(output.name)
         if tensor and tensor.known_shape is not None and declared not in (None, tensor.rank):

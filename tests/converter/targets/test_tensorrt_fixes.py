@@ -260,9 +260,10 @@ def test_corners_stay_aligned_where_a_fed_scale_leaves_nothing():
         np.testing.assert_allclose(run(converted, **feeds)[0], run(source, **feeds)[0], 1e-5, strict=True)
 
 
-def test_an_operator_from_before_its_opset_is_left_to_a_plugin():
+def test_an_operator_from_before_its_opset_is_not_written_out():
     source = model("float[1,2,4,8] x => float[1,2,4,8] y", "y = Attention(x, x, x)", 17)
-    assert onnxfit.convert(source, target="tensorrt").changes == []
+    with pytest.raises(onnxfit.ConversionError, match="opset 17 has no Attention"):
+        onnxfit.convert(source, target="tensorrt")
 
 
 def test_range_gets_scalars_once_its_branch_is_inlined():

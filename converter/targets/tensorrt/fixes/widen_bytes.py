@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from onnx import TensorProto, helper
 
 from converter.graph.builder import Array
 from converter.graph.editor import Editor, Routine
-from converter.passes.tensorrt.job import BuildJob
-from converter.targets.tensorrt_refusals import Refusal, refusals
+from converter.target import Job
 from shapeinf.sites import Body, Site
 
 _WIDENED = Routine("uint8 node", "float32", "TensorRT has uint8 only in a model's inputs and outputs")
@@ -25,16 +26,17 @@ _EXACT = frozenset(
 ).union(_READERS, _WRAPPING)
 
 
-def widen_bytes(editor: Editor, job: BuildJob) -> None:
+def widen_bytes(job: Job, is_refused: Callable[[Site], bool]) -> None:
+    editor = job.editor
     wide: dict[tuple[Body, str], Array] = {}
     for site in editor.sites():
         if not can_widen(site):
             continue
-        is_refused = not {Refusal.OPERATOR_TYPE, Refusal.INNER_BYTES}.isdisjoint(refusals(site, job.target))
+        is_needed = is_refused(site)
         follows = site.op_type in _READERS and any((site.body, name) in wide for name in site.node.inputs)
         if site.op_type in _READERS:  # widening a cast helps only if its readers go along
-            is_refused = is_refused and all(_goes_along(user, job) for user in site.users())
-        if follows or (is_refused and not job.is_spared(site.node)):
+            is_needed = is_needed and all(_goes_along(user, job) for user in site.users())
+        if follows or (is_needed and not job.is_skipped(site.node)):
             _widen(editor, site, wide)
 
 
@@ -46,8 +48,8 @@ def can_widen(site: Site) -> bool:
     return any(tensor and tensor.dtype == TensorProto.UINT8 for tensor in tensors)
 
 
-def _goes_along(user: Site, job: BuildJob) -> bool:
-    return can_widen(user) and (user.op_type in _READERS or not job.is_spared(user.node))
+def _goes_along(user: Site, job: Job) -> bool:
+    return can_widen(user) and (user.op_type in _READERS or not job.is_skipped(user.node))
 
 
 def _widen(editor: Editor, site: Site, wide: dict[tuple[Body, str], Array]) -> None:

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field, replace
 
 from onnx import defs
 
-from converter.sampling.demands import limits_met
+from converter.graph.opset_range import OLDEST_OPSET
+from converter.sampling.forms import has_form
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.spec import SAMPLING_OPERATORS, Feature
-from converter.support.ties import hangs_on_a_tie
-from converter.targets.limitation import Harm, Limitation
-from converter.targets.target import OLDEST_OPSET, Release, Target
-from converter.targets.tensorrt_limits import Limit
+from converter.target import Effect, Form, Release
+from converter.targets.ties import hangs_on_a_tie
 from shapeinf.sites import Site
 
 _OPERATORS = (*SAMPLING_OPERATORS, "Upsample")
@@ -25,6 +24,14 @@ _OPSETS = range(1, defs.onnx_opset_version() + 1)
 _OLDEST_RELEASE: Release = (1, 24)
 """Of onnxruntime-gpu, among those that onnxfit runs on."""
 _TRANSPOSE = "transpose its input to channels first, and its output back"
+
+
+@dataclass(frozen=True)
+class Limitation:
+    harm: Effect
+    reason: str
+    help: str
+    is_fixable: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ class Provider:
         by_distance = sorted(range(OLDEST_OPSET, _OPSETS.stop), key=lambda opset: abs(opset - node.opset))
         nearest = next((opset for opset in by_distance if self._suits(node, opset, release)), None)
         remedies = [_convert_to(nearest)] if nearest else []
-        remedies += ["install a newer onnxruntime-gpu"] if harm is Harm.ONCE_REFUSED else []
+        remedies += ["install a newer onnxruntime-gpu"] if harm is Effect.ONCE_REFUSED else []
         last_resort = "changing the opset does not help; the provider runs such a node on a float32 input of rank 4"
         advice = ", or ".join(remedies) or last_resort
         return Limitation(harm, f"{self.name} has no {node.operator} {detail}".rstrip(), advice)
@@ -94,24 +101,24 @@ class Provider:
         operator = "Resize" if node.operator == "Upsample" else node.operator
         return opset < node.first_opset or self._lack(replace(node, operator=operator, opset=opset), release) is None
 
-    def _lack(self, node: SamplingNode, release: Release) -> tuple[Harm, str] | None:
+    def _lack(self, node: SamplingNode, release: Release) -> tuple[Effect, str] | None:
         """What comes of a missing kernel, and which variant of the operator is missing."""
         if (kernel := self.kernels.get(node.operator)) is None:
-            return Harm.REFUSED, ""
+            return Effect.REFUSED, ""
         if node.opset not in kernel.opsets:
-            return Harm.REFUSED, f"at opset {node.opset}"
+            return Effect.REFUSED, f"at opset {node.opset}"
         if node.dtype and node.dtype not in kernel.dtypes:
-            return Harm.REFUSED, f"for {node.dtype}"
+            return Effect.REFUSED, f"for {node.dtype}"
         if node.mode == "cubic" and node.dtype and kernel.cubic_dtypes and node.dtype not in kernel.cubic_dtypes:
-            return Harm.FAILS, f"in mode cubic for {node.dtype}"
+            return Effect.FAILS, f"in mode cubic for {node.dtype}"
         if node.antialias and not kernel.antialias:
-            return Harm.FAILS, "with antialias"
+            return Effect.FAILS, "with antialias"
         if node.rank is not None and kernel.ranks is not None and node.rank not in kernel.ranks:
-            return Harm.FAILS, f"for rank {node.rank}"
+            return Effect.FAILS, f"for rank {node.rank}"
         if node.dtype and release < (first := kernel.later_dtypes.get(node.dtype, release)):
-            return Harm.ONCE_REFUSED, f"for {node.dtype} {_before(first)}"
+            return Effect.ONCE_REFUSED, f"for {node.dtype} {_before(first)}"
         if kernel.later_opsets and node.opset >= kernel.later_opsets[0] and release < kernel.later_opsets[1]:
-            return Harm.ONCE_REFUSED, f"at opset {node.opset} {_before(kernel.later_opsets[1])}"
+            return Effect.ONCE_REFUSED, f"at opset {node.opset} {_before(kernel.later_opsets[1])}"
         return None
 
 
@@ -143,7 +150,7 @@ WEBGPU = Provider(
 )
 PROVIDERS = {"cuda": CUDA, "tensorrt": CUDA, "webgpu": WEBGPU}
 """The last provider before the CPU's, by the name that `--device` takes. CUDA is offered what TensorRT leaves."""
-LINKED_TENSORRT = Target.parse("tensorrt-10")
+LINKED_TENSORRT = "tensorrt-10"
 """The releases that onnxruntime-gpu can load."""
 
 
@@ -152,13 +159,13 @@ def cuda_misreading(site: Site) -> Limitation | None:
     form = SamplingNode.of(site)
     if form is None or not _interpolates_channels_last(site):
         return None
-    if (limitation := CUDA.limitation(form)) and limitation.harm is not Harm.ONCE_REFUSED:
+    if (limitation := CUDA.limitation(form)) and limitation.harm is not Effect.ONCE_REFUSED:
         return None
     if form.antialias:
         reason = f"CUDA fails on an antialiased Resize with channels last {_before((1, 27))}"
-        return Limitation(Harm.FAILS, reason, _TRANSPOSE, is_fixable=True)
+        return Limitation(Effect.FAILS, reason, _TRANSPOSE, is_fixable=True)
     reason = f"CUDA gives wrong values for a linear or cubic {form.operator} with channels last"
-    return Limitation(Harm.MISREAD, reason, _TRANSPOSE, is_fixable=form.operator == "Resize")
+    return Limitation(Effect.MISREAD, reason, _TRANSPOSE, is_fixable=form.operator == "Resize")
 
 
 def webgpu_misreading(site: Site) -> Limitation | None:
@@ -168,16 +175,16 @@ def webgpu_misreading(site: Site) -> Limitation | None:
         return None
     if _interpolates_channels_last(site):
         reason = "WebGPU gives wrong values for a linear or cubic Resize with channels last"
-        return Limitation(Harm.MISREAD, reason, _TRANSPOSE, is_fixable=True)
+        return Limitation(Effect.MISREAD, reason, _TRANSPOSE, is_fixable=True)
     if isinstance(node, ResizeNode) and _scales_to_the_same_size(node):
         reason = "WebGPU resamples a Resize whose scale changes no size, where the CPU copies its input"
-        return Limitation(Harm.MISREAD, reason, "remove the node")
+        return Limitation(Effect.MISREAD, reason, "remove the node")
     if isinstance(node, ResizeNode) and hangs_on_a_tie(node):
         reason = "WebGPU can pick a neighbouring pixel in a nearest Resize at this scale, as GPUs divide inexactly"
-        return Limitation(Harm.MISREAD, reason, "resize by a power of two, or check that the difference is harmless")
-    if node and node.op_type == "Pad" and Limit.CROPPED_WRAP in limits_met(node, node.opset):
+        return Limitation(Effect.MISREAD, reason, "resize by a power of two, or check that the difference is harmless")
+    if node and node.op_type == "Pad" and has_form(Form.CROPPED_WRAP, site):
         reason = "WebGPU gives wrong values for a wrapping Pad that also crops"
-        return Limitation(Harm.MISREAD, reason, _convert_to(Feature.WRAP.opset - 1))
+        return Limitation(Effect.MISREAD, reason, _convert_to(Feature.WRAP.opset - 1))
     return None
 
 

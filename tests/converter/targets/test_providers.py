@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import shapeinf
-from converter.support.providers import CUDA, WEBGPU, SamplingNode
+from converter.targets.providers import CUDA, WEBGPU, SamplingNode
 from tests.support.graphs import model
 
 
@@ -44,5 +44,5 @@ def test_a_node_is_read_from_what_inference_found():
 
 
 def test_it_works_without_onnxruntime():
-    code = "import sys; sys.modules['onnxruntime'] = None; import converter.support.providers"
+    code = "import sys; sys.modules['onnxruntime'] = None; import converter.targets.providers"
     subprocess.run([sys.executable, "-c", code], check=True)

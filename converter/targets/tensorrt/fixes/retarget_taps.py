@@ -5,12 +5,12 @@ Tables of taps do not say which call they came from. Their steps are told by the
 
 from __future__ import annotations
 
-from converter.graph.editor import Editor, Routine
-from converter.passes.tensorrt.job import BuildJob
+from converter.graph.editor import Routine
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.lowering.lengths import scaled_length
 from converter.sampling.lowering.taps import Taps, apply_taps
 from converter.sampling.readers.expansions import float64_scale, source_of
+from converter.target import Job
 from shapeinf.sites import Body, Site
 
 _SUMMED = Routine("resampling step", "a product and a sum", "TensorRT would round a MatMul to TF32")
@@ -18,7 +18,8 @@ _GATHERED = Routine("GatherElements node", "Gather", "GatherElements is faster o
 _COUNTED = Routine("scaled length", "whole numbers", "TensorRT has no float64")
 
 
-def retarget_taps(editor: Editor, job: BuildJob) -> None:
+def retarget_taps(job: Job) -> None:
+    editor = job.editor
     builders: dict[Body, SamplingBuilder] = {}
 
     def value(site: Site, position: int = 0) -> SamplingArray:
@@ -28,7 +29,7 @@ def retarget_taps(editor: Editor, job: BuildJob) -> None:
         tensor = site.input(position)
         return builders[site.body].named(site.input_name(position), tensor.dtype if tensor else 0)
 
-    for site in job.sites(editor, "Cast", "GatherElements", "Squeeze"):
+    for site in job.sites("Cast", "GatherElements", "Squeeze"):
         if (scale := float64_scale(site)) and (length := source_of(site, "Floor", "Mul", "Cast")):
             if length.dtype() == "int64" and length.body is site.body and _is_length(length):
                 editor.replace(site, [scaled_length(value(length), scale)], _COUNTED)

@@ -3,7 +3,7 @@
 import pytest
 
 import shapeinf
-from converter.support.shape_tensors import shape_inputs
+from converter.targets.tensorrt.shape_tensors import shape_inputs
 from tests.support.graphs import model
 from tests.support.tensorrt import FIXED, in_release, parsed_shape_inputs
 

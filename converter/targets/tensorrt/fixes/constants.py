@@ -7,9 +7,34 @@ from onnx import helper
 from converter.graph.folding import FOLDS
 from converter.graph.opsets.operations import Operation, OpsetError
 from converter.graph.opsets.writer import Rewritten, Writer
-from converter.targets.tensorrt_refusals import STORED_INPUTS, is_stored
-from shapeinf.sites import Site
+from shapeinf.sites import Body, Site
 from shapeinf.values import NumpyArray
+
+_REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()  # noqa: SIM905
+_FOLDED_BY_PARSER = ("Cast", "Concat", "Constant", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+
+STORED_INPUTS: dict[str, tuple[int, ...]] = {
+    **{f"Reduce{kind}": (1,) for kind in _REDUCTIONS},
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), (2,)),
+    "Dropout": (2,),
+    "STFT": (1, 2, 3),
+}
+"""The inputs that the parser reads itself. It computes next to nothing, so they must be stored."""
+
+
+def is_stored(site: Site, position: int) -> bool:
+    if (tensor := site.input(position)) is None:
+        return True
+    if (producer := site.producer(position)) is None:
+        return not tensor.from_data or not _is_fed(site.body, site.input_name(position))
+    places = range(len(producer.node.inputs))
+    return producer.operator in _FOLDED_BY_PARSER and all(is_stored(producer, place) for place in places)
+
+
+def _is_fed(body: Body, name: str) -> bool:
+    while body.outer is not None and not body.defines(name):
+        body = body.outer
+    return name in body.input_names
 
 
 def with_stored_inputs(site: Site, w: Writer, op: Operation) -> Rewritten:

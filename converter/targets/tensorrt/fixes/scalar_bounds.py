@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from converter.graph.editor import Editor, Routine
-from converter.passes.tensorrt.job import BuildJob
+from converter.graph.editor import Routine
+from converter.target import Job
 
 _RESHAPED = Routine("Range bound", "scalar", "onnxruntime would refuse a vector there, now that the If is gone")
 
 
-def scalar_bounds(editor: Editor, job: BuildJob) -> None:
-    for site in job.sites(editor, "Range"):
+def scalar_bounds(job: Job) -> None:
+    editor = job.editor
+    for site in job.sites("Range"):
         builder = editor.builder(site.body)
         for position in (place for place in range(3) if site.shape(place) == (1,)):
             scalar = builder.op("Reshape", editor.input(site, position), builder.array([], np.int64))

@@ -1,1 +1,0 @@
-"""Judging nodes against what a runtime supports."""

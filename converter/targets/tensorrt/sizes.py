@@ -1,0 +1,185 @@
+"""What TensorRT must know when it builds an engine: ranks, sizes, and the inputs that its parser reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from converter.passes.inline_branches import inline_branches
+from converter.target import Edit, Effect, Violation
+from converter.targets.rows import always, rewrite
+from converter.targets.tensorrt.fixes.constants import STORED_INPUTS, is_stored, with_stored_inputs
+from converter.targets.tensorrt.fixes.eye import compared_ranges
+from converter.targets.tensorrt.fixes.name_squeezed_axes import name_axes
+from converter.targets.tensorrt.fixes.scalar_bounds import scalar_bounds
+from converter.targets.tensorrt.rows import Refusal
+from shapeinf.dims.bounds import bounds
+from shapeinf.sites import Body, Site
+from shapeinf.values import INDEX_TYPES, Tensor
+
+_LARGEST_RANK, _LARGEST_SHAPE_TENSOR = 8, 64
+_SIZED_BY = {"OneHot": (1,), "Range": (0, 1, 2), "Resize": (2, 3), "Upsample": (1,)}
+_SELECT = "in PyTorch, use select or reshape in place of squeeze(dim), so that no If is exported"
+_CONSTANT = "make it a constant in the PyTorch code, or a buffer of the module"
+
+
+def _follows_data(site: Site, position: int) -> bool:
+    tensor = site.input(position)
+    return tensor is not None and bool(tensor.from_data) and tensor.numbers is None
+
+
+def _data_behind(site: Site) -> Iterator[tuple[Tensor, bool]]:
+    """The tensors whose values give the size of its output, and whether each is fed to the model."""
+    pending, seen = [(site, position) for position in _SIZED_BY[site.op_type]], {site}
+    while pending:
+        reader, position = pending.pop()
+        if (tensor := reader.input(position)) and _follows_data(reader, position) and reader.shape(position) != (0,):
+            yield tensor, (producer := reader.producer(position)) is None
+            if producer and producer not in seen and producer.op_type not in ("Shape", "Size"):
+                seen.add(producer)
+                pending += [(producer, place) for place in range(len(producer.node.inputs))]
+
+
+def _is_fed_floats(site: Site) -> bool:
+    """Only whole numbers can be a shape input, whose range the profile gives."""
+    return any(is_fed and tensor.dtype not in INDEX_TYPES for tensor, is_fed in _data_behind(site))
+
+
+def _is_sized_by_floats(site: Site) -> bool:
+    places = (place for place in _SIZED_BY[site.op_type] if _follows_data(site, place))
+    return any("float" in (site.dtype(place) or "") for place in places) and _is_fed_floats(site)
+
+
+def _has_unbounded_size(site: Site) -> bool:
+    def is_data(tensor: Tensor) -> bool:
+        return tensor.known_shape is not None and not tensor.shape.holds_at_most(_LARGEST_SHAPE_TENSOR)
+
+    is_counted = site.op_type == "OneHot" and _follows_data(site, 1) and site.producer(1) is not None
+    follows_data = is_counted or _is_fed_floats(site) or any(is_data(tensor) for tensor, _ in _data_behind(site))
+    return follows_data and not _is_sized_by_floats(site)
+
+
+def _has_high_rank(site: Site) -> bool:
+    return any(len(shape or ()) > _LARGEST_RANK for shape in (site.shape(), site.output_shape()))
+
+
+def _ranks_differ(site: Site) -> bool:
+    ranks = [[_rank(branch, name) for name in branch.output_names] for branch in site.bodies.values()]
+    return any(len({*outputs} - {None}) > 1 for outputs in zip(*ranks, strict=False))
+
+
+def _rank(branch: Body, name: str) -> int | None:
+    """A branch that is never taken may not be able to run. Then its declared rank has to serve."""
+    tensor = branch.tensor(name)
+    return tensor.rank if tensor and tensor.known_shape is not None else branch.declared_rank(name)
+
+
+def _is_decided(site: Site) -> bool:
+    return any(branch.guard is False for branch in site.bodies.values())
+
+
+def _may_squeeze_more(site: Site) -> bool:
+    has_axes = site.input_name(1) or site.attribute("axes")
+    return not has_axes and any(not isinstance(size, int) and bounds(size).low <= 1 for size in site.shape() or ())
+
+
+def _is_dynamic(site: Site) -> bool:
+    return not all(isinstance(size, int) for size in site.shape() or ())
+
+
+def _computed_input(site: Site) -> str:
+    places = (place for place in STORED_INPUTS.get(site.op_type, ()) if not is_stored(site, place))
+    formal = site.schema.onnx.inputs if site.schema else ()
+    return next((f"input '{formal[place].name}'" for place in places if place < len(formal)), "input")
+
+
+def _inline(violation: Violation) -> Edit:
+    return Edit(lambda job: inline_branches(job.editor, is_wanted=lambda site: site is violation.site), scalar_bounds)
+
+
+ROWS = [
+    Refusal(
+        "decided-branch-ranks",
+        ("If",),
+        "an If whose branches give different ranks",
+        lambda site: _ranks_differ(site) and _is_decided(site),
+        _SELECT,
+        fixed_in=(10, 0),
+        fix=_inline,
+    ),
+    # 8.6 refuses it and TensorRT-RTX 1.5 builds it. Nothing is known of the releases between.
+    Refusal(
+        "untried-branch-ranks",
+        ("If",),
+        "an If whose branches give different ranks, unless the release sees that shapes decide it",
+        lambda site: _ranks_differ(site) and _is_decided(site),
+        _SELECT,
+        effect=Effect.MAY_BE_REFUSED,
+        fixed_in=(11, 1),
+        since=(10, 0),
+        fix=_inline,
+    ),
+    Refusal(
+        "branch-ranks",
+        ("If",),
+        "an If whose branches give different ranks",
+        lambda site: _ranks_differ(site) and not _is_decided(site) and _follows_data(site, 0),
+        _SELECT,
+    ),
+    Refusal(
+        "sized-branch-ranks",
+        ("If",),
+        "an If whose branches give different ranks, unless the profile decides its condition",
+        lambda site: _ranks_differ(site) and not _is_decided(site) and not _follows_data(site, 0),
+        _SELECT,
+        effect=Effect.MAY_BE_REFUSED,
+    ),
+    Refusal(
+        "squeeze-all",
+        ("Squeeze",),
+        "Squeeze without axes when a dynamic axis is 1",
+        _may_squeeze_more,
+        "in PyTorch, name the axes: squeeze(dim)",
+        effect=Effect.MAY_BE_REFUSED,
+        fix=name_axes,
+    ),
+    Refusal("rank", None, f"a tensor of more than {_LARGEST_RANK} axes", _has_high_rank, "merge neighbouring axes"),
+    Refusal(
+        "computed-input",
+        STORED_INPUTS,
+        lambda site: f"{site.op_type} whose {_computed_input(site)} is not a stored constant",
+        lambda site: not all(is_stored(site, position) for position in STORED_INPUTS[site.op_type]),
+        _CONSTANT,
+        fix=rewrite(lambda site: partial(with_stored_inputs, site)),
+    ),
+    Refusal(
+        "run-time-axes",
+        ("Squeeze", "Unsqueeze"),
+        "{operator} whose axes are not constant",
+        lambda s: _follows_data(s, 1),
+        _CONSTANT,
+    ),
+    Refusal(
+        "sized-by-floats",
+        _SIZED_BY,
+        "{operator} whose output size follows from an input of floats",
+        _is_sized_by_floats,
+        "give the size as a constant, or as an int64 input of the model",
+    ),
+    Refusal(
+        "sized-by-data",
+        _SIZED_BY,
+        "{operator} whose output size is computed from data, unless it finds a bound for that size",
+        _has_unbounded_size,
+        "use a fixed size and a mask, or split the model where the size is known",
+        effect=Effect.MAY_BE_REFUSED,
+    ),
+    Refusal(
+        "dynamic-eye",
+        ("EyeLike",),
+        "EyeLike on a dynamic shape",
+        _is_dynamic,
+        "compare two ranges instead",
+        fix=rewrite(always(compared_ranges)),
+    ),
+]
