@@ -139,7 +139,7 @@ def _drawn(site: Site) -> Axes:
     return Axes({0: ["rows", "classes"]}, [["rows", "draws"]], {"draws"})
 
 
-@_for("Trilu")
+@_for("EyeLike Trilu")
 def _on_matrices(site: Site) -> Axes:
     return _along(site, [-2, -1])
 

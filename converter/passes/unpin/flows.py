@@ -34,6 +34,7 @@ class Flows:
         self._answers, self._picks = answers, picks
         self._flows: dict[str, Flow] = {}
         self._merges: dict[tuple[Size, Size], Axis] = {}
+        self._parts: dict[tuple[Size, Size], list[tuple[Axis, ...]]] = {}
         self._sizes = SizeReplay(unfolded, lambda name: self.of(name).shape if self.is_free(name) else None)
         self.shapes: dict[tuple[Axis, ...], str] = {}
         """The first tensor of each shape that has a free axis."""
@@ -75,6 +76,15 @@ class Flows:
         if len(axis) > 1:
             self._merges[key] = axis
         return self._merges.get(key, axis) if is_free(axis) else axis
+
+    def record_parts(self, whole: Axis, parts: tuple[Axis, ...]) -> None:
+        known = self._parts.setdefault((old_length(whole), new_length(whole)), [])
+        if parts not in known and any(map(is_free, parts)) and len(parts) > 1:
+            known.insert(0, parts)
+
+    def parts_of(self, axis: Axis) -> Sequence[tuple[Axis, ...]]:
+        """The ways in which a Concat has made an axis of this length, the latest first."""
+        return self._parts.get((old_length(axis), new_length(axis)), ())
 
     def lengths_of(self, old: Size) -> Iterator[tuple[str, Size]]:
         """The free axes so far that had this length, in words and with their formulas. Each formula comes once."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -15,10 +16,12 @@ from converter.change import Change, change_at
 from converter.graph.editor import Editor, Routine
 from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
+from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, Factor, Flow, fixed, is_free, new_length, old_length, regrouped
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.numbers import ARITHMETIC, Numbers
+from converter.passes.unpin.offsets import flat_offsets
 from converter.passes.unpin.positions import FEW, NewSizes, read_position
 from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading, as_constant
 from converter.passes.unpin.size_operands import REWRITES
@@ -111,6 +114,8 @@ class _Walk:
                 self._regroup(site)
             elif is_reached or site.operator in _MAKES_AXES:
                 self._apply(site, axes_of(site))
+            elif site.operator == "Identity" and site.output_name() in site.body.output_names and not _is_data(site, 0):
+                widen_output(self.flows, self._widener, site)
             if site.operator in ARITHMETIC:
                 self._numbers.rewrite(site)
         except OutOfReach as error:
@@ -173,6 +178,9 @@ class _Walk:
                     lengths = (Factor(old, shapes[position][axis]),)
                 axes.append(lengths)
             flows.record(name, axes)
+            if site.op_type == "Concat":
+                along = site.attribute("axis")
+                flows.record_parts(axes[along], tuple(x.axes[along] for x in operands.values()))
 
     def _joined(self, site: Site, table: Axes) -> tuple[dict[Label, Axis], dict[int, Flow]]:
         """The free axes by label, and the operands, each of which has them all."""
@@ -187,17 +195,13 @@ class _Walk:
             known = len(free)
             for position, labels in table.inputs.items():
                 wanted = {axis: free[label] for axis, label in enumerate(labels) if label in free}
-                for axis in wanted:
-                    if (
-                        labels[axis] == "inner"
-                        and not is_free(operands[position].axes[axis])
-                        and not _is_data(site, position)
-                    ):
-                        name, length = site.input_name(position), old_length(wanted[axis])
-                        raise SiteError(
-                            site, f"its weights '{name}' take exactly {length} features, so the axis must stay fixed"
-                        )
-                operands[position] = x = self._widener.widened(site, position, wanted, table.broadcasts)
+                if "inner" in free and "inner" in labels and not _is_data(site, position):
+                    x = self._weights(site, position, wanted, labels.index("inner"))
+                else:
+                    x = flat_offsets(flows, site, position, operands[position], wanted) or self._widener.widened(
+                        site, position, wanted, table.broadcasts
+                    )
+                operands[position] = x
                 if x.array.value is not None or x.array.name != site.input_name(position):
                     flows.feed(site, position, x.array)
             free = _free_labels(table, operands) | free
@@ -205,6 +209,18 @@ class _Walk:
                 break
         flows.misfits += _misfits(table, operands)
         return free, operands
+
+    def _weights(self, site: Site, position: int, wanted: Mapping[int, Axis], inner: int) -> Flow:
+        """A constant that a product sums over. Only a square pattern, such as a triangle, is more than weights."""
+        name = site.input_name(position)
+        if is_free(self.flows.of(name).axes[inner]):
+            return self._widener.widened(site, position, wanted, True)
+        with suppress(SiteError):
+            x = self._widener.widened(site, position, {inner: wanted[inner]}, True)
+            if is_free(x.axes[inner]) and sum(map(is_free, x.axes)) > 1:
+                return x
+        length = old_length(wanted[inner])
+        raise SiteError(site, f"its weights '{name}' take exactly {length} features, so the axis must stay fixed")
 
     def _matching_parts(self, site: Site, table: Axes, operands: Mapping[int, Flow]) -> dict[Label, Axis]:
         """The fixed parts that are as long as a free one, as zeros_like() of it is."""

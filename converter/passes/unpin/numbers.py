@@ -65,7 +65,8 @@ class Numbers:
             if stored is None or stored.dtype.kind not in "fi" or not stored.size:
                 continue
             is_even = bool((stored == stored.flat[0]).all())
-            if not is_even and stored.size > _MOST_NUMBERS:
+            is_table = fed is not None and stored.squeeze().ndim > 1  # such as anchor boxes, once for each cell
+            if not is_even and (is_table or stored.size > _MOST_NUMBERS):
                 continue
             written = stored.ravel()[: 1 if is_even else None].tolist()
             known = flows.computed(site, position) if stored.size == len(site.numbers(position) or ()) else ()
@@ -94,7 +95,7 @@ class Numbers:
         if abs(number) in _COMMON:
             return number
         forms = matching(self._forms(site, data))
-        if self._is_stride(data, number):
+        if self._is_stride(data, number) or _scales_unequal_sides(site, position):
             forms = [form for form in forms if form.is_close]
         if abs(number) in _FAIRLY_COMMON:
             forms = [form for form in forms if form.is_close or "sqrt" in form.text]
@@ -184,6 +185,14 @@ def _back_from(site: Site, name: str) -> Iterator[Site]:
         yield producer
         tensors = ((read, site.body.tensor(read)) for read in producer.node.inputs)
         name = next((read for read, tensor in tensors if tensor and tensor.from_data), "")
+
+
+def _scales_unequal_sides(site: Site, position: int) -> bool:
+    """One number for both coordinates of a sampling grid is not made from one of its sides."""
+    match site.output_shape():
+        case (_, height, width, 2) if height != width and site.shape(position) in ((), (1,)):
+            return leads_to(site, "GridSample")
+    return False
 
 
 def _is_idiom(site: Site, data: str, number: float) -> bool:

@@ -1,73 +1,206 @@
-"""Generating a constant again for axes of any length: one that is even, a ramp of indices, or a triangular mask."""
+"""Generating a constant again for axes of any length, if it is piece by piece an affine function of its indices."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from itertools import combinations
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, combinations
+from typing import Any, cast
 
 import numpy as np
 
-from converter.passes.unpin.factors import Axis, Flow, fixed, new_length
-from converter.passes.unpin.targets import Targets
+from converter.graph.builder import Array
+from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
+from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.positions import read_position
+from converter.passes.unpin.ramps import Ramp, is_round, read_spacing
+from shapeinf.dims.expr import Size
+from shapeinf.sites import Site
 from shapeinf.values import NumpyArray
 
+_MOST_EDGES = 2
 
-def regenerated(targets: Targets, value: NumpyArray, wanted: Mapping[int, Axis]) -> tuple[Flow, str] | None:
-    """The constant with the wanted axes, and what it was taken for. An axis along which it is even gets length 1."""
-    for axis in wanted:
-        if (value == _at(value, axis, 0)).all():
-            value = _at(value, axis, 0)
-    varying = {axis: lengths for axis, lengths in wanted.items() if value.shape[axis] > 1}
-    if not varying:
-        return Flow(targets.builder.array(value, value.dtype), tuple(map(fixed, value.shape))), ""
-    if flow := _triangle(targets, value, varying):
-        return flow, "a triangular mask"
-    if flow := _ramp(targets, value, varying):
-        return flow, "a range of positions"
-    return None
+Wanted = Mapping[int, Axis]
+
+
+class Patterns:
+    """Of one constant. Each kind of pattern gives None unless it reproduces the stored values."""
+
+    def __init__(self, flows: Flows, reader: Site, name: str, dtype: np.dtype[Any]) -> None:
+        self._flows, self._reader, self._name, self._dtype = flows, reader, name, dtype
+        self._targets, self._builder = flows.targets, flows.targets.builder
+        self._rounding = {"float16": 1e-3, "float32": 5e-7, "float64": 5e-7}.get(dtype.name, 0.0)
+        self._closeness = max(2 * self._rounding, 1e-5)
+        self.kind = ""
+        """What it was taken for, in words. Empty if it is even."""
+
+    def regenerated(self, value: NumpyArray, wanted: Wanted) -> Flow | None:
+        """The constant with the wanted axes. An axis along which it is even gets length 1."""
+        for axis in wanted:
+            if (value == _at(value, axis, 0)).all():
+                value = _at(value, axis, 0)
+        varying = {axis: lengths for axis, lengths in wanted.items() if value.shape[axis] > 1}
+        if not varying:
+            return Flow(self._builder.array(value, value.dtype), _axes(value, {}))
+        if value.dtype.kind not in "biuf":
+            return None
+        return (
+            self._by_diagonals(value, varying)
+            or self._affine(value, varying)
+            or self._by_factors(value, varying)
+            or self._by_parts(value, varying)
+            or self._by_runs(value, varying)
+        )
+
+    def _affine(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+        indices = {axis: self._index(value, axis, lengths) for axis, lengths in varying.items()}
+        array = self._ramps(value, varying, indices)
+        return array and self._found("a grid of positions", array, _axes(value, varying))
+
+    def _by_diagonals(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+        """A band or a table of distances. Both of its axes grow, also if only one was asked for so far."""
+        for row, column in combinations(range(value.ndim), 2):
+            length = value.shape[row]
+            if length != value.shape[column] or length < 3 or not varying.keys() <= {row, column}:
+                continue
+            matrices = np.moveaxis(value, (row, column), (0, 1))
+            if not np.array_equal(matrices[1:, 1:], matrices[:-1, :-1]):
+                continue
+            both = {axis: varying.get(axis) or next(iter(varying.values())) for axis in (row, column)}
+            diagonal = self._index(value, column, both[column]) - self._index(value, row, both[row])
+            above, below = _at(value, row, 0), _at(value, column, 0).swapaxes(row, column)
+            line = np.concatenate([np.flip(below, column), np.delete(above, 0, column)], column)
+            if array := self._runs(line, column, both[column], diagonal, 1 - length):
+                return self._found("a band mask", array, _axes(value, both))
+            if np.array_equal(above, below) and (
+                array := self._ramps(above, {column: both[column]}, {column: abs(diagonal)})
+            ):
+                return self._found("a table of distances", array, _axes(value, both))
+        return None
+
+    def _by_runs(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+        (axis, lengths), *others = varying.items()
+        array = None if others else self._runs(value, axis, lengths, self._index(value, axis, lengths), 0)
+        return array and self._found("a mask of positions", array, _axes(value, varying))
+
+    def _by_factors(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+        """An axis that was merged from several, such as height and width, is taken apart again."""
+        axes = _axes(value, varying)
+        apart = [(factor,) for lengths in axes for factor in lengths]
+        if len(apart) == len(axes):
+            return None
+        flow = self._in_full(value.reshape(_old_lengths(apart)), apart)
+        return flow and Flow(self._targets.reshaped(flow.array, flow.shape, [*map(new_length, axes)]), axes)
+
+    def _by_parts(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+        """An axis that was joined from several, such as the levels of a detector."""
+        axes = _axes(value, varying)
+        for axis, lengths in varying.items():
+            for parts in self._flows.parts_of(lengths):
+                pieces = list(zip(np.split(value, [*accumulate(_old_lengths(parts))][:-1], axis), parts, strict=True))
+                if any(self._holds_its_size(piece, part) for piece, part in pieces):
+                    continue
+                flows = [self._in_full(piece, [*axes[:axis], part, *axes[axis + 1 :]]) for piece, part in pieces]
+                if all(flows):
+                    array = self._builder.op("Concat", *(flow.array for flow in flows if flow), axis=axis)
+                    return self._found("a grid for each part of the axis", array, axes)
+        return None
+
+    def _holds_its_size(self, piece: NumpyArray, part: Axis) -> bool:
+        """As the size of a cell does, where it is given as a fraction of the image."""
+        numbers = np.unique(piece).astype(float)
+        if not is_free(part) or len(numbers) > 2 or not np.isfinite(numbers).all():
+            return False
+        sides = [length for length in _old_lengths([part, *((factor,) for factor in part)]) if length > 2]
+        is_inverse = np.isclose(np.outer(numbers, sides), 1, self._closeness).any()
+        return bool(is_inverse) or not is_round(numbers, self._closeness)
+
+    def _in_full(self, value: NumpyArray, axes: Sequence[Axis]) -> Flow | None:
+        flow = self.regenerated(value, {axis: lengths for axis, lengths in enumerate(axes) if is_free(lengths)})
+        if flow is None or any(is_free(own) and not is_free(axis) for own, axis in zip(flow.axes, axes, strict=True)):
+            return None
+        return Flow(self._targets.expanded(flow.array, flow.shape, [*map(new_length, axes)]), tuple(axes))
+
+    def _ramps(self, value: NumpyArray, varying: Wanted, indices: Mapping[int, Array]) -> Array | None:
+        """An offset, and a ramp along each axis."""
+        if value.dtype == bool or not np.isfinite(value).all():
+            return None
+        exact, others = value.astype(np.float64), tuple(varying)
+        noise = self._rounding * np.abs(exact).max(others, keepdims=True)
+        offset, slopes = _corner(exact, varying), {}
+        for axis in varying:
+            rise = _corner(_at(exact, axis, -1), varying) - offset
+            slopes[axis] = np.where(np.abs(rise) > noise, rise, 0) / (value.shape[axis] - 1)
+        places = np.indices(value.shape, sparse=True)
+        if (np.abs(offset + sum(slope * places[axis] for axis, slope in slopes.items()) - exact) > noise).any():
+            return None
+        # Any two values lie on a line.
+        if any(value.shape[axis] == 2 and not is_round(slope, self._closeness) for axis, slope in slopes.items()):
+            return None
+        is_whole = value.dtype.kind != "f"
+        dtype = np.float64 if is_whole or value.dtype == np.float64 else np.float32
+        terms = []
+        for axis, lengths in varying.items():
+            if not slopes[axis].any():
+                return None
+            ramp = Ramp(offset, slopes[axis], value.shape[axis], self._closeness)
+            what = f"the ramp of {ramp.length} on axis {axis} of '{self._name}'"
+            spacing = read_spacing(self._flows, self._reader, what, ramp, lengths, is_whole)
+            offset, scale = ramp.in_terms_of(spacing)
+            length = self._targets.of(spacing.length[1] if spacing.length else new_length(lengths))
+            kind = np.int64 if is_whole and spacing.key == "step" else dtype
+            terms.append((spacing.at(indices[axis].to(kind), length.to(kind)), scale))
+        if all(term.dtype == np.int64 for term, _ in terms):
+            dtype = np.int64
+        total = self._builder.array(offset, dtype)
+        for term, scale in terms:
+            total = total + term.to(dtype) * scale
+        return total.to(value.dtype)
+
+    def _runs(self, line: NumpyArray, axis: int, lengths: Axis, index: Array, first: int) -> Array | None:
+        """A mask: two values, in a few runs along the axis. `first` is the index of the line's first place."""
+        changes = np.delete(line, 0, axis) != np.delete(line, -1, axis)
+        edges = (np.flatnonzero(np.moveaxis(changes, axis, 0).reshape(changes.shape[axis], -1).any(1)) + 1).tolist()
+        if len(edges) > _MOST_EDGES or len(np.unique(line)) > 2 or line.shape[axis] < 3:
+            return None
+        if not is_round(line[np.abs(line) < 1].astype(float), self._closeness):  # as the weights of a mean
+            return None
+        dtype = line.dtype if line.dtype.itemsize > 2 else np.float32  # onnxruntime lacks Where on narrow types
+        array = self._builder.array(_at(line, axis, -1), dtype)
+        for edge in reversed(edges):
+            place = self._edge(lengths, edge + first, is_diagonal=first < 0)
+            array = (index < self._targets.of(place)).choose(_at(line, axis, edge - 1), array)
+        return array.to(line.dtype)
+
+    def _edge(self, lengths: Axis, edge: int, is_diagonal: bool) -> Size:
+        if edge <= 0:
+            return 1 - self._edge(lengths, 1 - edge, is_diagonal)
+        if is_diagonal and edge <= 2:
+            return edge
+        place = read_position(self._flows, self._reader, lengths, edge, changes_shapes=False)
+        if is_diagonal and place == edge:  # a band's width may or may not count its last diagonal
+            return read_position(self._flows, self._reader, lengths, edge - 1, changes_shapes=False) + 1
+        return place
+
+    def _index(self, value: NumpyArray, axis: int, lengths: Axis) -> Array:
+        return self._targets.ramp(new_length(lengths), axis, value.ndim)
+
+    def _found(self, kind: str, array: Array, axes: tuple[Axis, ...]) -> Flow:
+        self.kind = kind
+        return Flow(array, axes)
 
 
 def _at(value: NumpyArray, axis: int, place: int) -> NumpyArray:
     return value.take([place], axis)
 
 
-def _triangle(targets: Targets, value: NumpyArray, varying: Mapping[int, Axis]) -> Flow | None:
-    """Both of its axes grow, also if only one was asked for so far."""
-    for row, column in combinations(range(value.ndim), 2):
-        length = value.shape[row]
-        if length != value.shape[column] or length < 3 or not varying.keys() <= {row, column}:
-            continue
-        below, above = _at(_at(value, row, -1), column, 0), _at(_at(value, row, 0), column, -1)
-        places = np.indices(value.shape, sparse=True)
-        for diagonal in (0, -1):
-            if np.array_equal(value, np.where(places[row] + diagonal < places[column], above, below)):
-                axes = list(map(fixed, value.shape))
-                axes[row], axes[column] = (varying.get(axis) or next(iter(varying.values())) for axis in (row, column))
-                rows, columns = (targets.ramp(new_length(axes[axis]), axis, value.ndim) for axis in (row, column))
-                dtype = np.int32 if value.dtype == bool else value.dtype  # onnxruntime has no Where on bools
-                sides = (targets.builder.array(side, dtype) for side in (above, below))
-                return Flow((rows + diagonal < columns).choose(*sides).to(value.dtype), tuple(axes))
-    return None
+def _corner(value: NumpyArray, axes: Wanted) -> NumpyArray:
+    return value[tuple(slice(1 if axis in axes else None) for axis in range(value.ndim))]
 
 
-def _ramp(targets: Targets, value: NumpyArray, varying: Mapping[int, Axis]) -> Flow | None:
-    """Only whole numbers that rise. Floats, and ramps that fall, usually have the old length worked into them."""
-    if value.dtype.kind != "i":
-        return None
-    start, slopes = value, {}
-    for axis in varying:
-        start = _at(start, axis, 0)
-    for axis in varying:
-        slopes[axis] = np.diff(value, axis=axis)
-        for other in varying:
-            slopes[axis] = _at(slopes[axis], other, 0)
-    places = np.indices(value.shape, sparse=True)
-    old_lengths = [value.shape[axis] for axis in varying]
-    if any((slope < 0).any() or np.isin(slope, old_lengths).any() for slope in slopes.values()):
-        return None
-    if not np.array_equal(value, start + sum(slope * places[axis] for axis, slope in slopes.items())):
-        return None
-    total = targets.builder.array(start, np.int64)
-    for axis, slope in slopes.items():
-        total = total + targets.ramp(new_length(varying[axis]), axis, value.ndim) * slope
-    return Flow(total.to(value.dtype), tuple(varying.get(axis, fixed(size)) for axis, size in enumerate(value.shape)))
+def _axes(value: NumpyArray, varying: Wanted) -> tuple[Axis, ...]:
+    return tuple(varying.get(axis, fixed(size)) for axis, size in enumerate(value.shape))
+
+
+def _old_lengths(axes: Sequence[Axis]) -> list[int]:
+    """The axes of a stored constant have plain numbers for them."""
+    return cast("list[int]", [*map(old_length, axes)])

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from converter.change import change_at
 from converter.passes.unpin.factors import Axis, Flow, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.patterns import regenerated
+from converter.passes.unpin.patterns import Patterns
 from shapeinf.axes import REGROUPING, axes_of, shape, sliced_axes
 from shapeinf.dims.expr import multiply
 from shapeinf.sites import Site, SiteError
+from shapeinf.values import NumpyArray
 
 _MAX_DEPTH = 50
 
@@ -55,16 +58,23 @@ class Widener:
         if producer is None and name in flows.body.input_names:
             raise SiteError(reader, f"axis {axis} of the input '{name}' must have the same length; make it dynamic too")
         value = flows.body.stored(name)
-        if value is None or (found := regenerated(flows.targets, value, wanted)) is None:
+        if value is None:
+            raise SiteError(reader, f"the constant '{name}' {tensor.shape} {_made_for(axis, lengths)}")
+        return self._regenerated(reader, name, value, wanted)
+
+    def _regenerated(self, reader: Site, name: str, value: NumpyArray, wanted: Mapping[int, Axis]) -> Flow:
+        patterns = Patterns(self._flows, reader, name, value.dtype)
+        if (flow := patterns.regenerated(value, wanted)) is None:
+            places = "x".join(str(value.shape[axis]) for axis in sorted(wanted))
             raise SiteError(
                 reader,
-                f"the constant '{name}' {tensor.shape} was made for a length of {old_length(lengths)} on axis {axis}",
+                f"the constant '{name}' {list(value.shape)} {_made_for(*next(iter(wanted.items())))}: it is a learned"
+                f" or precomputed table of {places} positions, and no regular grid. Resize the table in PyTorch and"
+                " export again, or keep this axis fixed",
             )
-        flow, pattern = found
-        if pattern:
-            flows.changes.append(
-                change_at(reader, f"the constant '{name}'", "computed at run time", f"it is {pattern}")
-            )
+        if patterns.kind:
+            change = change_at(reader, f"the constant '{name}'", "computed at run time", f"it is {patterns.kind}")
+            self._flows.changes.append(change)
         return flow
 
     def _recomputed(self, site: Site, wanted: Mapping[int, Axis]) -> Flow:
@@ -75,6 +85,10 @@ class Widener:
         if site.op_type == "ConstantOfShape":
             fill = site.attribute("value")
             return Flow(targets.filled([*map(new_length, axes)], fill), tuple(axes))
+        if site.op_type == "EyeLike":
+            rows, columns = (length if isinstance(length, int) else 0 for length in shape(site))
+            eye = np.eye(rows, columns, site.attribute("k", 0), flows.of(site.output_name()).array.dtype)
+            return self._regenerated(site, site.output_name(), eye, wanted)
         if site.operator in REGROUPING:
             x = self.widened(site, 0, {_axis_before(site, axis, wanted): lengths for axis, lengths in wanted.items()})
             return Flow(targets.reshaped(x.array, x.shape, [*map(new_length, axes)]), tuple(axes))
@@ -143,6 +157,10 @@ def _axis_before(site: Site, axis: int, wanted: Mapping[int, Axis]) -> int:
         if length == after[axis] and multiply(before[:place]) == multiply(after[:axis]):
             return place
     raise _fixed_by(site, wanted)
+
+
+def _made_for(axis: int, lengths: Axis) -> str:
+    return f"was made for a length of {old_length(lengths)} on axis {axis}"
 
 
 def _fixed_by(site: Site, wanted: Mapping[int, Axis]) -> SiteError:
