@@ -106,18 +106,24 @@ def _spacings(ramp: Ramp, is_whole: bool) -> list[Spacing]:
     spans = [] if is_whole else [spacing for spacing in _SPANS if _has_usual_ends(ramp, spacing)]
     if not ramp.has_round_step:
         return spans or [_STEP, *_SPANS]
-    if spans and spans[0] in (_ENDS, _CENTRES) and not ramp.is_among(ramp.slope, _USUAL_STEPS):
-        offset, scale = ramp.in_terms_of(spans[0])
-        if ramp.is_among(np.stack([offset, offset + scale]), (0, 1)):
-            return spans[:1]
-    shifts = [spacing for spacing in _SHIFTS if ramp.is_among(ramp.in_terms_of(spacing)[0] / ramp.slope, [0])]
+    if grids := [spacing for spacing in spans if _is_grid(ramp, spacing)]:
+        return grids
     lead = ramp.start / ramp.slope
     if ramp.is_among(lead, (0, 0.5, 1)) and (lead > -0.25).all():  # as arange() gives it, or cell centres
         return [*spans, _STEP]
-    if shifts[:1] in ([_SHIFTS[0]], [_SHIFTS[1]]) and ramp.length > 2 and (ramp.slope < 0).all():  # a countdown
-        return [*spans, shifts[0]]
+    shifts = [spacing for spacing in _SHIFTS if ramp.is_among(ramp.in_terms_of(spacing)[0] / ramp.slope, [0])]
     is_falling = bool(((ramp.slope < 0) & (ramp.start > 0)).all())
+    if shifts and (lead < 0).all() and ramp.length > (2 if is_falling else FEW):  # it comes to 0 at no place of chance
+        return [*spans, *shifts]
     return [*spans, *(shifts or [_FROM_LAST] * is_falling), _STEP]
+
+
+def _is_grid(ramp: Ramp, spacing: Spacing) -> bool:
+    """From -1 or 0 to 1, unless `arange() * step` is as likely to have given it."""
+    offset, scale = ramp.in_terms_of(spacing)
+    steps = _USUAL_STEPS if ramp.is_among(ramp.start, [0]) else [1]
+    has_unit_ends = ramp.is_among(np.stack([offset, offset + scale]), (0, 1))
+    return spacing in (_ENDS, _CENTRES) and has_unit_ends and not ramp.is_among(ramp.slope, steps)
 
 
 def _has_usual_ends(ramp: Ramp, spacing: Spacing) -> bool:
@@ -125,7 +131,8 @@ def _has_usual_ends(ramp: Ramp, spacing: Spacing) -> bool:
     if ramp.is_among(np.stack([offset, offset + scale]), _USUAL_ENDS):
         return True
     is_even_about_zero = spacing in (_ENDS, _CENTRES) and ramp.is_among(2 * offset / scale + 1, [0])
-    return is_even_about_zero and is_round(scale, ramp.closeness) and (spacing is _ENDS or ramp.is_among(scale, [1]))
+    is_wide = spacing is _ENDS and is_round(scale, ramp.closeness) and ramp.is_among(offset - offset.round(), [0])
+    return is_even_about_zero and (is_wide or ramp.is_among(scale, [1]))
 
 
 def _by_other_lengths(flows: Flows, ramp: Ramp, axis: Axis, is_whole: bool) -> Iterator[tuple[str, Spacing]]:

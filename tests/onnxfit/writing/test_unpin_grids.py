@@ -30,8 +30,8 @@ def exported(function, shape):
     return onnx.load_from_string(file.getvalue())
 
 
-def assert_follows(function, old, free, new, **options):
-    freed = onnxfit.unpin(exported(function, old), shapes={"x": free}, **options).model
+def assert_follows(function, old, free, new):
+    freed = onnxfit.unpin(exported(function, old), shapes={"x": free}).model
     for shape in (old, new):
         x = torch.rand(shape, generator=torch.Generator().manual_seed(0))
         np.testing.assert_allclose(session(freed).run(None, {"x": x.numpy()})[0], function(x), 1e-4, 1e-4)
@@ -91,13 +91,13 @@ def one_grid_per_level(x):
 
 
 @pytest.mark.parametrize("head", [channels_first, channels_last, in_pixels, one_grid_per_level])
-@pytest.mark.parametrize("old", [(1, 2, 160, 160), (2, 2, 64, 96)])
+@pytest.mark.parametrize("old", [(1, 2, 160, 160), (2, 2, 96, 192)])
 def test_a_detector_takes_any_size(head, old):
     assert_follows(head, old, ["batch", 2, "h", "w"], (3, 2, 96, 224))
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize("old", [(1, 2, 16, 16), (1, 2, 11, 20)])
+@pytest.mark.parametrize("old", [(1, 2, 16, 16), (1, 2, 9, 20)])
 def test_a_base_grid_keeps_its_ends(align_corners, old):
     def warp(x):
         lines = [np.linspace(-1, 1, n) * (1 if align_corners else (n - 1) / n) for n in sides(x)]
@@ -109,7 +109,15 @@ def test_a_base_grid_keeps_its_ends(align_corners, old):
 
 def test_coordinate_channels():
     def with_coordinates(x):
-        return torch.cat([x, stored(np.moveaxis(cells(x) / (np.array(sides(x)[::-1]) - 1), -1, 0)[None])], 1)
+        return torch.cat(
+            [
+                x,
+                stored(np.moveaxis(cells(x) / (np.array(sides(x)[::-1]) - 1), -1, 0)[None]).expand(
+                    x.shape[0], -1, -1, -1
+                ),
+            ],
+            1,
+        )
 
     assert_follows(with_coordinates, (1, 3, 9, 12), ["batch", 3, "h", "w"], (2, 3, 5, 17))
 
@@ -148,7 +156,7 @@ SEQUENCES = {
 @pytest.mark.parametrize("name", SEQUENCES)
 @pytest.mark.parametrize("batch", [2, "batch"])
 def test_a_pattern_along_a_sequence(name, batch):
-    assert_follows(SEQUENCES[name], (2, 14, 5), [batch, "n", 5], (2 if batch == 2 else 3, 9, 5))
+    assert_follows(SEQUENCES[name], (2, 14, 5), [batch, "length", 5], (2 if batch == 2 else 3, 9, 5))
 
 
 @pytest.mark.parametrize(
@@ -161,31 +169,29 @@ def test_a_pattern_along_a_sequence(name, batch):
 )
 def test_two_readings_are_a_question(line, length, readings):
     with pytest.raises(onnxfit.ConversionError, match=readings):
-        onnxfit.unpin(exported(plus(line), (1, length, 5)), shapes={"x": [1, "n", 5]})
+        onnxfit.unpin(exported(plus(line), (1, length, 5)), shapes={"x": [1, "length", 5]})
 
 
 def test_a_learned_table_is_named():
     table = plus(lambda n: np.random.default_rng(0).random(n))
     with pytest.raises(onnxfit.ConversionError, match=r"learned .*table of 17 positions.*export again"):
-        onnxfit.unpin(exported(table, (1, 17, 5)), shapes={"x": [1, "n", 5]})
+        onnxfit.unpin(exported(table, (1, 17, 5)), shapes={"x": [1, "length", 5]})
 
 
 def test_weights_that_happen_to_be_even_stay_weights():
     with pytest.raises(onnxfit.ConversionError, match="take exactly 14 features"):
-        onnxfit.unpin(exported(mixed_by(lambda n: np.ones((3, n))), (1, 14, 5)), shapes={"x": [1, "n", 5]})
+        onnxfit.unpin(exported(mixed_by(lambda n: np.ones((3, n))), (1, 14, 5)), shapes={"x": [1, "length", 5]})
 
 
 def with_constant_output(values):
-    return model(
-        f"(float[1,6] x) => (float[1,6] y, float[6] c) {{ y = Relu(x) c = Constant<value_floats = {values}>() }}"
-    )
+    return model("float[1,6] x => float[1,6] y, float[6] c", f"y = Relu(x) c = Constant<value_floats = {values}>()")
 
 
 def test_a_constant_output_grows():
-    freed = onnxfit.unpin(with_constant_output([0.5, 1.5, 2.5, 3.5, 4.5, 5.5]), shapes={"x": [1, "n"]}).model
+    freed = onnxfit.unpin(with_constant_output([0.5, 1.5, 2.5, 3.5, 4.5, 5.5]), shapes={"x": [1, "length"]}).model
     assert session(freed).run(["c"], {"x": np.zeros((1, 3), "f")})[0].tolist() == [0.5, 1.5, 2.5]
 
 
 def test_a_constant_output_that_is_no_grid_is_refused():
     with pytest.raises(onnxfit.ConversionError, match=r"the output 'c' has a dynamic length.*--keep"):
-        onnxfit.unpin(with_constant_output([3.0, 1.0, 4.0, 1.0, 5.0, 9.0]), shapes={"x": [1, "n"]})
+        onnxfit.unpin(with_constant_output([3.0, 1.0, 4.0, 1.0, 5.0, 9.0]), shapes={"x": [1, "length"]})
