@@ -138,7 +138,10 @@ class Numbers:
 
     def _is_stride(self, data: str, number: float) -> bool:
         """As with a detector's boxes, which go from cells to pixels."""
-        inputs, own = (map(old_length, axes) for axes in (self._flows.input_axes, self._flows.of(data).axes))
+        inputs, own = (
+            map(old_length, self._flows.input_axes),
+            map(old_length, filter(is_free, self._flows.of(data).axes)),
+        )
         cells = [multiply([length, int(number)]) for length in own] if number in _STRIDES else []
         return not set(inputs).isdisjoint(cells)
 

@@ -7,6 +7,7 @@ from itertools import accumulate, combinations
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from converter.graph.builder import Array
 from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
@@ -54,7 +55,7 @@ class Patterns:
     def _affine(self, value: NumpyArray, varying: Wanted) -> Flow | None:
         indices = {axis: self._index(value, axis, lengths) for axis, lengths in varying.items()}
         array = self._ramps(value, varying, indices)
-        return array and self._found("a grid of positions", array, _axes(value, varying))
+        return self._found("a grid of positions", array, _axes(value, varying)) if array else None
 
     def _by_diagonals(self, value: NumpyArray, varying: Wanted) -> Flow | None:
         """A band or a table of distances. Both of its axes grow, also if only one was asked for so far."""
@@ -80,7 +81,7 @@ class Patterns:
     def _by_runs(self, value: NumpyArray, varying: Wanted) -> Flow | None:
         (axis, lengths), *others = varying.items()
         array = None if others else self._runs(value, axis, lengths, self._index(value, axis, lengths), 0)
-        return array and self._found("a mask of positions", array, _axes(value, varying))
+        return self._found("a mask of positions", array, _axes(value, varying)) if array else None
 
     def _by_factors(self, value: NumpyArray, varying: Wanted) -> Flow | None:
         """An axis that was merged from several, such as height and width, is taken apart again."""
@@ -137,7 +138,7 @@ class Patterns:
         if any(value.shape[axis] == 2 and not is_round(slope, self._closeness) for axis, slope in slopes.items()):
             return None
         is_whole = value.dtype.kind != "f"
-        dtype = np.float64 if is_whole or value.dtype == np.float64 else np.float32
+        dtype: DTypeLike = np.float64 if is_whole or value.dtype == np.float64 else np.float32
         terms = []
         for axis, lengths in varying.items():
             if not slopes[axis].any():
