@@ -26,6 +26,7 @@ from converter.passes.unpin.noise import expose_noise_shapes, require_following_
 from converter.passes.unpin.readings import Answers, OpenQuestions, Question
 from converter.passes.write_shapes import write_shapes
 from shapeinf.graph.nodes import nested_graphs, nested_nodes, subgraphs
+from shapeinf.inference import Inference
 from shapeinf.sites import Site, SiteError
 
 
@@ -43,13 +44,21 @@ class Unpinned(NamedTuple):
     model: ModelProto
     changes: list[Change]
     guesses: list[Question]
+    inference: Inference
 
 
 def unpin_model(
-    source: ModelProto, folder: Path | None, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers
+    source: ModelProto,
+    folder: Path | None,
+    dims: Collection[FreedDim],
+    batch: FreedDim | None,
+    answers: Answers,
+    of_copy: Inference | None = None,
 ) -> Unpinned:
+    """`of_copy` saves inferring the source again. Its model is edited."""
     try:
-        return _unpinned(source, folder, dims, batch, answers)
+        editor = Editor.in_place(of_copy, folder) if of_copy and _is_plain(of_copy) else _editor(source, folder)
+        return _unpinned(editor, dims, batch, answers)
     except SiteError as error:
         problems = [(str(error.site.node), error.reason)]
     except OpenQuestions as error:
@@ -62,26 +71,35 @@ def unpin_model(
 
 def _can_free(source: ModelProto, folder: Path | None, dim: FreedDim, batch: FreedDim | None, answers: Answers) -> bool:
     try:
-        _unpinned(source, folder, [dim], batch, answers)
+        _unpinned(_editor(source, folder), [dim], batch, answers)
     except (SiteError, OpenQuestions):
         return False
     return True
 
 
-def _unpinned(
-    source: ModelProto, folder: Path | None, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers
-) -> Unpinned:
+def _editor(source: ModelProto, folder: Path | None) -> Editor:
     editor = Editor(inliner.inline_local_functions(source) if source.functions else source, folder)
-    editor.run(
-        _name_nodes, unlist_weights, remove_dead, _forget_shapes, partial(add_output_identities, in_branches=True)
+    editor.run(remove_dead)
+    return editor
+
+
+def _is_plain(inference: Inference) -> bool:
+    """Whether it has no function, subgraph or dead node, and every rule was known."""
+    graph = inference.graph
+    return not (graph.children or inference.model.functions or inference.trail.gaps) and all(
+        any(graph.users(name) or name in graph.output_names for name in site.node.outputs) for site in graph.sites
     )
+
+
+def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers) -> Unpinned:
+    editor.run(_name_nodes, unlist_weights)
     defaults = Defaults(editor)
     editor.commit()
     editor.run(inline_branches)
     unfolded = editor.inference
     # With every size that the file computes as a plain number, each node has one form to rewrite.
     editor.run(partial(fold_constants, is_wanted=lambda site: _keeps_no_table(site) and defaults.can_fold(site)))
-    editor.run(expose_noise_shapes)
+    editor.run(_forget_shapes, partial(add_output_identities, in_branches=True), expose_noise_shapes)
     names: dict[str, dict[int, str]] = {}
     for dim in dims:
         for name, axes in dim.axes.items() if dim.exported != 1 else ():
@@ -94,11 +112,12 @@ def _unpinned(
         firsts = {name: axes[0] for name, axes in dim.axes.items()}
         editor.run(partial(add_batch, name=dim.name, axes=firsts, is_batch=dim.is_batch))
     editor.run(partial(drop_output_identities, in_branches=True), store_constants)
-    require_following_noise(editor.inference, {dim.name: dim.exported for dim in dims if dim.exported > 1}, answers)
+    result = editor.inference
+    require_following_noise(result, {dim.name: dim.exported for dim in dims if dim.exported > 1}, answers)
     for dim in (dim for dim in dims if dim.is_batch and dim.exported > 1):
-        require_separate_samples(editor.inference, dim.name)
+        require_separate_samples(result, dim.name)
     editor.run(write_shapes)
-    return Unpinned(*editor.finish(), guesses)
+    return Unpinned(*editor.finish(), guesses, result)
 
 
 def _name_nodes(editor: Editor) -> None:

@@ -36,13 +36,18 @@ _LONGEST_PART = 32
 
 
 class Analysis:
-    def __init__(self, model: ModelFile, request: SizeRequest, given: Truth = True) -> None:
+    def __init__(
+        self, model: ModelFile, request: SizeRequest, given: Truth = True, known: Inference | None = None
+    ) -> None:
+        """`known` is an inference of this model, with the request's pins, that need not be made again."""
         self.model, self.request = model, request
         self.given = given
         """For one of a model's cases, the values of its small inputs."""
         self.nodes_to_convert: dict[Address, Node] = {}
         """ATen and plugin nodes, which onnxruntime does not load. Each is judged as its PyTorch call, if it has one."""
-        self.inference, self._cases = split_into_cases(self._infer)
+        self.inference, self._cases = split_into_cases(
+            lambda also_given: known if known and also_given is True else self._infer(also_given)
+        )
         self.inputs = self.inference.inputs
         self.solution = Solution(
             self.inference, {self._symbol(name): SizeSet.of_range(sizes) for name, sizes in request.ranges.items()}
@@ -68,6 +73,12 @@ class Analysis:
         if reader_for(ctx.node.proto):
             self.nodes_to_convert.setdefault(ctx.node.address, ctx.node)
         return output_of_call(ctx)
+
+    def for_request(self, request: SizeRequest) -> Analysis:
+        """Ranges change only the solution, so the inference serves again if neither request pins anything."""
+        pins = any(asked.shapes or asked.pinned_dims or asked.values for asked in (self.request, request))
+        is_shared = not (pins or self.inference.trail.forks or self.nodes_to_convert)
+        return Analysis(self.model, request, self.given, self.inference if is_shared else None)
 
     @cached_property
     def cases(self) -> list[Analysis]:

@@ -13,7 +13,7 @@ from shapeinf.dims.evaluation import Sweep
 from shapeinf.dims.expr import Size, Source, Symbol, sources_of
 from shapeinf.inference import Inference
 from shapeinf.input_names import is_placeholder
-from shapeinf.sites import Body
+from shapeinf.sites import Body, sizes_of
 from shapeinf.values import Tensor
 
 _TERM = re.compile(r"\s*([+-]?)\s*(?:(\d{1,9})\s*\*\s*)?(\d{1,9}|[^\W\d]\w*)\s*")
@@ -62,9 +62,14 @@ def false_claims(body: Body, inference: Inference, examples: Sequence[Mapping[Sy
                     return True
         return False
 
+    verdicts: dict[object, bool] = {}
     for declared in {claim.name: claim for claim in (*graph.value_info, *graph.output)}.values():
         value = body.values.get(declared.name)
-        if isinstance(value, Tensor) and is_false(declared, value):
+        if not isinstance(value, Tensor):
+            continue
+        if (key := (declared.type.SerializeToString(), value.dtype, sizes_of(value))) not in verdicts:
+            verdicts[key] = is_false(declared, value)
+        if verdicts[key]:
             yield FalseClaim(declared, value)
 
 

@@ -58,6 +58,13 @@ class Editor:
         self._namespaces: dict[Body, Namespace] = {}
         self._is_changed = False
 
+    @classmethod
+    def in_place(cls, inference: Inference, folder: Path | None) -> Editor:
+        """Edits the very model that was inferred, and starts from what is known of it."""
+        editor = cls(ModelProto(), folder)
+        editor.model, editor.functions, editor.inference = inference.model, FunctionCopies(inference.model), inference
+        return editor
+
     # Reading.
 
     @cached_property

@@ -40,6 +40,8 @@ def silent_constants(analysis: Analysis) -> list[FrozenConstant]:
     They are sought with no size pinned. Those that are right at every size that was asked for are left out.
     """
     free = _unpinned(analysis)
+    if not free.inputs.symbols:
+        return []
     evidence = Evidence(free)
     found: dict[object, FrozenConstant] = {}
     for detector in _DETECTORS:

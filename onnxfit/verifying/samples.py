@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from converter.unpinning import FreedDim
+from onnxfit.analysis import Analysis
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
 from onnxfit.request import SizeRequest
@@ -22,7 +23,7 @@ _MOST_SAMPLES = 3
 
 
 def verify_samples(
-    result: ModelFile, fixed: ModelFile, dims: Collection[FreedDim], batch: FreedDim | None
+    result: Analysis, fixed: ModelFile, dims: Collection[FreedDim], batch: FreedDim | None
 ) -> Verification:
     omissions = [
         Omission(f"{dim.name} other than {dim.exported}", "the fixed model cannot run there, so verify against PyTorch")

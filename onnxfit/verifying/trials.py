@@ -68,8 +68,9 @@ class Trial:
 
 
 class Trials:
-    def __init__(self, model: ModelFile, scope: Scope) -> None:
-        self.scope, self.analysis = scope, Analysis(model, scope.request)
+    def __init__(self, model: ModelFile | Analysis, scope: Scope) -> None:
+        request, self.scope = scope.request, scope
+        self.analysis = model.for_request(request) if isinstance(model, Analysis) else Analysis(model, request)
         analysis, self._seeds = self.analysis, count(1)
         if analysis.example is None and not (scope.example or scope.request.pins_sizes):
             raise RefusedError("no size was found at which the model runs")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from onnxfit.analysis import Analysis
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.sessions import import_onnxruntime
@@ -23,7 +24,7 @@ _MOST_FURTHER_RUNS = 8
 
 
 def verify_with(
-    model: ModelFile,
+    model: ModelFile | Analysis,
     reference: Reference | None,
     scope: Scope,
     probes: Sequence[Probe] = (),

@@ -23,16 +23,23 @@ from onnxfit.request import SizeRequest
 from onnxfit.rules.declarations import stale_claims
 from onnxfit.rules.default_session import misled_runtime
 from onnxfit.rules.loading import load_errors, missing_kernels, newer_than_runtime
+from shapeinf.inference import Inference
 
 _INNERMOST = re.compile(r".*\(op_type:(\w+)(?:, node name: ([^)]*))?\): \[\w+\] (.*)")
 
 
-def through_gate(result: ModelProto, source: ModelFile | None = None) -> tuple[Analysis, list[Change]]:
-    """Every model that onnxfit writes passes here. Raises ConversionError for one that would not load."""
+def through_gate(
+    result: ModelProto, source: ModelFile | None = None, inferred: Inference | None = None
+) -> tuple[Analysis, list[Change]]:
+    """Every model that onnxfit writes passes here. Raises ConversionError for one that would not load.
+
+    `inferred` is the edit's last inference, if it has only been written into the model since.
+    """
     result, changes = inferable(result, source) if source else (result, [])
-    analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest())
+    known = inferred if inferred and inferred.model is result and not inferred.trail.gaps else None
+    analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest(), known=known)
     require_loading(analysis, source)
-    if stale_claims(analysis) and (misled := next(iter(misled_runtime(analysis)), None)):
+    if not known and stale_claims(analysis) and (misled := next(iter(misled_runtime(analysis)), None)):
         analysis = Analysis(replace(analysis.model, proto=_truly_declared(analysis)), SizeRequest())
         changes.append(Change(None, "false declared shapes", "corrected", f"otherwise, {misled.message}"))
     return analysis, changes

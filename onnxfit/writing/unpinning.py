@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 from converter import Change, ConversionError
@@ -24,6 +26,7 @@ from onnxfit.writing.gate import through_gate
 from onnxfit.writing.pinning import assess_pins, pinned
 from onnxfit.writing.unpin_plan import UnpinPlan, plan_unpin
 from shapeinf import SizeError
+from shapeinf.collector import collector_paused
 from shapeinf.input_names import Shapes
 
 
@@ -42,33 +45,36 @@ class Unpinned(Converted):
 
 
 def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -> Unpinned:
-    analysis = Analysis(source, SizeRequest())
+    analysis = Analysis(replace(source, proto=deepcopy(source.proto)), SizeRequest())  # the copy is edited in the end
     plan = plan_unpin(analysis, shapes, batch)
     names = {site.node.name for site in analysis.inference.sites()}
     for name in (name for name in answers.read if name not in names):
         raise SizeError(f"the model has no node '{name}'")
     fixed = Analysis(source, SizeRequest(dims=plan.traced)) if plan.traced else analysis
     _refuse_errors(assessment := Assessment(fixed), "the source model does not run")
+    old_shapes = analysis.input_shapes()
     model, changes, verification = source, list[Change](), Verification([], [])
     if plan.dims:
-        freed, changes = _freed(source, plan, answers)
+        freed, changes = _freed(source, analysis, plan, answers)
         model = freed.model
         _require_other_sizes(assessment := Assessment(freed), plan)
-        verification = _verified(model, fixed, plan)
+        verification = _verified(freed, source, plan)
         changes += left_on_freed_dims(assessment.analysis, {dim.name for dim in plan.dims})
     if plan.resized:
         resized = pinned(assess_pins(model, SizeRequest(dims=plan.resized)), verb="resize")
         model, changes = resized.model, [*changes, *resized.changes]
         assessment = Assessment(Analysis(model, SizeRequest()))
     result = Unpinned(model, changes, Target(), source, verification=verification, assessment=assessment)
-    changes[:0] = _input_changes(analysis, result)
+    changes[:0] = _input_changes(old_shapes, result)
     return result
 
 
-def _freed(source: ModelFile, plan: UnpinPlan, answers: Answers) -> tuple[Analysis, list[Change]]:
+@collector_paused()
+def _freed(source: ModelFile, of_copy: Analysis, plan: UnpinPlan, answers: Answers) -> tuple[Analysis, list[Change]]:
     proto = pin_model(source.proto, source.folder, Pins(dims=plan.traced))[0] if plan.traced else source.proto
-    proto, changes, guesses = unpin_model(proto, source.folder, plan.dims, plan.batch, answers)
-    analysis, more = through_gate(proto, source)
+    known = None if plan.traced or of_copy.nodes_to_convert else of_copy.inference
+    proto, changes, guesses, inferred = unpin_model(proto, source.folder, plan.dims, plan.batch, answers, known)
+    analysis, more = through_gate(proto, source, inferred)
     if guesses:
         analysis = with_guesses(analysis, guesses, [dim for dim in plan.dims if dim is not plan.batch] or plan.dims)
     return analysis, [*changes, *more]
@@ -89,8 +95,8 @@ def _require_other_sizes(result: Assessment, plan: UnpinPlan) -> None:
             raise ConversionError([(str(cause.node), f"{name} must stay {size}, because {cause.reason}")], "unpin")
 
 
-def _verified(model: ModelFile, fixed: Analysis, plan: UnpinPlan) -> Verification:
-    verification = verify_samples(model, fixed.model, plan.dims, plan.batch)
+def _verified(result: Analysis, source: ModelFile, plan: UnpinPlan) -> Verification:
+    verification = verify_samples(result, source, plan.dims, plan.batch)
     for comparison in (comparison for run in verification.runs for comparison in run.comparisons):
         if fault := comparison.difference.fault:
             reason = f"the result would differ from {comparison.reference}: {fault}"
@@ -100,8 +106,8 @@ def _verified(model: ModelFile, fixed: Analysis, plan: UnpinPlan) -> Verificatio
     return verification
 
 
-def _input_changes(before: Analysis, result: Unpinned) -> list[Change]:
-    old, new = before.input_shapes(), result.assessment.analysis.input_shapes()
+def _input_changes(old: Mapping[str, Any], result: Unpinned) -> list[Change]:
+    new = result.assessment.analysis.input_shapes()
     omissions = () if result.verification.runs else result.verification.omissions
     notes = tuple(f"{omission.what} was not checked: {omission.why}" for omission in omissions)
     changed = [name for name in old if old[name] != new[name]] or [*old][: bool(result.changes)]
