@@ -30,8 +30,11 @@ def _graphs(editor: Editor, in_branches: bool) -> list[GraphProto]:
 
 def _add(graph: GraphProto, names: Names) -> None:
     written = {name for node in graph.node for name in node.output}
+    written |= {stored.name for stored in graph.initializer} - {declared.name for declared in graph.input}
     inner = {output.name: names.new(f"{output.name}_inner") for output in graph.output if output.name in written}
     rename_values(graph.node, inner)
+    for stored in graph.initializer:
+        stored.name = inner.get(stored.name, stored.name)
     graph.node.extend(helper.make_node("Identity", [new], [old]) for old, new in inner.items())
 
 

@@ -12,6 +12,7 @@ from converter.change import change_at
 from converter.graph.builder import Array
 from converter.passes.unpin.factors import Axis, Factor, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.positions import FEW
 from converter.passes.unpin.readings import as_constant, numbered
 from converter.passes.unpin.size_operands import leads_to
 from shapeinf.axes import REGROUPING
@@ -103,7 +104,9 @@ class Numbers:
             return number
         forms = list({form.formula: form for form in reversed(forms)}.values())[::-1]
         readings = numbered("size", ((form.text, form.formula) for form in forms))
-        readings.insert(len(readings) if forms[0].is_close else 0, as_constant(number))
+        is_coordinate = leads_to(site, "GridSample") and not _scales_unequal_sides(site, position)
+        if not (is_coordinate and forms[0].is_close and abs(number) > FEW and site.op_type in ("Mul", "Div")):
+            readings.insert(len(readings) if forms[0].is_close else 0, as_constant(number))
         return self._flows.choose(site, f"the number {number:g}", readings, changes_shapes=False)
 
     def _averaging(self, site: Site, data: str) -> Iterator[_Form]:

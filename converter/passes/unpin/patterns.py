@@ -107,7 +107,7 @@ class Patterns:
         return None
 
     def _holds_its_size(self, piece: NumpyArray, part: Axis) -> bool:
-        """As the size of a cell does, where it is given as a fraction of the image."""
+        """As the weights of a mean do, or the size of a cell as a fraction of the image."""
         numbers = np.unique(piece).astype(float)
         if not is_free(part) or len(numbers) > 2 or not np.isfinite(numbers).all():
             return False
@@ -163,7 +163,7 @@ class Patterns:
         edges = (np.flatnonzero(np.moveaxis(changes, axis, 0).reshape(changes.shape[axis], -1).any(1)) + 1).tolist()
         if len(edges) > _MOST_EDGES or len(np.unique(line)) > 2 or line.shape[axis] < 3:
             return None
-        if not is_round(line[np.abs(line) < 1].astype(float), self._closeness):  # as the weights of a mean
+        if self._holds_its_size(np.where(np.abs(line) < 1, line, 0), lengths):
             return None
         dtype = line.dtype if line.dtype.itemsize > 2 else np.float32  # onnxruntime lacks Where on narrow types
         array = self._builder.array(_at(line, axis, -1), dtype)

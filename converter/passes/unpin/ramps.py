@@ -31,10 +31,11 @@ class Spacing(NamedTuple):
 _STEP = Spacing("step", "a fixed step", lambda i, n: i)
 _ENDS = Spacing("ends", "evenly spaced between fixed ends", lambda i, n: i / _at_least_one(n - 1))
 _CENTRES = Spacing("centres", "the centres of cells between fixed ends", lambda i, n: (i + 0.5) / n)
+_FRACTION = Spacing("fraction", "the index divided by the length", lambda i, n: i / n)
 _SPANS = (
     _ENDS,
     _CENTRES,
-    Spacing("fraction", "the index divided by the length", lambda i, n: i / n),
+    _FRACTION,
     Spacing("count", "the count divided by the length", lambda i, n: (i + 1) / n),
 )
 _FROM_LAST = Spacing("last", "counted from the last place", lambda i, n: i - n + 1)
@@ -48,8 +49,9 @@ _SHIFTS = (
 )
 _BY_LENGTH: dict[str, Callable[[Any, Any], Any]] = {
     "the index times {}": lambda i, n: i * n,
-    "the index divided by {}": lambda i, n: i / n,
+    "the index divided by {}": _FRACTION.at,
     "the index divided by one less than {}": _ENDS.at,
+    "the index divided by the root of {}": lambda i, n: i / _root(n),
 }
 _USUAL_ENDS = (0, 1, 255, math.pi, 2 * math.pi)
 _USUAL_STEPS = (1, 0.5, 0.1, 0.01)
@@ -95,9 +97,12 @@ def read_spacing(flows: Flows, site: Site, what: str, ramp: Ramp, axis: Axis, is
     moving = ramp._replace(start=start[slope != 0], slope=slope[slope != 0])
     spacings = _spacings(moving, is_whole)
     readings = [Reading(spacing.key, spacing.text, spacing) for spacing in spacings]
-    if _STEP in spacings:
-        others = numbered("length", _by_other_lengths(flows, moving, axis, is_whole))
-        readings = [*others, *readings] if is_whole or not moving.has_round_step else [*readings, *others]
+    is_grid = _STEP not in spacings and _is_grid(moving, spacings[0])
+    lengths = () if is_grid else _by_other_lengths(flows, moving, axis, is_whole)
+    # Of two sides of one length, a grid runs along its own.
+    others = numbered("length", ((text, one) for text, one, old in lengths if _STEP in spacings or old != ramp.length))
+    is_likelier = spacings[0] is _STEP and (is_whole or not moving.has_round_step)
+    readings = [*others, *readings] if is_likelier else [*readings, *others]
     return flows.choose(site, what, readings, changes_shapes=False)
 
 
@@ -128,27 +133,33 @@ def _is_grid(ramp: Ramp, spacing: Spacing) -> bool:
 
 def _has_usual_ends(ramp: Ramp, spacing: Spacing) -> bool:
     offset, scale = ramp.in_terms_of(spacing)
-    if ramp.is_among(np.stack([offset, offset + scale]), _USUAL_ENDS):
+    ends = np.stack([offset, offset + scale])
+    if ramp.is_among(ends, _USUAL_ENDS):
         return True
-    is_even_about_zero = spacing in (_ENDS, _CENTRES) and ramp.is_among(2 * offset / scale + 1, [0])
-    is_wide = spacing is _ENDS and is_round(scale, ramp.closeness) and ramp.is_among(offset - offset.round(), [0])
-    return is_even_about_zero and (is_wide or ramp.is_among(scale, [1]))
+    is_even_about_zero = ramp.is_among(2 * offset / scale + 1, [0])
+    if not is_even_about_zero and ramp.is_among(ramp.slope - ramp.slope.round(), [0]):
+        return False
+    return ramp.is_among(ends, (0, 0.5, 2)) or (spacing is _ENDS and ramp.is_among(ends - ends.round(), [0]))
 
 
-def _by_other_lengths(flows: Flows, ramp: Ramp, axis: Axis, is_whole: bool) -> Iterator[tuple[str, Spacing]]:
+def _by_other_lengths(flows: Flows, ramp: Ramp, axis: Axis, is_whole: bool) -> Iterator[tuple[str, Spacing, int]]:
     step = float(np.abs(ramp.slope).max())
     if not is_whole and (step in _STRIDES or step == 0.5):
         return
-    for (text, at), length in zip(_BY_LENGTH.items(), (step, 1 / step, 1 / step + 1), strict=True):
+    for (text, at), length in zip(_BY_LENGTH.items(), (step, 1 / step, 1 / step + 1, step**-2), strict=True):
         old = round(length)
         if step != 1 and old > 1 and math.isclose(length, old, rel_tol=ramp.closeness):
             for name, new in flows.lengths_of(old):
-                if step > 1 or (old, new) != (old_length(axis), new_length(axis)):
-                    yield text.format(name), Spacing("length", text, at, (old, new))
+                if at not in (_FRACTION.at, _ENDS.at) or (old, new) != (old_length(axis), new_length(axis)):
+                    yield text.format(name), Spacing("length", text, at, (old, new)), old
 
 
 def _at_least_one(count: Any) -> Any:
     return max(count, 1) if isinstance(count, int) else count.maximum(1)
+
+
+def _root(count: Any) -> Any:
+    return math.sqrt(count) if isinstance(count, int) else count.builder.op("Sqrt", count)
 
 
 def _floor(number: Any) -> Any:

@@ -107,6 +107,23 @@ def test_a_base_grid_keeps_its_ends(align_corners, old):
     assert_follows(warp, old, [1, 2, "h", "w"], (1, 2, 7, 13))
 
 
+def test_anchors_that_are_too_large_to_fold():
+    def head(x):
+        lines = ([torch.arange(side) + 0.5 for side in level.shape[2:]] for _, level in levels(x))
+        points = [torch.stack(torch.meshgrid(*pair, indexing="ij")[::-1], -1).view(-1, 2) for pair in lines]
+        return joined(x) + torch.cat(points).T
+
+    assert_follows(head, (1, 2, 640, 640), [1, 2, "h", "w"], (1, 2, 96, 224))
+
+
+def test_a_grid_in_pixels_is_normalised_by_the_new_sides():
+    def warp(x):
+        grid, last = stored(cells(x)) + x.permute(0, 2, 3, 1), stored(np.array(sides(x)[::-1]) - 1)
+        return F.grid_sample(x, 2 * grid / last - 1, align_corners=True)
+
+    assert_follows(warp, (1, 2, 9, 14), [1, 2, "h", "w"], (1, 2, 12, 7))
+
+
 def test_coordinate_channels():
     def with_coordinates(x):
         return torch.cat(
@@ -163,8 +180,10 @@ def test_a_pattern_along_a_sequence(name, batch):
     ("line", "length", "readings"),
     [
         (lambda n: np.arange(n) / 10, 10, "divided by the length.*a fixed step"),
+        (lambda n: np.linspace(0, 5, n), 11, "fixed ends.*a fixed step"),
+        (lambda n: np.arange(n) / n**0.5, 16, "a fixed step.*the root"),
         (lambda n: np.arange(n) < 4, 8, "1/2 of the length.*a constant"),
-        (lambda n: np.arange(n) / n**0.5, 14, "a fixed step.*fixed ends"),
+        (lambda n: np.arange(n) * 0.371234, 14, "a fixed step.*fixed ends"),
     ],
 )
 def test_two_readings_are_a_question(line, length, readings):
@@ -178,13 +197,15 @@ def test_a_learned_table_is_named():
         onnxfit.unpin(exported(table, (1, 17, 5)), shapes={"x": [1, "length", 5]})
 
 
-def test_weights_that_happen_to_be_even_stay_weights():
-    with pytest.raises(onnxfit.ConversionError, match="take exactly 14 features"):
-        onnxfit.unpin(exported(mixed_by(lambda n: np.ones((3, n))), (1, 14, 5)), shapes={"x": [1, "length", 5]})
+@pytest.mark.parametrize("weights", [lambda n: np.ones((3, n)), lambda n: np.tri(n) / n])
+def test_weights_that_look_like_a_pattern_stay_weights(weights):
+    with pytest.raises(onnxfit.ConversionError, match="take exactly 8 features"):
+        onnxfit.unpin(exported(mixed_by(weights), (1, 8, 5)), shapes={"x": [1, "length", 5]})
 
 
 def with_constant_output(values):
-    return model("float[1,6] x => float[1,6] y, float[6] c", f"y = Relu(x) c = Constant<value_floats = {values}>()")
+    stored_output = f"float[6] c = {{{str(values)[1:-1]}}}"
+    return model("float[1,6] x => float[1,6] y, float[6] c", "y = Relu(x)", constants=stored_output)
 
 
 def test_a_constant_output_grows():
