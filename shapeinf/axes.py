@@ -134,6 +134,13 @@ def _on_features(site: Site) -> Axes:
     return _along(site, [-1])
 
 
+@_for("OneHot")
+def _one_hot(site: Site) -> Axes:
+    indices = range(len(shape(site)))
+    axis = site.attribute("axis") % (len(indices) + 1)
+    return Axes({0: indices}, [[*indices[:axis], "classes", *indices[axis:]]], {"classes"})
+
+
 @_for("Multinomial")
 def _drawn(site: Site) -> Axes:
     return Axes({0: ["rows", "classes"]}, [["rows", "draws"]], {"draws"})

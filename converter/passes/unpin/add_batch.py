@@ -253,6 +253,8 @@ class _Batching:
             self._feed(site, 1, builder.array(axis[0] % rank + 1, np.int64))
         elif site.op_type == "Tile":
             self._feed(site, 1, builder.joined([builder.array([1], np.int64), self._editor.input(site, 1)]))
+        elif site.op_type == "OneHot":
+            set_attribute("axis", site.attribute("axis") % (rank + 1) + 1)
         elif site.attribute("axis") is not None:
             set_attribute("axis", site.attribute("axis") % rank + 1)
         elif site.op_type != "Trilu":

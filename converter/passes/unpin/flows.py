@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from converter.change import Change
@@ -14,7 +15,7 @@ from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Size
 from shapeinf.inference import Inference
 from shapeinf.replay import SizeReplay
-from shapeinf.sites import Site, SiteError, sizes_of
+from shapeinf.sites import Body, Site, SiteError, sizes_of
 
 T = TypeVar("T")
 
@@ -54,7 +55,18 @@ class Flows:
         for name, axes in inputs.items():
             self.record(name, axes)
         self.input_axes = list(dict.fromkeys(axis for axes in inputs.values() for axis in axes if is_free(axis)))
-        self.targets = Targets(editor.builder(self.body), {name: self.of(name).shape for name in self.body.input_names})
+        self._inputs = {name: self.of(name).shape for name in self.body.input_names}
+        self.targets = Targets(editor.builder(self.body), self._inputs)
+
+    @contextmanager
+    def inside(self, branch: Body) -> Iterator[None]:
+        """New nodes go into the branch, and its tensors are forgotten afterwards."""
+        outer = self.body, self.targets, self._flows, self.shapes
+        self.body, self.targets = branch, Targets(self.editor.builder(branch), self._inputs)
+        self._flows = {name: Flow(self.editor.value(branch, name), x.axes) for name, x in self._flows.items()}
+        self.shapes = dict(self.shapes)
+        yield
+        self.body, self.targets, self._flows, self.shapes = outer
 
     def of(self, name: str) -> Flow:
         if name in self._flows:

@@ -16,6 +16,7 @@ from converter.change import Change, change_at
 from converter.graph.editor import Editor, Routine
 from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
+from converter.passes.unpin.branches import follow_branches
 from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, Factor, Flow, fixed, is_free, new_length, old_length, regrouped
@@ -107,7 +108,8 @@ class _Walk:
         if site.operator in ("Shape", "Size"):
             return
         if is_reached and site.bodies:
-            raise SiteError(site, "its subgraph uses a dynamic axis, and unpin does not rewrite subgraphs")
+            follow_branches(self.flows, site, self.visit)
+            return
         try:
             self._numbers.follow(site)
             if is_reached and site.operator in REGROUPING:

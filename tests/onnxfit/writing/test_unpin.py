@@ -103,6 +103,8 @@ def test_a_batch_is_added_beside_dynamic_sides():
         "i = Constant<value = int64[2,2] {0, 1, 0, 3}>() y = GatherND(x, i)",
         "i = Constant<value = int64[1,2] {0, 1}>() u = GatherND(x, i) v = Neg(u) y = ScatterND(x, i, v)",
         "a = Flatten<axis = 2>(x) y = Gemm<transB = 1, alpha = 0.5>(a, a)",
+        "i = ArgMax<axis = 2>(x) d = Constant<value_int = 6>() v = Constant<value_floats = [0.0, 1.0]>()"
+        " y = OneHot<axis = 1>(i, d, v)",
         "m = ReduceMax<keepdims = 0>(x) y = Sub(x, m)",
         "s = Constant<value_ints = [3, 4, 6]>() y = Expand(x, s)",
     ],

@@ -138,6 +138,20 @@ def test_an_if_on_sizes_gets_the_batch_in_each_branch():
     assert_batched(fixed, [1, 4])
 
 
+def test_sides_are_followed_through_both_branches():
+    def freed(other):
+        branches = f"""then_branch = a () => (float[2,6] p) {{ p = Reshape(x, flat) }},
+            else_branch = b () => (float[2,6] q) {{ {other} }}"""
+        fixed = model("float[2,2,3] x, bool t", f"y = If<{branches}>(t)", constants="int64[2] flat = {2, 6}")
+        return onnxfit.unpin(fixed, shapes={"x": ["batch", 2, "length"]}).model
+
+    result, x = freed("n = Neg(x) q = Reshape(n, flat)"), RNG.random([3, 2, 5], "f")
+    for test, wanted in ((True, x), (False, -x)):
+        np.testing.assert_array_equal(run(result, x=x, t=np.array(test))[0], wanted.reshape(3, 10))
+    with pytest.raises(onnxfit.ConversionError):
+        freed("q = Constant<value = float[2,6] {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}>()")
+
+
 def test_an_if_on_the_samples_is_refused():
     branches = (
         "then_branch = a () => (float[1,2] p) { p = Neg(x) }, else_branch = b () => (float[1,2] q) { q = Abs(x) }"
@@ -147,10 +161,11 @@ def test_an_if_on_the_samples_is_refused():
         onnxfit.unpin(fixed, batch=True)
 
 
-def test_an_export_with_a_dynamic_nearest_gets_a_batch():
+@pytest.mark.parametrize("batch", [1, 2])
+def test_an_export_with_a_dynamic_nearest_gets_a_batch(batch):
     module = Forward(lambda _, x: F.interpolate(x[..., ::3, ::2], x.shape[2:]) * x).eval()
     sides = dict.fromkeys([2, 3], torch.export.Dim.DYNAMIC)
-    fixed = onnxfit.export(module, torch.rand(1, 2, 20, 24), dynamic_shapes=(sides,), verify=False).model
+    fixed = onnxfit.export(module, torch.rand(batch, 2, 20, 24), dynamic_shapes=(sides,), verify=False).model
     result, x = onnxfit.unpin(fixed, batch=True).model, torch.rand(3, 2, 41, 46)
     assert "If" in operators(result)
     np.testing.assert_array_equal(run(result, x=x.numpy())[0], module(x))
