@@ -16,7 +16,7 @@ from multiprocessing import get_context
 import torch
 
 import onnxfit
-from onnxfit.writing import exporting
+from onnxfit.editing import exporting
 
 IMAGE = {0: "batch", 2: "height", 3: "width"}
 

@@ -14,12 +14,20 @@ from onnx import ModelProto
 from converter.change import Change
 from converter.errors import InvalidCallError
 from converter.passes.unpin.readings import CONSTANT, Answers
+from converter.pipelines.make import build_model
 from converter.sampling.modes import PadMode
-from converter.single_call import build_model
 from converter.targets import target_named
 from converter.tensorrt.annotations import NodeLayer
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.checking.report import Assessment, CheckReport
+from onnxfit.editing.converting import Converted
+from onnxfit.editing.fitting import fitted
+from onnxfit.editing.gate import through_gate
+from onnxfit.editing.pinning import assess_pins, pinned
+from onnxfit.editing.simplifying import simplified
+from onnxfit.editing.sources import convert_source
+from onnxfit.editing.unpinning import unpinned
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelSource, read_model, write_model
 from onnxfit.linting.baseline import Baseline
@@ -28,7 +36,6 @@ from onnxfit.linting.config_file import SettingError, chosen, find_config, read_
 from onnxfit.linting.report import LintReport
 from onnxfit.linting.runner import IN_MEMORY, Job, lint_file
 from onnxfit.pytorch import require_pytorch
-from onnxfit.request import SizeRequest
 from onnxfit.running.checked_run import CheckFailed, plan_run
 from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device
@@ -38,13 +45,6 @@ from onnxfit.verifying.exports import as_inputs, verify_model
 from onnxfit.verifying.memory import DEFAULT_BUDGET
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.trials import Scope
-from onnxfit.writing.converting import Converted
-from onnxfit.writing.fitting import fitted
-from onnxfit.writing.gate import through_gate
-from onnxfit.writing.pinning import assess_pins, pinned
-from onnxfit.writing.simplifying import simplified
-from onnxfit.writing.sources import convert_source
-from onnxfit.writing.unpinning import unpinned
 
 
 class InexactWarning(UserWarning):
@@ -166,8 +166,8 @@ def export(
     fail at sizes where tracing made it wrong. `keep_source` leaves folders and lines of code in its metadata.
     """
     require_pytorch()
+    from onnxfit.editing.exporting import exported
     from onnxfit.pytorch.source import ExportSource
-    from onnxfit.writing.exporting import exported
 
     args = args if isinstance(args, tuple) else (args,)
     options["optimize"] = optimize

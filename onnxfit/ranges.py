@@ -8,11 +8,11 @@ from pathlib import Path
 from onnx import ModelProto
 
 from converter.change import Change
-from converter.conversion import convert_model
-from converter.declared import Declared, UpsampleMeaning
+from converter.pipelines.convert import convert_model
+from converter.sampling.declared import Declared, UpsampleMeaning
 from converter.target import Target
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.assumptions import Assumption, Cause, InputDims, read_assumptions, store_assumptions
-from onnxfit.request import SizeRequest
 from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.dims.expr import Symbol
 from shapeinf.input_names import DimNames, fed_inputs

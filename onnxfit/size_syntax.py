@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
-from onnxfit.request import SizeRequest
+from onnxfit.analysis.request import SizeRequest
 from shapeinf.errors import SizeError
 from shapeinf.input_names import is_placeholder
 

@@ -16,14 +16,14 @@ from dataclasses import dataclass
 from onnx import ModelProto, parser
 
 from converter.targets.providers import LINKED_TENSORRT
+from onnxfit.analysis.request import SizeRequest
+from onnxfit.analysis.wording import counted
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
-from onnxfit.request import SizeRequest
 from onnxfit.running.checked_run import plan_run
 from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device, is_emulated, start
 from onnxfit.running.sessions import import_onnxruntime
-from onnxfit.wording import counted
 from shapeinf.values import NumpyArray
 from tools.mode_cases import mode_cases
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
-from converter.single_call import build_model
+from converter.pipelines.make import build_model
 from converter.targets import target_named
 from shapeinf.values import NumpyArray
 

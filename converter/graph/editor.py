@@ -25,7 +25,7 @@ from shapeinf.inference import Inference, infer_with
 from shapeinf.sites import Body, Site
 
 
-class Routine(NamedTuple):
+class CountedChange(NamedTuple):
     """A kind of edit that is made too often to list. The report gives it one line, with a count."""
 
     noun: str
@@ -33,7 +33,7 @@ class Routine(NamedTuple):
     reason: str
 
 
-Why: TypeAlias = Change | Routine | None
+Reason: TypeAlias = Change | CountedChange | None
 Pass: TypeAlias = Callable[["Editor"], None]
 Infer: TypeAlias = Callable[[ModelProto, Path | None], Inference]
 
@@ -53,7 +53,7 @@ class Editor:
         self.model, self.folder, self._infer = deepcopy(source), folder, infer
         self.functions = FunctionCopies(self.model)
         self.changes: list[Change] = []
-        self._routines: Counter[Routine] = Counter()
+        self._routines: Counter[CountedChange] = Counter()
         self._edits: dict[Body, Edits] = {}
         self._namespaces: dict[Body, Namespace] = {}
         self._is_changed = False
@@ -82,7 +82,7 @@ class Editor:
     def has_replaced(self, site: Site) -> bool:
         return site.body in self._edits and self._edits[site.body].has_replaced(site)
 
-    def has_made(self, routine: Routine) -> bool:
+    def has_made(self, routine: CountedChange) -> bool:
         return self._routines[routine] > 0
 
     # Building.
@@ -111,32 +111,32 @@ class Editor:
 
     # Editing.
 
-    def replace(self, site: Site, outputs: Sequence[Array], why: Why) -> None:
+    def replace(self, site: Site, outputs: Sequence[Array], why: Reason) -> None:
         edits = self._edits_of(site.body, why)
         edits.nodes[site.node.index] = ()
         edits.values |= {name: array for name, array in zip(site.node.proto.output, outputs, strict=True) if name}
 
-    def replace_by_nodes(self, site: Site, nodes: Sequence[NodeProto], why: Why) -> None:
+    def replace_by_nodes(self, site: Site, nodes: Sequence[NodeProto], why: Reason) -> None:
         """The nodes must write the site's outputs."""
         inherit(site.node.proto, nodes)
         self._edits_of(site.body, why).nodes[site.node.index] = nodes
 
-    def set_input(self, site: Site, position: int, value: Array, why: Why) -> None:
+    def set_input(self, site: Site, position: int, value: Array, why: Reason) -> None:
         """Change what this one node reads. Others that share the old value keep it."""
         self._edits_of(site.body, why).inputs[site.node.index, position] = value
 
-    def redirect(self, body: Body, name: str, value: Array, why: Why) -> None:
+    def redirect(self, body: Body, name: str, value: Array, why: Reason) -> None:
         """Make the nodes that read a value read another, which may be computed from it."""
         self._edits_of(body, why).redirected[name] = value
         self._namespace_of(body).suspects.add(name)
 
-    def follow(self, site: Site, position: int, through: Callable[[Array], Array], why: Why) -> None:
+    def follow(self, site: Site, position: int, through: Callable[[Array], Array], why: Reason) -> None:
         """Put nodes after one of a site's outputs. They take over its name, and so its readers."""
         edits, name, tensor = self._edits_of(site.body, why), site.output_name(position), site.output(position)
         edits.outputs[site.node.index, position] = inner = self.names(site.body).new(name)
         edits.values[name] = through(edits.builder.named(inner, tensor.dtype if tensor else 0))
 
-    def wrap_output(self, body: Body, name: str, through: Callable[[Array], Array], why: Why) -> None:
+    def wrap_output(self, body: Body, name: str, through: Callable[[Array], Array], why: Reason) -> None:
         """Put nodes before one of a body's outputs. The nodes that read it too keep the old value."""
         site = body.producer(name)
         assert site is not None
@@ -147,17 +147,17 @@ class Editor:
 
         self.follow(site, list(site.node.proto.output).index(name), wrapped, why)
 
-    def inline(self, site: Site, branch: str, why: Why) -> None:
+    def inline(self, site: Site, branch: str, why: Reason) -> None:
         """Put the nodes of one of an If's branches in its place."""
         graph = site.bodies[branch].proto
         assert isinstance(graph, GraphProto)
         self._edits_of(site.body, why).inlined[site.node.index] = graph
 
-    def replace_subgraph(self, body: Body, graph: GraphProto, why: Why) -> None:
+    def replace_subgraph(self, body: Body, graph: GraphProto, why: Reason) -> None:
         """This overrules every other edit in the subgraph."""
         self._edits_of(body, why).replacement = graph
 
-    def note(self, why: Why, count: int = 1) -> None:
+    def note(self, why: Reason, count: int = 1) -> None:
         """Report an edit that a pass made to `model` itself, such as to an attribute or a declared shape."""
         self._is_changed |= count > 0
         if isinstance(why, Change):
@@ -211,7 +211,7 @@ class Editor:
         inference = infer_with(self.model, None, {}, {}, {}, self.folder, any_feed=True)
         return {site.node.address: site for site in inference.sites()}
 
-    def _edits_of(self, body: Body, *whys: Why) -> Edits:
+    def _edits_of(self, body: Body, *whys: Reason) -> Edits:
         for why in whys:
             self.note(why)
         if body not in self._edits:

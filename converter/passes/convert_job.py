@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from onnx import NodeProto
 
 from converter.change import Change
-from converter.declared import NOTHING_DECLARED, Declared
 from converter.graph.editor import Editor
+from converter.sampling.declared import NOTHING_DECLARED, Declared
 from converter.sampling.readers import Reading
 from converter.target import Target
 from converter.tensorrt.annotations import remove_annotations

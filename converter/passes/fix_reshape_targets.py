@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.failing import is_failing_graph
 from converter.graph.splicing import delete_named
 from shapeinf.dims.logic import at_most
@@ -12,7 +12,7 @@ from shapeinf.inference import Inference
 from shapeinf.sites import Site
 from shapeinf.values import formula_of
 
-_FIXED = Routine("Reshape target", "constants", "0 and -1 can express the dynamic dims")
+_FIXED = CountedChange("Reshape target", "constants", "0 and -1 can express the dynamic dims")
 
 
 def fix_reshape_targets(editor: Editor) -> None:

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto, helper
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.failing import is_failing_graph
 from converter.graph.folding import FOLDS
 from shapeinf.limits import MAX_CONSTANT_ELEMENTS
 from shapeinf.sites import Body, Site
 from shapeinf.values import NumpyArray, Tensor
 
-_FOLDED = Routine("node", "constants", "their results do not depend on the inputs")
+_FOLDED = CountedChange("node", "constants", "their results do not depend on the inputs")
 _SMALL_BYTES = 16_384
 _PLAIN_TYPES = frozenset(range(TensorProto.FLOAT, TensorProto.UINT64 + 1)) - {TensorProto.STRING}
 

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import helper
 
 from converter.graph.builder import Array
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.failing import is_failing_graph
 from converter.graph.formulas import OutOfReach
 from shapeinf.dims.expr import subformulas
@@ -17,7 +17,7 @@ from shapeinf.dims.forms import Real
 from shapeinf.sites import Body, Site
 from shapeinf.values import formula_of
 
-_REWRITTEN = Routine("node", "removed", "shape arithmetic was simplified, and each size is computed once")
+_REWRITTEN = CountedChange("node", "removed", "shape arithmetic was simplified, and each size is computed once")
 _OLDEST_OPSET = 10
 """The first with Mod."""
 

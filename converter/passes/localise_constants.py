@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from shapeinf.values import INDEX_TYPES
 
-_COPIED = Routine("input", "constants of their own subgraph", "onnx's shape inference does not look outside it")
+_COPIED = CountedChange("input", "constants of their own subgraph", "onnx's shape inference does not look outside it")
 _LONGEST = 16
 
 

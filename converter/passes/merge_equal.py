@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.passes.guard_shapes import is_guard
 from shapeinf.inference import Inference
 from shapeinf.limits import MAX_FOLDED_ELEMENTS
 from shapeinf.sites import Body, Site
 
-_EQUAL = Routine("node", "removed", "duplicates of earlier nodes")
-_IDLE = Routine("node", "removed", "no-ops, whose output equals their input")
+_EQUAL = CountedChange("node", "removed", "duplicates of earlier nodes")
+_IDLE = CountedChange("node", "removed", "no-ops, whose output equals their input")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 

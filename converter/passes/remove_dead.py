@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.names import value_names
 from converter.graph.splicing import BodyProto, remove_unread
 
-DEAD = Routine("node", "removed", "no output depends on them")
+DEAD = CountedChange("node", "removed", "no output depends on them")
 
 
 def remove_dead(editor: Editor) -> None:

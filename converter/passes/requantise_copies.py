@@ -12,12 +12,12 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from converter.graph.builder import Array
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from shapeinf.graph.nodes import nested_nodes, opset_versions
 from shapeinf.sites import Site
 
 _FIRST_FAULTY_OPSET = 21
-_REQUANTISED = Routine(
+_REQUANTISED = CountedChange(
     "moved int8 tensor",
     "quantised again with the same scale",
     f"from opset {_FIRST_FAULTY_OPSET}, onnxruntime's optimiser does not load the model otherwise",

@@ -6,13 +6,13 @@ from collections.abc import Collection
 
 from onnx import helper
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.names import Names, value_names
 from converter.graph.splicing import delete, delete_named
 from shapeinf.graph.nodes import initializers, nested_graphs, opset_versions
 from shapeinf.input_names import FIRST_IR_WITH_DEFAULTS
 
-_FIXED = Routine("input", "constants", "the result relies on their stored default values")
+_FIXED = CountedChange("input", "constants", "the result relies on their stored default values")
 _FIRST_OPSET_WITH_INTEGER_CONSTANTS = 9
 
 

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from converter.targets.tensorrt.nodes import LARGEST_K
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from shapeinf.conditions.search import Sizes
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Source, sources_of, symbols_of

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from shapeinf.conditions.search import Sizes
 from shapeinf.cost import Cost
 from shapeinf.cost.memory import Moment

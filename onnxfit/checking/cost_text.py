@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from onnxfit.analysis.wording import shapes_text
 from onnxfit.checking.cost import CostAtSize
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.words import case_headlines
 from onnxfit.terminal import bold, columns, paragraphs, plain
-from onnxfit.wording import shapes_text
 from shapeinf.cost.macs import RULES
 from shapeinf.cost.tally import Count
 from shapeinf.dims.intervals import Interval

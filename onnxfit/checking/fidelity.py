@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from onnxfit.analysis import Analysis
-from onnxfit.frozen import FrozenConstant, right_sizes
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.frozen import FrozenConstant, right_sizes
 from onnxfit.rules.assumed import breaches
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.expr import symbols_of

@@ -14,13 +14,13 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from converter.targets.tensorrt.shape_tensors import shape_inputs
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.offers import fit_offer
+from onnxfit.analysis.request import SizeRequest
+from onnxfit.analysis.wording import counted
 from onnxfit.checking.build_limits import excesses, shrunk, within_limits
 from onnxfit.checking.report import Assessment
 from onnxfit.errors import RefusedError
-from onnxfit.offers import fit_offer
-from onnxfit.request import SizeRequest
-from onnxfit.wording import counted
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.expr import Symbol

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.frozen import silent_constants
+from onnxfit.analysis.offers import offers_for
+from onnxfit.analysis.wording import Wording, dims_of, values_text
 from onnxfit.checking.cost import cost_dict
 from onnxfit.checking.fidelity import Fidelity
 from onnxfit.findings import Finding, Severity
-from onnxfit.frozen import silent_constants
-from onnxfit.offers import offers_for
-from onnxfit.rules import assumed, declarations, default_session, doubts, loading, sampling, sizes, tracing
-from onnxfit.wording import Wording, dims_of, values_text
+from onnxfit.rules import assumed, declarations, default_session, loading, sampling, sizes, tracing, unchecked
 from shapeinf.collector import collector_paused
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.simplification import Condition
@@ -37,8 +37,8 @@ class Assessment:
         self.load_errors, self.missing_kernels = loading.load_errors(analysis), loading.missing_kernels(analysis)
         errors = [*self.load_errors, *sizes.unexplained(analysis, sizes.mismatches(analysis))]
         # Past a fault, sizes are lost. What that leaves open would only bury the fault.
-        questions = () if analysis.faults else doubts.open_questions(analysis)
-        self.gaps = [*doubts.crashed_rule(analysis), *doubts.unchecked_operators(analysis), *questions]
+        questions = () if analysis.faults else unchecked.open_questions(analysis)
+        self.gaps = [*unchecked.crashed_rule(analysis), *unchecked.unchecked_operators(analysis), *questions]
         self.gaps += [*loading.newer_than_runtime(analysis), *assumed.open_guesses(analysis)]
         self.conditions: list[Condition] = [
             condition for condition in analysis.solution.conditions if not analysis.faults
@@ -71,8 +71,8 @@ class Assessment:
             *assumed.unread_assumptions(analysis),
             *declarations.false_declarations(analysis, declarations.KEEP if silent else declarations.REWRITE),
             *self.gaps,
-            *doubts.assumes_no_padding(analysis),
-            *doubts.data_dependent(analysis),
+            *unchecked.assumes_no_padding(analysis),
+            *unchecked.data_dependent(analysis),
         ]
 
     def _verdict(self) -> Verdict:

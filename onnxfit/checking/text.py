@@ -6,7 +6,11 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.offers import fit_offer
+from onnxfit.analysis.request import SizeRequest
+from onnxfit.analysis.witness import witness
+from onnxfit.analysis.wording import dim_places, is_far_limit, shapes_text
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.words import (
     case_headlines,
@@ -18,11 +22,7 @@ from onnxfit.checking.words import (
     tensor_row,
 )
 from onnxfit.findings import Finding
-from onnxfit.offers import fit_offer
-from onnxfit.request import SizeRequest
 from onnxfit.terminal import COLOURS, bold, columns, paragraphs, plain
-from onnxfit.witness import witness
-from onnxfit.wording import dim_places, is_far_limit, shapes_text
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.size_sets import Pattern
 from shapeinf.conditions.summary import PlainRule

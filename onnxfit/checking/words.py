@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.wording import bracketed, values_text
 from onnxfit.checking.report import Assessment
-from onnxfit.wording import bracketed, values_text
 from shapeinf.conditions.boxes import Box, within
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.size_sets import Pattern

@@ -21,7 +21,7 @@ from onnxfit.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from onnxfit.analysis import Analysis
+    from onnxfit.analysis.analysis import Analysis
     from onnxfit.checking.report import Assessment
 
 _FORMS_BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html"}
@@ -64,12 +64,12 @@ def check(
       onnxfit check unet.onnx --dim height=64..1024:32 --dim width=640
     """
     from converter.targets.tensorrt.shape_tensors import shape_inputs
-    from onnxfit.analysis import Analysis
+    from onnxfit.analysis.analysis import Analysis
     from onnxfit.checking import profiles
     from onnxfit.checking.report import Assessment
+    from onnxfit.editing.pinning import pinned
+    from onnxfit.editing.text import change_lines
     from onnxfit.size_syntax import parse_profile
-    from onnxfit.writing.pinning import pinned
-    from onnxfit.writing.text import change_lines
 
     if print_profile and any((least, usual, greatest, cost, everything, form, report, output)):
         raise click.UsageError("--print-profile can be combined only with --shape, --dim and --value")

@@ -48,9 +48,9 @@ def convert(
       onnxfit convert warp.onnx -o safe.onnx --target tensorrt
     """
     from converter.targets import target_named
+    from onnxfit.editing.sources import convert_source
     from onnxfit.files import is_program
     from onnxfit.size_syntax import parse_request
-    from onnxfit.writing.sources import convert_source
 
     if is_program(output):
         raise click.UsageError(f"{output} would be taken for a PyTorch program; name the model .onnx")

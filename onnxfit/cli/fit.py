@@ -32,8 +32,8 @@ def fit(
     """
     from converter.sampling.modes import PadMode
     from converter.targets import target_named
+    from onnxfit.editing.fitting import fitted
     from onnxfit.files import read_model
-    from onnxfit.writing.fitting import fitted
     from shapeinf.input_names import DimNames, fed_inputs
 
     model, names = read_model(path), [name.strip() for text in dims for name in text.split(",")]

@@ -140,8 +140,8 @@ def _outcomes(work: Sequence[Job], workers: int) -> list[Outcome]:
 
 
 def _show_diffs(outcomes: Sequence[Outcome]) -> bool:
+    from onnxfit.analysis.wording import counted
     from onnxfit.terminal import plain
-    from onnxfit.wording import counted
 
     for line in (line for outcome in outcomes for line in outcome.diff):
         click.secho(plain(line), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[0]))

@@ -60,11 +60,11 @@ def make(
       onnxfit make interpolate --shape N,3,H,W --scale-factor 2 -o up.onnx
       onnxfit make pad --shape N,80,frames --pad 3,3 --mode reflect -o pad.onnx
     """
-    from converter.single_call import build_model
+    from converter.pipelines.make import build_model
     from converter.targets import target_named
+    from onnxfit.editing.gate import through_gate
     from onnxfit.size_syntax import parse_number, parse_shapes, split_list
     from onnxfit.terminal import plain
-    from onnxfit.writing.gate import through_gate
 
     inputs = parse_shapes([*shapes, *([f"grid={grid_shape}"] if grid_shape else [])], ["input"])
     if function == "grid_sample" and "grid" not in inputs:

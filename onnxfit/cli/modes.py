@@ -20,7 +20,7 @@ def modes(mode: str | None, form: str | None) -> None:
       onnxfit modes nearest-exact
       onnxfit modes kREFLECT
     """
-    from converter.mode_table import find_rows, mode_rows
+    from converter.pipelines.modes import find_rows, mode_rows
     from onnxfit.cli.modes_text import modes_json, modes_text
 
     sample_mode, rows = (None, list(mode_rows())) if mode is None else find_rows(mode)

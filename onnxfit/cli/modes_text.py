@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from converter.mode_table import ModeRow
+from converter.pipelines.modes import ModeRow
 from converter.tensorrt import SampleMode
 from converter.tensorrt.layers import setting_text
 from onnxfit.terminal import bold, columns, paragraphs

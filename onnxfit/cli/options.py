@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from onnxfit.analysis.request import SizeRequest
     from onnxfit.files import ModelFile
-    from onnxfit.request import SizeRequest
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Texts = tuple[str, ...]

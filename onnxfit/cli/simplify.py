@@ -24,8 +24,8 @@ def simplify(path: Path, output: Path, verify: bool, form: str | None) -> None:
     Example:
       onnxfit simplify heads.onnx -o small.onnx --verify
     """
+    from onnxfit.editing.simplifying import simplified
     from onnxfit.files import read_model
-    from onnxfit.writing.simplifying import simplified
 
     report_and_write(simplified(read_model(path)), output, verify, form, "nothing can be simplified")
 
@@ -48,7 +48,7 @@ def pin(
       onnxfit pin unet.onnx --shape 1x3x256x320 --simplify -o static.onnx
     """
     from onnxfit.checking.text import check_text
-    from onnxfit.writing.pinning import assess_pins, pinned
+    from onnxfit.editing.pinning import assess_pins, pinned
 
     model, request = read_request(path, shapes, dims, values)
     if request.ranges or not request.pins_sizes:

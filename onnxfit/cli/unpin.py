@@ -51,10 +51,10 @@ def unpin(
     """
     from converter.passes.unpin.readings import CONSTANT, Answers
     from onnxfit.checking.text import check_text
+    from onnxfit.editing.text import change_lines
+    from onnxfit.editing.unpinning import unpinned
     from onnxfit.errors import RefusedError
     from onnxfit.verifying.text import verification_lines
-    from onnxfit.writing.text import change_lines
-    from onnxfit.writing.unpinning import unpinned
 
     if not batch and not shapes:
         raise click.UsageError("say which axes to make dynamic, with --batch or --shape")

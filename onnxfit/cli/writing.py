@@ -10,7 +10,7 @@ import click
 from onnxfit.cli.options import Decorator, echo_json, format_option, output_option, save_model, together
 
 if TYPE_CHECKING:
-    from onnxfit.writing.converting import Converted
+    from onnxfit.editing.converting import Converted
 
 _UNVERIFIED = {"mismatch": "the result does not match", "unknown": "nothing could be compared"}
 
@@ -25,9 +25,9 @@ def writing_options(reference: str = "MODEL") -> Decorator:
 
 def report_and_write(converted: Converted, output: Path, verify: bool, form: str | None, idle: str = "") -> None:
     """`idle` is what to say if nothing changed."""
+    from onnxfit.editing.text import change_lines, warning_lines
     from onnxfit.errors import RefusedError
     from onnxfit.verifying.text import verification_lines
-    from onnxfit.writing.text import change_lines, warning_lines
 
     lines = [*change_lines(converted.changes), *warning_lines(converted.unresolved)]
     if form != "json" and (text := "\n".join(lines) or idle):

@@ -12,8 +12,8 @@ from typing import Any
 from converter.target import Target
 from converter.targets import target_named
 from converter.targets.providers import LINKED_TENSORRT
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.findings import Finding, Severity
-from onnxfit.request import SizeRequest
 from onnxfit.rules import LINT_RULES
 
 

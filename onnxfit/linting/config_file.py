@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 from converter import InvalidCallError
 from converter.targets import target_named
 from converter.targets.providers import PROVIDERS
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, cause_of
 from onnxfit.findings import Severity
 from onnxfit.linting.config import Config, ModelSettings
-from onnxfit.request import SizeRequest
 from onnxfit.rules import LINT_RULES
 from onnxfit.size_syntax import parse_shape, parse_size
 from shapeinf import SizeError

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
-from onnxfit.wording import bracketed, declared_text
+from onnxfit.analysis.wording import bracketed, declared_text
 from shapeinf.conditions.size_sets import consecutive
 from shapeinf.graph.nodes import Node, attribute_value, subgraphs
 from shapeinf.values import dtype_name

@@ -10,16 +10,16 @@ from onnx.shape_inference import InferenceError
 
 from converter import ConversionError
 from converter.passes.unpin.readings import Answers
+from onnxfit.analysis.frozen import traced_sizes
+from onnxfit.editing.gate import inferable, require_loading
+from onnxfit.editing.unpinning import unpinned
 from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Fix
-from onnxfit.frozen import traced_sizes
 from onnxfit.linting.baseline import Entry
 from onnxfit.rules import LINT_RULES
 from onnxfit.rules.registry import FixFunction, Stage
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.tracing import frozen_dynamic_dim
-from onnxfit.writing.gate import inferable, require_loading
-from onnxfit.writing.unpinning import unpinned
 
 
 def fixed(

@@ -13,13 +13,13 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
+from onnxfit.analysis.wording import counted
 from onnxfit.checking.text import finding_lines
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.linting.baseline import Entry
 from onnxfit.linting.runner import IN_MEMORY, Outcome
 from onnxfit.rules import LINT_RULES
 from onnxfit.terminal import COLOURS, as_json, bold, paragraphs, plain
-from onnxfit.wording import counted
 
 FORMAT = 1
 _MAX_REPEATS = 3

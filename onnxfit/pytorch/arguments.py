@@ -11,8 +11,8 @@ import torch
 from onnx import ValueInfoProto
 from torch.utils import _pytree as pytree
 
+from onnxfit.analysis.wording import declared_text
 from onnxfit.pytorch.functional import as_tensor
-from onnxfit.wording import declared_text
 from shapeinf.errors import SizeError
 from shapeinf.values import NumpyArray, dtype_name
 

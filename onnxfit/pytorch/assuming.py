@@ -11,7 +11,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.assumptions import Assumption, input_dims
 from onnxfit.pytorch.formulas import formula_of
 from onnxfit.pytorch.guards import Guard, Replacement

@@ -11,10 +11,10 @@ import torch
 
 from converter.change import Change
 from converter.errors import ConversionError
-from onnxfit.pytorch.chatter import cause_of, quietly
 from onnxfit.pytorch.guards import GuardLog
 from onnxfit.pytorch.lines import place_of_failure
 from onnxfit.pytorch.optimiser import exact_optimiser
+from onnxfit.pytorch.quiet import cause_of, quietly
 from onnxfit.pytorch.sizes import dynamic_linspace
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.pytorch.table import aten_table

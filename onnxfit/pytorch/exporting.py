@@ -14,7 +14,7 @@ import torch
 from converter.change import Change
 from converter.graph.imports import lowest_ir_version
 from converter.graph.opset_range import checked_opset
-from converter.single_call import DEFAULT_OPSET
+from converter.pipelines.make import DEFAULT_OPSET
 from converter.target import Target
 from onnxfit.errors import FileError
 from onnxfit.files import ModelFile

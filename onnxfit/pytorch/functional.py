@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from onnxfit.errors import RefusedError
-from onnxfit.pytorch.chatter import cause_of, quietly
 from onnxfit.pytorch.half_precision import SamplingInFloat32
+from onnxfit.pytorch.quiet import cause_of, quietly
 from shapeinf.values import NumpyArray
 
 

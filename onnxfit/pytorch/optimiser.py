@@ -11,8 +11,8 @@ from onnxscript.rewriter.rules import common as rules
 from torch.onnx import ONNXProgram
 
 from converter.change import Change
-from onnxfit.pytorch.chatter import cause_of
 from onnxfit.pytorch.patches import make_running_export_return, restricting_optimiser, wrapping_optimiser
+from onnxfit.pytorch.quiet import cause_of
 
 _WRONG_RULES = (
     # These take ranges for overlapping, and give two pairs of bounds on one tensor the same names.

@@ -10,8 +10,8 @@ import onnx_ir as ir
 from onnx import ModelProto
 from onnxscript import evaluator, opset18
 
-from converter.conversion import convert_model
 from converter.graph.names import Names
+from converter.pipelines.convert import convert_model
 from converter.sampling.readers.aten import ADAPTIVE_POOL
 from converter.sampling.readers.fx_records import CALL_KEY
 from converter.target import Target

@@ -7,12 +7,12 @@ from onnxfit.rules import (  # noqa: F401
     declarations,
     default_session,
     deployment,
-    doubts,
     loading,
     sampling,
     size_conditions,
     sizes,
     tracing,
+    unchecked,
     validity,
 )
 from onnxfit.rules.registry import REGISTERED

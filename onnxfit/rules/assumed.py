@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.assumptions import KEY, Assumption, Cause
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules.registry import rule

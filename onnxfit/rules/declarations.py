@@ -12,12 +12,12 @@ from onnx import ModelProto, TensorShapeProto
 
 from converter.passes.rename_dims import rename_dims
 from converter.passes.write_shapes import refresh_shapes
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.frozen import silent_constants
+from onnxfit.analysis.wording import bracketed, declared_text
 from onnxfit.findings import Finding, Fix, Severity
-from onnxfit.frozen import silent_constants
 from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject
-from onnxfit.wording import bracketed, declared_text
 from shapeinf.claims import FalseClaim, false_claims
 from shapeinf.dims.expr import Size, Source, sources_of
 from shapeinf.input_names import is_placeholder

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.wording import bracketed, shapes_text
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules.declarations import stale_claims
 from onnxfit.rules.registry import rule
-from onnxfit.wording import bracketed, shapes_text
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.default_session import Hazard, hazards

@@ -10,7 +10,7 @@ from onnx import ModelProto, defs
 
 from converter.passes.declare_types import declare_types
 from converter.passes.widen_inputs import widen_inputs
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.sampling import is_foreign

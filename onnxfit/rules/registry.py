@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from onnx import ModelProto
 
 from converter.target import Target
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node

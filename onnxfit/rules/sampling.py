@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from onnx import ModelProto
 
-from converter.conversion import convert_model
 from converter.graph.opset_range import OLDEST_OPSET
+from converter.pipelines.convert import convert_model
 from converter.sampling.export_faults import first_difference
 from converter.sampling.meanings import meaning_of
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.readers import lost_steps, reader_for
 from converter.sampling.readers.dynamo import ExportFault, export_fault
 from converter.sampling.readers.pool_divisors import pool_without_divisor
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject

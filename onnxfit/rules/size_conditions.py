@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.frozen import only_size
+from onnxfit.analysis.offers import fit_offer
+from onnxfit.analysis.witness import witness
+from onnxfit.analysis.wording import Wording, dim_places, is_far_limit, joined
 from onnxfit.findings import Finding, Severity
-from onnxfit.frozen import only_size
-from onnxfit.offers import fit_offer
 from onnxfit.rules.registry import rule
 from onnxfit.rules.subject import Subject
-from onnxfit.witness import witness
-from onnxfit.wording import Wording, dim_places, is_far_limit, joined
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.summary import PlainRule
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.offers import Offers, offers_for
+from onnxfit.analysis.wording import Wording, bracketed, shapes_text
 from onnxfit.findings import Finding, Severity
 from onnxfit.layouts import fits, transposition
-from onnxfit.offers import Offers, offers_for
 from onnxfit.rules.registry import rule
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.validity import undefined_settings
-from onnxfit.wording import Wording, bracketed, shapes_text
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.smt import NoSizes

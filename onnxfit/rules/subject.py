@@ -13,10 +13,10 @@ from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.readers import Reading, read_calls
 from converter.sampling.spec import SAMPLING_OPERATORS
 from converter.target import Target
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
-from onnxfit.request import SizeRequest
 from shapeinf.graph.nodes import Address
 from shapeinf.sites import Site
 

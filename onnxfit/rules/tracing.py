@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.frozen import FrozenConstant, held_constants, silent_constants, traced_size
+from onnxfit.analysis.wording import counted, place
 from onnxfit.findings import Finding, Fix, Severity
-from onnxfit.frozen import FrozenConstant, held_constants, silent_constants, traced_size
 from onnxfit.rules.registry import rule
 from onnxfit.rules.subject import Subject
-from onnxfit.wording import counted, place
 from shapeinf.sites import Site
 
 _MAX_OTHERS = 2

@@ -12,7 +12,7 @@ from converter.passes.respell_modes import respell_modes
 from converter.sampling.nodes import StandardNode
 from converter.sampling.spec import MODE_NAMES, Feature, grid_mode_name
 from onnxfit.findings import Finding, Fix, Severity
-from onnxfit.rules.departures import departures
+from onnxfit.rules.nonstandard import departures
 from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node

@@ -18,7 +18,7 @@ from converter.targets.providers import (
     cuda_misreading,
     webgpu_misreading,
 )
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules.deployment import cpu_fallback, cuda_misread, tensorrt_misread, webgpu_misread

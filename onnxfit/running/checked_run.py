@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.checking.report import Assessment
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
-from onnxfit.request import SizeRequest
 from onnxfit.rules.assumed import assumed_sizes
 from onnxfit.rules.default_session import FOLDED_SHAPE
 from onnxfit.rules.sizes import dim_name_conflict

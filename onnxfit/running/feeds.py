@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorShapeProto, helper
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, RefusedError, cause_of
 from onnxfit.files import ModelFile, replacing
 from onnxfit.layouts import transposition
-from onnxfit.request import SizeRequest
 from shapeinf.conditions.search import Sizes
 from shapeinf.errors import SizeError
 from shapeinf.input_names import fed_inputs

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from converter.targets.tensorrt.shape_tensors import shape_inputs, shape_tensors
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.checking.profiles import corner, requested_spans
 from onnxfit.running.checked_run import Plan
 from shapeinf.values import NumpyArray, Tensor

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxfit.analysis.wording import bracketed, counted
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.text import finding_lines
 from onnxfit.findings import Finding
@@ -17,7 +18,6 @@ from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.device_run import DeviceRun, RunResult
 from onnxfit.running.devices import Device, provider_label
 from onnxfit.terminal import bold, columns, paragraphs
-from onnxfit.wording import bracketed, counted
 from shapeinf.values import NumpyArray
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from converter.change import Change
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
-from onnxfit.request import SizeRequest
 from onnxfit.verifying.probes import probes_for, repaired_values
 from onnxfit.verifying.references import OnnxReference
 from onnxfit.verifying.report import SOURCE_MODEL, Omission, Verification

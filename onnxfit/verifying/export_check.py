@@ -9,6 +9,7 @@ from typing import Any
 
 from torch.export import ExportedProgram
 
+from onnxfit.analysis.wording import shapes_text
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.pytorch.eager import EagerModel
@@ -22,7 +23,6 @@ from onnxfit.verifying.report import Run
 from onnxfit.verifying.runner import Runner
 from onnxfit.verifying.trials import Scope, Trial, Trials
 from onnxfit.verifying.value_kinds import ValueKind
-from onnxfit.wording import shapes_text
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of
 from shapeinf.values import NumpyArray

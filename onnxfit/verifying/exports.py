@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from onnx import ModelProto
 
 from converter import InvalidCallError
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, RefusedError
 from onnxfit.files import ModelFile, ModelSource, is_program, read_model
 from onnxfit.files.formats import EXPORT_FIRST
 from onnxfit.pytorch import require_pytorch
-from onnxfit.request import SizeRequest
 from onnxfit.running.feeds import as_array, as_type, with_arrays
 from onnxfit.verifying.references import OnnxReference, Reference, Step, fixed_sizes
 from onnxfit.verifying.report import PYTORCH, Verification

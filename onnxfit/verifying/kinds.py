@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.assumptions import Assumption, Cause, input_dims, read_assumptions
 from shapeinf.conditions.search import Sizes
 from shapeinf.dims.arithmetic import ceil_divide, divides

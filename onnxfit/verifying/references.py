@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.wording import bracketed
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.layouts import fits
 from onnxfit.running.comparing.comparer import computes_in_half
 from onnxfit.running.sessions import Session
 from onnxfit.verifying.probes import inner_values
-from onnxfit.wording import bracketed
 from shapeinf import infer
 from shapeinf.input_names import DimNames, fed_inputs
 from shapeinf.values import NumpyArray

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from onnxfit.analysis.wording import shapes_text
 from onnxfit.errors import RefusedError
 from onnxfit.running.comparing.comparer import Comparer
 from onnxfit.running.comparing.differences import Difference, difference
@@ -18,7 +19,6 @@ from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import PYTORCH, Omission, Run, ValueComparison
 from onnxfit.verifying.trials import Trial, Trials
 from onnxfit.verifying.value_kinds import ValueKind
-from onnxfit.wording import shapes_text
 from shapeinf.values import NumpyArray
 
 OUTPUTS, CALLS = "the outputs", "the replaced calls"

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from converter.unpinning import FreedDim
-from onnxfit.analysis import Analysis
+from converter.pipelines.unpin import FreedDim
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
-from onnxfit.request import SizeRequest
 from onnxfit.running.sessions import Session
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import Omission, Verification

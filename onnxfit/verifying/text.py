@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from onnxfit.analysis.wording import counted, shapes_text
 from onnxfit.running.comparing.differences import Difference
 from onnxfit.terminal import COLOURS, bold, columns, plain
 from onnxfit.verifying.report import Omission, Run, ValueComparison, Verification
-from onnxfit.wording import counted, shapes_text
 
 _COLOURS = {"match": COLOURS["ok"], "mismatch": COLOURS["error"]}
 

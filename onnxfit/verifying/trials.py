@@ -9,11 +9,12 @@ from itertools import count
 
 import numpy as np
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
+from onnxfit.analysis.wording import shapes_text
 from onnxfit.assumptions import Cause
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
-from onnxfit.request import SizeRequest
 from onnxfit.running.comparing.comparer import computes_in_half
 from onnxfit.running.feeds import make_feeds
 from onnxfit.verifying.kinds import EXAMPLE, LARGER, Kind, Kinds
@@ -21,7 +22,6 @@ from onnxfit.verifying.memory import DEFAULT_BUDGET, Footprint, memory_text
 from onnxfit.verifying.tables import table_rows
 from onnxfit.verifying.value_kinds import ValueKind, Varied, is_setting, varied
 from onnxfit.verifying.values import like_example, without_example
-from onnxfit.wording import shapes_text
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.conditions.smt import NoSizes

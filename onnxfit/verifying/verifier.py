@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.sessions import import_onnxruntime

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-from shapeinf.cost.productless import PRODUCTLESS
+from shapeinf.cost.zero_macs import PRODUCTLESS
 from shapeinf.dims.arithmetic import floor_divide, maximum
 from shapeinf.dims.expr import Size, Source, TooLarge, multiply, sources_of
 from shapeinf.sites import Site

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from converter.change import Change
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from tests.support.graphs import model, operators, run
 
 X = np.array([1, 2], "f")
@@ -93,7 +93,11 @@ def test_one_call_of_a_function_is_edited_without_the_other():
 
 
 def test_routine_edits_are_counted_in_one_line():
-    editor, change, routine = editor_of(), Change(None, "this", "that", "why not"), Routine("node", "removed", "idle")
+    editor, change, routine = (
+        editor_of(),
+        Change(None, "this", "that", "why not"),
+        CountedChange("node", "removed", "idle"),
+    )
     editor.note(routine, 2)
     editor.note(change)
     editor.note(routine)

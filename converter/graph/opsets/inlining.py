@@ -9,7 +9,7 @@ from typing import Any
 
 from onnx import FunctionProto, ModelProto, NodeProto, TypeProto, ValueInfoProto, defs, helper
 
-from converter.graph.opsets.operations import Operation, OpsetError, Wire, named_attributes, without_trailing_gaps
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError, named_attributes, without_trailing_gaps
 from converter.graph.opsets.writer import Writer
 from shapeinf.graph.nodes import subgraphs
 from shapeinf.inference import infer
@@ -17,7 +17,7 @@ from shapeinf.sites import Body
 from shapeinf.values import Tensor
 
 
-def inlined(w: Writer, op: Operation) -> Sequence[Wire]:
+def inlined(w: Writer, op: Operation) -> Sequence[GraphValue]:
     """What the function computes from constants and static dims is written as constants."""
     schema = op.schema.onnx
     if not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
@@ -33,7 +33,7 @@ def inlined(w: Writer, op: Operation) -> Sequence[Wire]:
         inputs = without_trailing_gaps([wires.get(name) for name in node.input])
         inner = Operation(site.op_type, site.opset, inputs, site.attribute_protos, outputs)
         wires.update(zip(node.output, w.write(inner), strict=False))
-    return [wires.get(name) or Wire(Tensor(None)) for name in function.output]
+    return [wires.get(name) or GraphValue(Tensor(None)) for name in function.output]
 
 
 def _call(op: Operation) -> bytes:
@@ -49,7 +49,7 @@ def _placeholders(stem: str, items: Sequence[object]) -> Iterator[str]:
     return ("" if item is None else f"{stem}{position}" for position, item in enumerate(items))
 
 
-def _type(wire: Wire | None) -> bytes:
+def _type(wire: GraphValue | None) -> bytes:
     return helper.make_tensor_type_proto(wire.required_dtype(), wire.lengths).SerializeToString() if wire else b""
 
 

@@ -10,7 +10,7 @@ from onnx import NodeProto, defs
 import converter.graph.opsets.rules  # noqa: F401 (fills REWRITES)
 from converter.graph.opset_range import OLDEST_OPSET
 from converter.graph.opsets.inlining import inlined
-from converter.graph.opsets.operations import Operation, OpsetError, Wire, named_attributes, without_trailing_gaps
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError, named_attributes, without_trailing_gaps
 from converter.graph.opsets.versions import exists, experimental_rewrite, is_the_same, loses_kernel, steps, type_problem
 from converter.graph.opsets.writer import REWRITES, Rewrite, Rewritten, Writer
 from shapeinf.sites import Site
@@ -56,7 +56,9 @@ def rewritten(site: Site, rewrite: Rewrite, new_name: Callable[[str], str]) -> l
 
 def _operation(site: Site) -> Operation:
     proto, body = site.node.proto, site.body
-    inputs = [None if body.is_omitted(name) else Wire(body.value(name) or Tensor(None), name) for name in proto.input]
+    inputs = [
+        None if body.is_omitted(name) else GraphValue(body.value(name) or Tensor(None), name) for name in proto.input
+    ]
     outputs = [body.value(name) or Tensor(None) if name else None for name in proto.output]
     return Operation(site.op_type, site.opset, without_trailing_gaps(inputs), site.attribute_protos, outputs)
 
@@ -90,16 +92,16 @@ class _Draft:
 
     def __init__(self, target: int) -> None:
         self._target = target
-        self.written: list[tuple[Operation, list[Wire]]] = []
+        self.written: list[tuple[Operation, list[GraphValue]]] = []
 
     @property
     def _writer(self) -> Writer:
         return Writer(self._target, self.write)
 
-    def apply(self, rewrite: Rewrite, op: Operation) -> Sequence[Wire]:
+    def apply(self, rewrite: Rewrite, op: Operation) -> Sequence[GraphValue]:
         return self._wires(rewrite(self._writer, op))
 
-    def write(self, op: Operation) -> Sequence[Wire]:
+    def write(self, op: Operation) -> Sequence[GraphValue]:
         if rewrite := experimental_rewrite(op.op_type, op.opset):
             return self.apply(rewrite, op)
         if exists(op.op_type, self._target):
@@ -111,7 +113,7 @@ class _Draft:
             return self.apply(expand, op)
         return self._by_definition(op, OpsetError(f"opset {self._target} has no {op.op_type}"))
 
-    def _step_by_step(self, op: Operation) -> Sequence[Wire]:
+    def _step_by_step(self, op: Operation) -> Sequence[GraphValue]:
         if loses_kernel(op.op_type, op.opset, self._target):
             raise OpsetError(f"onnxruntime cannot run {op.op_type} at opset {self._target}")
         for step in steps(op.op_type, op.opset, self._target):
@@ -124,21 +126,23 @@ class _Draft:
             if retype is None or (result := retype(self._writer, op)) is op:
                 raise self._writer.refusal(op, problem)
             return self._wires(result)
-        self.written.append((op, [Wire(output or Tensor(None)) for output in op.outputs]))
+        self.written.append((op, [GraphValue(output or Tensor(None)) for output in op.outputs]))
         return self.written[-1][1]
 
-    def _by_definition(self, op: Operation, otherwise: OpsetError) -> Sequence[Wire]:
+    def _by_definition(self, op: Operation, otherwise: OpsetError) -> Sequence[GraphValue]:
         try:
             return inlined(self._writer, op)
         except OpsetError:
             raise otherwise from None
 
-    def _wires(self, result: Rewritten) -> Sequence[Wire]:
+    def _wires(self, result: Rewritten) -> Sequence[GraphValue]:
         if isinstance(result, Operation):
             return self.write(result)
-        return [result] if isinstance(result, Wire) else result
+        return [result] if isinstance(result, GraphValue) else result
 
-    def finish(self, results: Sequence[Wire], names: Sequence[str], new_name: Callable[[str], str]) -> list[NodeProto]:
+    def finish(
+        self, results: Sequence[GraphValue], names: Sequence[str], new_name: Callable[[str], str]
+    ) -> list[NodeProto]:
         """The nodes that write the results to these names."""
         needed = set()
         for result, name in zip(results, names, strict=False):
@@ -154,7 +158,7 @@ class _Draft:
         return [_node(op, outputs, new_name) for op, outputs in reversed(kept)]
 
 
-def _node(op: Operation, outputs: Sequence[Wire], new_name: Callable[[str], str]) -> NodeProto:
+def _node(op: Operation, outputs: Sequence[GraphValue], new_name: Callable[[str], str]) -> NodeProto:
     for wire, wanted in zip(outputs, op.outputs, strict=True):
         if wanted is not None and not wire.name:
             wire.name = new_name(f"{op.op_type}_output")

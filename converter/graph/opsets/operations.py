@@ -19,7 +19,7 @@ class OpsetError(Exception):
 
 
 @dataclass(eq=False, slots=True)
-class Wire:
+class GraphValue:
     """A value of the graph. One that a rewrite adds has no name until it is known to be needed."""
 
     known: Value
@@ -61,7 +61,7 @@ class Operation:
 
     op_type: str
     opset: int
-    inputs: Sequence[Wire | None]
+    inputs: Sequence[GraphValue | None]
     attributes: Mapping[str, AttributeProto]
     outputs: Sequence[Value | None]
 
@@ -90,15 +90,15 @@ class Operation:
             raise OpsetError(f"it lacks the attribute '{name}'")
         return self[name]
 
-    def input(self, position: int) -> Wire:
+    def input(self, position: int) -> GraphValue:
         if (wire := self.optional(position)) is None:
             raise OpsetError(f"it lacks input {position}")
         return wire
 
-    def optional(self, position: int) -> Wire | None:
+    def optional(self, position: int) -> GraphValue | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
-    def with_inputs(self, *inputs: Wire | None) -> Operation:
+    def with_inputs(self, *inputs: GraphValue | None) -> Operation:
         return replace(self, inputs=without_trailing_gaps(inputs))
 
     def with_attributes(self, **values: Any) -> Operation:

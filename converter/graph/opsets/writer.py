@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from converter.graph.opsets.operations import Operation, OpsetError, Wire, as_attributes, without_trailing_gaps
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError, as_attributes, without_trailing_gaps
 from shapeinf.graph.schemas import find_schema
 from shapeinf.values import Tensor
 
@@ -19,14 +19,14 @@ END = 2**63 - 1
 
 
 class Writer:
-    def __init__(self, target: int, write: Callable[[Operation], Sequence[Wire]]) -> None:
+    def __init__(self, target: int, write: Callable[[Operation], Sequence[GraphValue]]) -> None:
         self.target = target
         self.write = write
         """Add an operation of any opset, and return its outputs."""
 
-    def op(self, op_type: str, *inputs: Wire | float | None, **attributes: Any) -> Wire:
+    def op(self, op_type: str, *inputs: GraphValue | float | None, **attributes: Any) -> GraphValue:
         """One node with one output. Python numbers take the type of the last wire."""
-        like = next(operand for operand in reversed(inputs) if isinstance(operand, Wire))
+        like = next(operand for operand in reversed(inputs) if isinstance(operand, GraphValue))
         wires = [
             self.constant(operand, like.required_dtype()) if isinstance(operand, int | float) else operand
             for operand in inputs
@@ -39,27 +39,29 @@ class Writer:
             Operation(op_type, REWRITE_OPSET, without_trailing_gaps(wires), as_attributes(attributes), [output])
         )[0]
 
-    def constant(self, value: Any, dtype: int = TensorProto.INT64) -> Wire:
+    def constant(self, value: Any, dtype: int = TensorProto.INT64) -> GraphValue:
         """Numbers and tuples recur in every layer of a model, so their tensors are built once."""
         build = _repeated_constant if isinstance(value, Hashable) else _constant
         return self.write(build(value, dtype, self.target))[0]
 
-    def cast(self, x: Wire, dtype: int) -> Wire:
+    def cast(self, x: GraphValue, dtype: int) -> GraphValue:
         if x.dtype == dtype:
             return x
         output = Tensor(x.tensor.known_shape, dtype)
         return self.write(Operation("Cast", self.target, [x], as_attributes({"to": dtype}), [output]))[0]
 
-    def slice(self, x: Wire, start: Wire | int, stop: Wire | int, axis: int = 0, step: int = 1) -> Wire:
-        """A bound that is a wire has the shape [1]."""
-        bounds = [bound if isinstance(bound, Wire) else self.constant([bound]) for bound in (start, stop, axis)]
+    def slice(
+        self, x: GraphValue, start: GraphValue | int, stop: GraphValue | int, axis: int = 0, step: int = 1
+    ) -> GraphValue:
+        """A bound that is a graph value has the shape [1]."""
+        bounds = [bound if isinstance(bound, GraphValue) else self.constant([bound]) for bound in (start, stop, axis)]
         return self.op("Slice", x, *bounds, None if step == 1 else self.constant([step]))
 
-    def length(self, x: Wire, axis: int) -> Wire:
+    def length(self, x: GraphValue, axis: int) -> GraphValue:
         """The length of an axis, as a scalar."""
         return self.op("Gather", self.op("Shape", x), self.constant(axis))
 
-    def unsqueeze(self, x: Wire, *axes: int) -> Wire:
+    def unsqueeze(self, x: GraphValue, *axes: int) -> GraphValue:
         return self.op("Unsqueeze", x, self.constant(axes)) if axes else x
 
     def refusal(self, op: Operation, why: str) -> OpsetError:
@@ -82,7 +84,7 @@ def _constant(value: Any, dtype: int, opset: int) -> Operation:
 
 _repeated_constant = lru_cache(maxsize=256)(_constant)
 
-Rewritten: TypeAlias = Operation | Wire | Sequence[Wire]
+Rewritten: TypeAlias = Operation | GraphValue | Sequence[GraphValue]
 """The node as the other side writes it, or the values that stand for its outputs."""
 Rewrite: TypeAlias = Callable[[Writer, Operation], Rewritten]
 

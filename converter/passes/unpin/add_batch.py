@@ -13,7 +13,7 @@ import numpy as np
 from onnx import helper
 
 from converter.graph.builder import Array
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
 from converter.passes.unpin.batched import FRONT, Batched, Mover, Place
@@ -27,8 +27,8 @@ from shapeinf.graph.order import reads_of
 from shapeinf.sites import Body, Site, SiteError, sizes_of
 from shapeinf.values import formula_of
 
-_TARGETS = Routine("shape operand", "rewritten", "a batch of 1 was hard-coded there")
-_QUANTISED = Routine("quantised node", "rewritten", "each sample needs its own scale and zero point")
+_TARGETS = CountedChange("shape operand", "rewritten", "a batch of 1 was hard-coded there")
+_QUANTISED = CountedChange("quantised node", "rewritten", "each sample needs its own scale and zero point")
 
 
 def add_batch(editor: Editor, name: str, axes: Mapping[str, int], is_batch: bool) -> None:
@@ -155,7 +155,7 @@ class _Batching:
         plain = Batched(self._editor.input(site, position), shape(site, position), None)
         return self._batched.get(site.input_name(position), plain)
 
-    def _feed(self, site: Site, position: int, array: Array, why: Routine | None = None) -> None:
+    def _feed(self, site: Site, position: int, array: Array, why: CountedChange | None = None) -> None:
         if array.value is not None or array.name != site.input_name(position):
             self._editor.set_input(site, position, array, why)
 

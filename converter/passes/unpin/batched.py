@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from converter.graph.builder import Array
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Body
 
-_MOVED = Routine("Transpose", "added", "a batch of 1 did not need it, but larger batches do")
-_REPEATED = Routine(
+_MOVED = CountedChange("Transpose", "added", "a batch of 1 did not need it, but larger batches do")
+_REPEATED = CountedChange(
     "tensor", "repeated for each sample", "each sample needs its own copy, as with a class token or a state"
 )
 

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from converter.change import Change, change_at
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.formulas import OutOfReach
 from converter.graph.splicing import delete_named
 from converter.passes.unpin.branches import follow_branches
@@ -35,7 +35,7 @@ from shapeinf.inference import Inference
 from shapeinf.replay import Replay
 from shapeinf.sites import Site, SiteError, sizes_of
 
-_REWRITTEN = Routine("operand", "rewritten", "the exported size was hard-coded there")
+_REWRITTEN = CountedChange("operand", "rewritten", "the exported size was hard-coded there")
 _MAKES_AXES = ("AffineGrid", "Expand", "Resize", "Tile")
 
 

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import TensorProto, helper
 
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.passes.unpin.readings import CONSTANT, Answers
 from shapeinf.dims.expr import symbols_of
 from shapeinf.inference import Inference
 from shapeinf.sites import Site, SiteError
 
 _BY_SHAPE = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike")
-_SHAPED = Routine("random node", "given a shape operand", "its shape has to follow the inputs")
+_SHAPED = CountedChange("random node", "given a shape operand", "its shape has to follow the inputs")
 
 
 def draws_noise(site: Site) -> bool:

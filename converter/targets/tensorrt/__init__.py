@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.graph.editor import Routine
+from converter.graph.editor import CountedChange
 from converter.passes.inline_branches import inline_branches
 from converter.target import Job, Target
 from converter.targets.tensorrt import dtypes, nodes, operators, sampling, sizes
@@ -12,7 +12,7 @@ from converter.targets.tensorrt.releases import Releases
 from converter.targets.tensorrt.rows import limitations_of
 from converter.tensorrt.annotations import annotate_in_place
 
-_ANNOTATED = Routine("node", "annotated", "TensorRT's layer settings go into node metadata")
+_ANNOTATED = CountedChange("node", "annotated", "TensorRT's layer settings go into node metadata")
 
 
 def named(name: str) -> Target | None:

@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from onnxfit.analysis.wording import dims_of, failure_parts, values_text
 from onnxfit.checking.cost import CostAtSize
 from onnxfit.checking.cost_text import why_open
 from onnxfit.checking.html.formulas import FormulaTable
 from onnxfit.checking.html.steps import StepTable
 from onnxfit.checking.report import Assessment
 from onnxfit.terminal import plain
-from onnxfit.wording import dims_of, failure_parts, values_text
 from shapeinf.conditions.periodic import period_of
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.simplification import Condition

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from onnxfit.analysis.wording import shapes_text
 from onnxfit.checking.html.case_data import CaseData, named
 from onnxfit.checking.html.formulas import FormulaTable
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.words import tensor_row
 from onnxfit.terminal import plain
-from onnxfit.wording import shapes_text
 from shapeinf.graph.nodes import Node
 
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.wording import dims_of
 from onnxfit.checking.cost_text import formula_lines
 from onnxfit.checking.html.case_data import CaseData
 from onnxfit.checking.html.data import PageData
@@ -30,7 +31,6 @@ from onnxfit.checking.words import (
 from onnxfit.findings import Finding, without_folder
 from onnxfit.rules.tracing import frozen_dynamic_dim
 from onnxfit.terminal import plain
-from onnxfit.wording import dims_of
 from shapeinf.conditions.simplification import Condition
 from shapeinf.dims.expr import symbols_of
 

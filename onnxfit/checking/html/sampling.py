@@ -10,7 +10,7 @@ from converter.sampling.readers import Reading, read_calls, reader_for
 from converter.target import Effect
 from converter.targets import target_named
 from converter.tensorrt.layers import layer_for, setting_text
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.checking.html.torch_calls import call_text, layout_mismatches, node_text
 from shapeinf.graph.nodes import Address, Node
 

@@ -16,7 +16,7 @@ import torch
 from onnxfit.errors import FileError
 from onnxfit.pytorch.archive.members import copy_vetted
 from onnxfit.pytorch.archive.refusal import UntrustedError
-from onnxfit.pytorch.chatter import cause_of, quietly
+from onnxfit.pytorch.quiet import cause_of, quietly
 
 
 def read_program(path: Path, trust: bool = False) -> torch.export.ExportedProgram:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from onnx import helper
 
-from converter.mode_table import mode_rows
+from converter.pipelines.modes import mode_rows
 from converter.sampling.meanings import meaning_of
 from converter.sampling.nodes import StandardNode
 from shapeinf import infer

@@ -8,7 +8,7 @@ import pytest
 
 import onnxfit
 from shapeinf.cost.macs import RULES
-from shapeinf.cost.productless import PRODUCTLESS
+from shapeinf.cost.zero_macs import PRODUCTLESS
 from shapeinf.engine.registry import _RULES as SHAPE_RULES
 from tests.support.command import onnxfit_command, saved
 from tests.support.expressions import evaluate

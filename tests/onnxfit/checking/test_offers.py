@@ -7,10 +7,10 @@ import onnxruntime
 import pytest
 
 import onnxfit
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.offers import offers_for
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
-from onnxfit.offers import offers_for
-from onnxfit.request import SizeRequest
 from tests.support.graphs import model
 
 IMAGE = "float[1,1,H,W] x => float[?,?,?,?] y"

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from onnxfit.analysis import Analysis
+from onnxfit.analysis.analysis import Analysis
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.checking.html.sampling import sampling_nodes
 from onnxfit.files import read_model
-from onnxfit.request import SizeRequest
 from tests.support.graphs import model, run
 
 torch = pytest.importorskip("torch")

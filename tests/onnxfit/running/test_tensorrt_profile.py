@@ -1,7 +1,7 @@
 import numpy as np
 
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
-from onnxfit.request import SizeRequest
 from onnxfit.running.checked_run import plan_run
 from onnxfit.running.tensorrt_profile import derive_profile
 from tests.support.graphs import model, run

@@ -12,10 +12,10 @@ from click.testing import CliRunner
 import onnxfit
 from converter.target import Effect
 from converter.targets.providers import WEBGPU, SamplingNode
+from onnxfit.analysis.request import SizeRequest
 from onnxfit.cli import main
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
-from onnxfit.request import SizeRequest
 from onnxfit.running.checked_run import plan_run
 from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device, start

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.operations import GraphValue, Operation
 from converter.graph.opsets.writer import Rewritten, Writer, down, expansion, up
 
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
-def _is_innermost(x: Wire, axis: int) -> bool:
+def _is_innermost(x: GraphValue, axis: int) -> bool:
     """Whether it is all one to work along this axis, as opset 13 does, or on all axes from it on."""
     lengths = x.lengths
     return axis == -1 or (lengths is not None and all(length == 1 for length in lengths[axis:][1:]))

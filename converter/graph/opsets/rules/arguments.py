@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from converter.graph.opsets.operations import Operation, OpsetError, Wire
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError
 from converter.graph.opsets.writer import Rewritten, Writer, down, up
 
 _PLAIN_REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceLogSumExp")
@@ -102,7 +102,7 @@ def never_training(w: Writer, op: Operation) -> Rewritten:
     return _inference_dropout(w, op, True, TensorProto.BOOL)
 
 
-def _inference_dropout(w: Writer, op: Operation, mask: bool, dtype: int) -> list[Wire]:
+def _inference_dropout(w: Writer, op: Operation, mask: bool, dtype: int) -> list[GraphValue]:
     """onnxruntime fills the mask with false below opset 12, and with true from there."""
     x = op.input(0)
     filled = w.op("Expand", w.constant(mask, TensorProto.BOOL), w.op("Shape", x))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.operations import GraphValue, Operation
 from converter.graph.opsets.writer import Rewritten, Writer, down, retyping
 from shapeinf.values import TensorSequence
 
@@ -30,5 +30,5 @@ def nothing_to_unwrap(w: Writer, op: Operation) -> Rewritten:
     return op.input(0) if _is_plain(op.input(0)) else op
 
 
-def _is_plain(wire: Wire) -> bool:
+def _is_plain(wire: GraphValue) -> bool:
     return bool(wire.dtype) or isinstance(wire.known, TensorSequence)

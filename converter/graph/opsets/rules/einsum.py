@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from converter.graph.opsets.operations import Operation, OpsetError, Wire
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError
 from converter.graph.opsets.writer import END, Rewritten, Writer, expansion
 
 _ELLIPSIS = "9876543210"
@@ -15,7 +15,7 @@ _ELLIPSIS = "9876543210"
 
 
 class _Term(NamedTuple):
-    wire: Wire
+    wire: GraphValue
     labels: str
 
 
@@ -37,7 +37,7 @@ def einsum(w: Writer, op: Operation) -> Rewritten:
     return _arranged(w, _summed(w, result, wanted), wanted)
 
 
-def _term(x: Wire, labels: str) -> _Term:
+def _term(x: GraphValue, labels: str) -> _Term:
     hidden = x.required_rank() - len(labels) + 3 if "..." in labels else 0
     return _Term(x, labels.replace("...", _ELLIPSIS[len(_ELLIPSIS) - hidden :]))
 
@@ -69,7 +69,7 @@ def _among(labels: str, chosen: Iterable[str]) -> str:
     return "".join(label for label in labels if label in chosen)
 
 
-def _arranged(w: Writer, term: _Term, labels: str) -> Wire:
+def _arranged(w: Writer, term: _Term, labels: str) -> GraphValue:
     """The axes in this order, with one of length 1 for each label that the term lacks."""
     order = [term.labels.index(label) for label in _among(labels, term.labels)]
     wire = term.wire if order == sorted(order) else w.op("Transpose", term.wire, perm=order)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import Operation, OpsetError, Wire
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError
 from converter.graph.opsets.writer import END, Rewritten, Writer, experimental
 
 
@@ -63,7 +63,7 @@ def given_tensor_fill(w: Writer, op: Operation) -> Rewritten:
     return w.op("Reshape", w.constant(op.required("values"), TensorProto.FLOAT), _filled_shape(w, op))
 
 
-def _filled_shape(w: Writer, op: Operation) -> Wire:
+def _filled_shape(w: Writer, op: Operation) -> GraphValue:
     if (given := op.optional(0)) is None:
         return w.constant(op.get("shape", []))
     shape = w.cast(given, TensorProto.INT64) if op["input_as_shape"] else w.op("Shape", given)

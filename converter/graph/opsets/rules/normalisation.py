@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.operations import GraphValue, Operation
 from converter.graph.opsets.writer import Rewritten, Writer, down, expansion, up
 
 
@@ -22,18 +22,18 @@ def rms_normalization(w: Writer, op: Operation) -> Rewritten:
     return _scaled(w, op, _stashed(w, op))[0]
 
 
-def _stashed(w: Writer, op: Operation) -> Wire:
+def _stashed(w: Writer, op: Operation) -> GraphValue:
     """onnxruntime keeps float64 whatever the stash type is."""
     x = op.input(0)
     return x if x.required_dtype() == TensorProto.DOUBLE else w.cast(x, op["stash_type"])
 
 
-def _mean(w: Writer, op: Operation, x: Wire) -> Wire:
+def _mean(w: Writer, op: Operation, x: GraphValue) -> GraphValue:
     axis = op["axis"]
     return w.op("ReduceMean", x, axes=list(range(axis if axis < 0 else axis - op.input(0).required_rank(), 0)))
 
 
-def _scaled(w: Writer, op: Operation, x: Wire) -> tuple[Wire, Wire]:
+def _scaled(w: Writer, op: Operation, x: GraphValue) -> tuple[GraphValue, GraphValue]:
     """x over its root mean square, times the scale; and that root."""
     root, scale = w.op("Sqrt", w.op("Add", _mean(w, op, w.op("Pow", x, 2)), op["epsilon"])), op.input(1)
     return w.op("Mul", w.cast(w.op("Div", x, root), scale.dtype or op.input(0).dtype), scale), root

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.operations import GraphValue, Operation
 from converter.graph.opsets.writer import END, Rewritten, Writer, down, up
 from shapeinf.dims.bounds import bounds
 from shapeinf.sites import sizes_of
@@ -76,7 +76,7 @@ def _counts_padding(op: Operation) -> bool:
     return bool(op["count_include_pad"]) and not op["ceil_mode"] and not op["auto_pad"].startswith("SAME")
 
 
-def _runs_in_blocks(x: Wire) -> bool:
+def _runs_in_blocks(x: GraphValue) -> bool:
     """Whether a default session on x86 pools it in blocks of channels. That kernel has the old divisor at any opset."""
     lengths = x.lengths or []
     return x.dtype == TensorProto.FLOAT and len(lengths) == 4 and (lengths[1] or 1) % 16 == 0
@@ -88,20 +88,20 @@ def _least_lengths(op: Operation) -> list[int]:
     return [size - sum(pads[axis :: len(kernel)]) for axis, size in enumerate(kernel)]
 
 
-def overhang_pads(w: Writer, x: Wire, least: Sequence[int], strides: Sequence[int]) -> Wire | None:
+def overhang_pads(w: Writer, x: GraphValue, least: Sequence[int], strides: Sequence[int]) -> GraphValue | None:
     """More pads for an axis that is too short. onnxruntime keeps one window if it overhangs by less than a stride."""
     if not _may_overhang(x, least, strides):
         return None
     return w.op("Concat", w.constant([0] * (len(least) + 4)), _overhangs(w, x, least, strides), axis=0)
 
 
-def _may_overhang(x: Wire, least: Sequence[int], strides: Sequence[int]) -> bool:
+def _may_overhang(x: GraphValue, least: Sequence[int], strides: Sequence[int]) -> bool:
     sizes = (sizes_of(x.tensor) or [1] * len(least))[-len(least) :]
     axes = zip(sizes, least, strides, strict=True)
     return any(stride > 1 and max(bounds(size).low, 1) < needed for size, needed, stride in axes)
 
 
-def _overhangs(w: Writer, x: Wire, least: Sequence[int], strides: Sequence[int]) -> Wire:
+def _overhangs(w: Writer, x: GraphValue, least: Sequence[int], strides: Sequence[int]) -> GraphValue:
     lack = w.op("Max", w.op("Sub", w.constant(least), w.slice(w.op("Shape", x), 2, END)), 0)
     return w.op("Mod", lack, w.constant(strides))
 

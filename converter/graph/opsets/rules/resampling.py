@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import Operation, OpsetError, Wire
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError
 from converter.graph.opsets.rules.arguments import constant_input
 from converter.graph.opsets.writer import Rewritten, Writer, down, expansion, up
 
@@ -21,7 +21,7 @@ def first_resize(w: Writer, op: Operation) -> Rewritten:
     x, scales = op.input(0), op.optional(1) or w.constant(op["scales"], TensorProto.FLOAT)
     mode = op["mode"].replace("bilinear", "linear")
 
-    def resize(x: Wire, scales: Wire, rounding: str | None) -> Wire:
+    def resize(x: GraphValue, scales: GraphValue, rounding: str | None) -> GraphValue:
         placement = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
         return w.op("Resize", x, None, scales, mode=mode, **placement)
 

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.operations import GraphValue, Operation
 from converter.graph.opsets.rules.arguments import as_inputs
 from converter.graph.opsets.writer import END, Rewritten, Writer, down, up
 from shapeinf.dims.bounds import bounds
@@ -67,7 +67,7 @@ def _is_filled(dims: Iterable[Dim] | None) -> bool:
     )
 
 
-def _zeros_would_be_copied(x: Wire, shape: Wire) -> bool:
+def _zeros_would_be_copied(x: GraphValue, shape: GraphValue) -> bool:
     wanted, dims = shape.tensor.values, x.tensor.known_shape
     if dims is not None and all(map(_is_positive_constant, dims)):
         return True

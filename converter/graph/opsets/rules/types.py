@@ -7,7 +7,7 @@ from functools import reduce
 
 from onnx import TensorProto as T
 
-from converter.graph.opsets.operations import Operation, Wire
+from converter.graph.opsets.operations import GraphValue, Operation
 from converter.graph.opsets.writer import Rewritten, Writer, down, expansion, retyping
 from shapeinf.values import Tensor
 
@@ -16,7 +16,7 @@ _FLOATS = (T.FLOAT16, T.FLOAT, T.DOUBLE)
 """Each holds all that those before it do."""
 
 
-def computed_in(w: Writer, op: Operation, dtype: int) -> list[Wire]:
+def computed_in(w: Writer, op: Operation, dtype: int) -> list[GraphValue]:
     """The node on a wider type, in place of that of its first input."""
     own = op.input(0).dtype
     is_own = [variable == op.schema.input_types[0] for variable in op.schema.input_types]

@@ -5,7 +5,7 @@ Tables of taps do not say which call they came from. Their steps are told by the
 
 from __future__ import annotations
 
-from converter.graph.editor import Routine
+from converter.graph.editor import CountedChange
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.sampling.lowering.lengths import scaled_length
 from converter.sampling.lowering.taps import Taps, apply_taps
@@ -13,9 +13,9 @@ from converter.sampling.readers.expansions import float64_scale, source_of
 from converter.target import Job
 from shapeinf.sites import Body, Site
 
-_SUMMED = Routine("resampling step", "a product and a sum", "TensorRT would round a MatMul to TF32")
-_GATHERED = Routine("GatherElements node", "Gather", "GatherElements is faster only on onnxruntime")
-_COUNTED = Routine("scaled length", "whole numbers", "TensorRT has no float64")
+_SUMMED = CountedChange("resampling step", "a product and a sum", "TensorRT would round a MatMul to TF32")
+_GATHERED = CountedChange("GatherElements node", "Gather", "GatherElements is faster only on onnxruntime")
+_COUNTED = CountedChange("scaled length", "whole numbers", "TensorRT has no float64")
 
 
 def retarget_taps(job: Job) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from converter.graph.editor import Routine
+from converter.graph.editor import CountedChange
 from converter.target import Job
 
-_RESHAPED = Routine("Range bound", "scalar", "onnxruntime would refuse a vector there, now that the If is gone")
+_RESHAPED = CountedChange("Range bound", "scalar", "onnxruntime would refuse a vector there, now that the If is gone")
 
 
 def scalar_bounds(job: Job) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from converter.graph.builder import Array
-from converter.graph.editor import Editor, Routine
+from converter.graph.editor import CountedChange, Editor
 from converter.target import Job
 from shapeinf.sites import Body, Site
 
-_WIDENED = Routine("uint8 node", "float32", "TensorRT has uint8 only in a model's inputs and outputs")
+_WIDENED = CountedChange("uint8 node", "float32", "TensorRT has uint8 only in a model's inputs and outputs")
 _CASTS = ("Cast", "CastLike")
 _READERS = ("Equal", "Identity", "Shape", "Size", *_CASTS)
 """They take bytes, and follow a value that is widened before them."""
