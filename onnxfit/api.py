@@ -13,9 +13,9 @@ from onnx import ModelProto
 
 from converter.change import Change
 from converter.errors import InvalidCallError
+from converter.passes.pad_to_fit.choices import Choices
 from converter.passes.unpin.readings import CONSTANT, Answers
 from converter.pipelines.make import build_model
-from converter.sampling.modes import PadMode
 from converter.targets import target_named
 from converter.tensorrt.annotations import NodeLayer
 from onnxfit.analysis.analysis import Analysis
@@ -226,16 +226,19 @@ def fit(
     model: ModelSource,
     *,
     dims: Iterable[str] | None = None,
-    mode: str = "replicate",
-    fill: float = 0,
+    mode: str | Mapping[str, str] = "replicate",
+    fill: float | Mapping[str, float] = 0,
+    coordinates: Mapping[str, str] | None = None,
     target: str = "onnxruntime",
 ) -> Conversion:
     """Pad the inputs at their ends to the next size that runs, and crop the outputs back, inside the graph.
 
-    `dims` names the dims to pad, if not all. What padding cannot cure raises ConversionError.
+    `dims` names the dims to pad, if not all. `mode` and `fill` can be given by input, and a mask gets the value that
+    means "not there". `coordinates` gives the format of each input or output that is relative to the image, or "keep".
+    What padding cannot cure raises ConversionError.
     """
     names = [dims] if isinstance(dims, str) else list(dims or ())
-    return Conversion(fitted(read_model(model), names, PadMode.parse(mode), fill, target_named(target)))
+    return Conversion(fitted(read_model(model), names, Choices.of(mode, fill, coordinates), target_named(target)))
 
 
 def simplify(model: ModelSource) -> Conversion:

@@ -13,12 +13,34 @@ from onnxfit.cli.writing import report_and_write, writing_options
 @click.command(short_help="Make a model accept any size, by padding and cropping.")
 @model_argument
 @click.option("--dim", "dims", multiple=True, metavar="NAME", help="Pad and crop only this dim.  [default: all]")
-@click.option("--mode", default="replicate", show_default=True, help="replicate, reflect, circular or constant.")
-@click.option("--fill", type=float, default=0, metavar="X", help="The value for --mode constant.  [default: 0]")
+@click.option(
+    "--mode",
+    "modes",
+    multiple=True,
+    metavar="[INPUT=]MODE",
+    help="replicate, reflect, circular or constant.  [default: replicate]",
+)
+@click.option(
+    "--fill", "fills", multiple=True, metavar="[INPUT=]X", help="The value for --mode constant.  [default: 0]"
+)
+@click.option(
+    "--coordinates",
+    multiple=True,
+    metavar="NAME=FORMAT",
+    help="An input or output is relative to the image: xyxy, cxcywh, xywh, yxyx, xy or yx. Or it is not: keep.",
+)
 @target_option
 @writing_options("MODEL on padded inputs")
 def fit(
-    path: Path, dims: Texts, mode: str, fill: float, target: str, output: Path, verify: bool, form: str | None
+    path: Path,
+    dims: Texts,
+    modes: Texts,
+    fills: Texts,
+    coordinates: Texts,
+    target: str,
+    output: Path,
+    verify: bool,
+    form: str | None,
 ) -> None:
     """Add nodes that pad MODEL's inputs to the next size that runs, and crop its outputs back.
 
@@ -29,16 +51,23 @@ def fit(
     Examples:
       onnxfit fit unet.onnx -o any_size.onnx --verify
       onnxfit fit unet.onnx -o any_height.onnx --dim height --mode constant
+      onnxfit fit detr.onnx -o any_size.onnx --coordinates pred_boxes=cxcywh
     """
-    from converter.sampling.modes import PadMode
+    from converter.passes.pad_to_fit.choices import Choices
     from converter.targets import target_named
     from onnxfit.editing.fitting import fitted
     from onnxfit.files import read_model
     from shapeinf.input_names import DimNames, fed_inputs
 
     model, names = read_model(path), [name.strip() for text in dims for name in text.split(",")]
-    result = fitted(model, names, PadMode.parse(mode), fill, target_named(target))
+    numbers = {name: click.FLOAT(text) for name, text in _by_name(fills).items()}
+    result = fitted(model, names, Choices.of(_by_name(modes), numbers, _by_name(coordinates)), target_named(target))
     idle = "nothing needs padding or cropping"
     if not DimNames(fed_inputs(model.proto.graph)).dynamic:
         idle = "nothing was changed: the model has no dynamic dims to pad; run `onnxfit unpin` first"
     report_and_write(result, output, verify, form, idle)
+
+
+def _by_name(texts: Texts) -> dict[str, str]:
+    """A value with no name gets the empty one."""
+    return {name: value for name, _, value in (text.rpartition("=") for text in texts)}

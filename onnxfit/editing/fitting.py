@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from converter import Change, ConversionError, InvalidCallError
+from converter import Change, ConversionError
+from converter.passes.pad_to_fit.choices import Choices
 from converter.passes.pad_to_fit.plan import Plan
 from converter.pipelines.fit import fit_model
-from converter.sampling.modes import PadMode
 from converter.target import Target
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
@@ -27,33 +25,28 @@ from shapeinf.dims.printing import Printer
 @dataclass(frozen=True, kw_only=True)
 class Fitted(Converted):
     plan: Plan
-    mode: PadMode
-    fill: float
 
     def verify(self) -> Verification:
-        return verify_fit(self.model, self.source, self.plan, self.mode, self.fill)
+        return verify_fit(self.model, self.source, self.plan)
 
 
-def fitted(source: ModelFile, dims: Sequence[str], mode: PadMode, fill: float, target: Target) -> Converted:
+def fitted(source: ModelFile, dims: Sequence[str], choices: Choices, target: Target) -> Converted:
     """With no `dims`, the result takes every size. With some, the conditions on the others stay."""
-    if np.ndim(fill):
-        raise InvalidCallError(f"fill must be one number for all channels, not {fill!r}")
-    if fill and mode is not PadMode.CONSTANT:
-        raise InvalidCallError(f"a fill value needs the mode 'constant', not '{mode}'")
     before = Assessment(Analysis(source, SizeRequest()))
     inputs, solution = before.analysis.inputs, before.analysis.solution
     named = [inputs.symbols[name] for name in dict.fromkeys(map(inputs.names.resolve, dims))]
-    plan = Plan(solution, named) if named else before.analysis.fit_plan
+    plan = Plan(solution, named or list(inputs.symbols.values()), choices)
+    choices.validate(plan.graph)
     if problems := list(_problems(before, plan, is_partial=bool(named))):
         raise ConversionError(problems, "fit")
     if not plan.pads and not plan.crops:
         return Converted.of(source, source.proto, [], target)
-    proto, changes = fit_model(source.proto, source.folder, plan, mode, fill, target)
+    proto, changes = fit_model(source.proto, source.folder, plan, target)
     written = Converted.of(source, proto, [*changes, *restate_padded(proto, before.analysis, plan.padded.sizes)])
     after = Assessment(Analysis(written.model, SizeRequest()))
     if problems := list(_unproved(after, plan, is_partial=bool(named))):
         raise ConversionError(problems, "fit")
-    return Fitted(written.model, [*written.changes, _outcome(after)], target, source, plan=plan, mode=mode, fill=fill)
+    return Fitted(written.model, [*written.changes, _outcome(after)], target, source, plan=plan)
 
 
 def _problems(before: Assessment, plan: Plan, is_partial: bool) -> Iterator[tuple[str, str]]:
@@ -72,7 +65,7 @@ def _problems(before: Assessment, plan: Plan, is_partial: bool) -> Iterator[tupl
         )
     elif before.cases and not is_partial:
         problems = [("the model", f"its valid sizes depend on the value of {', '.join(before.steering_inputs)}")]
-    yield from problems
+    yield from problems or plan.problems
     if problems and (part := plan.possible_part) and part.pads:
         options = " ".join(f"--dim {symbol.name}" for symbol in part.padded.sizes)
         yield "every dim", f"{options} pads only the dims that can be padded"

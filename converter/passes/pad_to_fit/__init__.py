@@ -12,17 +12,19 @@ from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.graph.formulas import Formulas
 from converter.passes.legalise import legalise
+from converter.passes.pad_to_fit.choices import Filling
 from converter.passes.pad_to_fit.effects import output_changes
 from converter.passes.pad_to_fit.padding import pad_ends
-from converter.passes.pad_to_fit.plan import Plan
+from converter.passes.pad_to_fit.plan import Crop, Plan
+from converter.passes.pad_to_fit.rescaling import column_change, rescale_inside, shares
 from converter.sampling.lowering.builder import SamplingBuilder
 from converter.sampling.modes import PadMode
 from converter.target import Form, Job, Target
-from shapeinf.dims.expr import Size, Symbol
+from shapeinf.dims.expr import Symbol
 from shapeinf.dims.printing import show
 
 
-def pad_to_fit(editor: Editor, plan: Plan, mode: PadMode, fill: float, target: Target) -> None:
+def pad_to_fit(editor: Editor, plan: Plan, target: Target) -> None:
     """The plan may come from another inference of the same inputs."""
     body = editor.inference.graph
     names = editor.names(body)
@@ -30,29 +32,49 @@ def pad_to_fit(editor: Editor, plan: Plan, mode: PadMode, fill: float, target: T
     builder = SamplingBuilder(body.opsets.get("", 1), target, names.under("fit"))
     editor.use_builder(body, builder)
     formulas = editor.formulas(body.sites[0])  # there, only the inputs exist
+    columns, changed = plan.coordinates.columns, dict[str, Array]()
     for name, axes in plan.pads.items():
-        operand = builder.as_operand(editor.value(body, name), plan.shape(name))
+        operand, filling = builder.as_operand(editor.value(body, name), plan.shape(name)), plan.filling(name)
         lengths = {axis: plan.padded.sizes[symbol] for axis, symbol in axes.items()}
-        padded = pad_ends(builder, formulas, operand, lengths, mode, fill)
-        editor.redirect(body, name, padded, _input_change(plan, name, axes, mode, fill))
-    for name, lengths in plan.crops.items():
-        editor.wrap_output(body, name, partial(_cropped, formulas, lengths, target), None)
+        changed[name] = pad_ends(builder, formulas, operand, lengths, filling.mode, filling.fill)
+        editor.note(_input_change(plan, name, axes, filling))
+    for name in filter(columns.__contains__, body.input_names):
+        x = changed.get(name) or editor.value(body, name)
+        changed[name] = x * shares(formulas, columns[name], x.dtype)
+        editor.note(column_change("input", name))
+    for name, value in changed.items():
+        editor.redirect(body, name, value, None)
+    rescale_inside(editor, formulas, plan.coordinates, changed)
+    for name in dict.fromkeys(filter(body.producer, body.output_names)):
+        if name in plan.crops or name in columns:
+            why = column_change("output", name) if name in columns else None
+            editor.wrap_output(body, name, partial(_as_fed, formulas, plan, name, target), why)
     for change in output_changes(plan):
         editor.note(change)
     editor.commit()
     legalise(Job(editor, target, lambda node: node.parent is not None or node.proto.name in old_nodes))
 
 
-def _cropped(formulas: Formulas, lengths: Mapping[int, Size], target: Target, output: Array) -> Array:
+def _as_fed(formulas: Formulas, plan: Plan, name: str, target: Target, output: Array) -> Array:
+    if name in plan.crops:
+        output = _cropped(formulas, plan.crops[name], target, output)
+    columns = plan.coordinates.columns.get(name)
+    return output / shares(formulas, columns, output.dtype) if columns else output
+
+
+def _cropped(formulas: Formulas, crops: Mapping[int, Crop], target: Target, output: Array) -> Array:
     builder = output.builder
-    starts, axes = builder.array([0] * len(lengths), np.int64), builder.array(list(lengths), np.int64)
+    starts = formulas.vector([start for start, _ in crops.values()])
+    ends = formulas.vector([start + length for start, length in crops.values()])
     x = output.to(np.float32) if output.dtype == np.uint8 and target.limitation_of(Form.INNER_BYTES) else output
-    return builder.op("Slice", x, starts, formulas.vector(list(lengths.values())), axes).to(output.dtype)
+    return builder.op("Slice", x, starts, ends, builder.array(list(crops), np.int64)).to(output.dtype)
 
 
-def _input_change(plan: Plan, name: str, axes: Mapping[int, Symbol], mode: PadMode, fill: float) -> Change:
+def _input_change(plan: Plan, name: str, axes: Mapping[int, Symbol], filling: Filling) -> Change:
+    mode, fill, is_for_mask = filling
     symbols, padded = list(dict.fromkeys(axes.values())), plan.padded
     how = f"with {fill:g}" if mode is PadMode.CONSTANT else f"in {mode} mode"
+    how += ", which means 'not there' in this mask" * is_for_mask
     return Change(
         None,
         f"input {name}",

@@ -7,27 +7,19 @@ from collections.abc import Iterator
 from converter.change import Change
 from converter.passes.pad_to_fit.padded_sizes import never
 from converter.passes.pad_to_fit.plan import Plan
+from shapeinf.axes import axes_of
 from shapeinf.dims.expr import Size, Source, sources_of, symbols_of
 from shapeinf.dims.logic import less
 from shapeinf.dims.printing import show
 from shapeinf.graph.order import names_read
-from shapeinf.sites import Site
+from shapeinf.sites import Site, SiteError
 
-_OVER_ALL_POSITIONS = frozenset(
-    {
-        "InstanceNormalization",
-        "GroupNormalization",
-        "GroupNorm",
-        "Attention",
-        "MultiHeadAttention",
-        "LSTM",
-        "GRU",
-        "RNN",
-    }
-)
+_NEARBY = ("Conv", "Pool", "Resize", "Upsample", "DepthTo", "SpaceTo", "Col2Im", "STFT", "GridSample", "LRN", "Batch")
+_MOVING = ("Slice", "Split", "Pad", "Tile", "Concat", "Gather", "Scatter", "Trilu", "CumSum", "Quantize", "Rotary")
+"""The table of axes counts both kinds as mixing, but they do not spread the padding over a whole axis."""
 _BOXES = (
     "if it holds boxes or points as fractions of the image, they are fractions of the padded one: "
-    "multiply by padded size / fed size. Those in pixels need no change"
+    "--coordinates rescales them. Those in pixels need no change"
 )
 
 
@@ -35,14 +27,24 @@ def output_changes(plan: Plan) -> Iterator[Change]:
     """One for each output that is cropped, or that padding reaches."""
     reached = _reach_of_padding(plan)
     for name in dict.fromkeys(plan.graph.output_names):
-        shape, crops = plan.shape(name), plan.crops.get(name, {})
+        shape, crops = plan.shape(name), {axis: crop.length for axis, crop in plan.crops.get(name, {}).items()}
         if not crops and not (name in reached and plan.graph.producer(name)):
             continue
         notes = list(dict.fromkeys(_axis_notes(plan, shape, crops)))
+        notes += [
+            f"axis {axis} is cropped at its start too, where the model puts padding"
+            for axis, crop in plan.crops.get(name, {}).items()
+            if crop.start != 0
+        ]
         if mixer := reached.get(name):
             notes.append(f"{mixer.node} mixes all positions, including the padding, so any value can change")
-        is_map = any(_is_padded(plan, size) and plan.matching_length(size) for size in shape)
-        if not is_map and len(shape) > 1 and (shape[-1] in (4, 5, 6) or "box" in name.lower()):
+        is_map = any(plan.is_padded(size) and plan.matching_length(size) for size in shape)
+        if (
+            name not in plan.choices.coordinates
+            and not is_map
+            and len(shape) > 1
+            and (shape[-1] in (4, 5, 6) or "box" in name.lower())
+        ):
             notes.append(_BOXES)
         if crops:
             after = _shape_text(tuple(crops.get(axis, size) for axis, size in enumerate(shape)))
@@ -62,7 +64,7 @@ def _axis_notes(plan: Plan, shape: tuple[Size, ...], crops: dict[int, Size]) -> 
                 yield f"axis {axis} stays shorter at sizes that the model itself rounds down"
         elif sources_of(size) - {Source.INPUT} and plan.pads:
             yield f"axis {axis} has a data-dependent length, and can include results from the padding"
-        elif _is_padded(plan, size) and not plan.matching_length(size):
+        elif plan.is_padded(size) and not plan.matching_length(size):
             is_flat = len(symbols_of(size)) > 1
             what = "flattens positions, such as anchors or patches, and includes" if is_flat else "includes"
             yield f"axis {axis} {what} the padding: its length is {_length_text(size)} at the padded size"
@@ -80,19 +82,17 @@ def _reach_of_padding(plan: Plan) -> dict[str, Site | None]:
 
 
 def _mixes(plan: Plan, site: Site) -> bool:
-    padded = [_is_padded(plan, size) for size in site.shape() or ()]
-    if not any(padded):
+    sizes, kind = site.shape() or (), site.op_type
+    if not any(map(plan.is_padded, sizes)) or site.attribute("direction") == "forward":
         return False
-    if site.op_type in ("Softmax", "LogSoftmax"):
-        return any(padded[site.attribute("axis", -1) :][:1])
-    if site.op_type.startswith(("Global", "Reduce")):
-        return sum(_is_padded(plan, size) for size in site.output_shape() or ()) < sum(padded)
-    is_one_way = site.op_type in ("LSTM", "GRU", "RNN") and site.attribute("direction") == "forward"
-    return site.op_type in _OVER_ALL_POSITIONS and not is_one_way
-
-
-def _is_padded(plan: Plan, size: Size) -> bool:
-    return not symbols_of(size).isdisjoint(plan.padded.sizes)
+    if "Global" not in kind and any(part in kind for part in (*_NEARBY, *_MOVING)):
+        return False
+    try:
+        axes = axes_of(site)
+    except SiteError:
+        return False
+    labels = zip(axes.inputs.get(0, ()), sizes, strict=False)
+    return any(plan.is_padded(size) and (label in axes.mixed or label not in axes.outputs[0]) for label, size in labels)
 
 
 def _length_text(size: Size) -> str:

@@ -33,7 +33,7 @@ class PaddedSizes:
     sizes: dict[Symbol, Size] = field(default_factory=dict)
     rules: dict[Symbol, list[str]] = field(default_factory=dict)
     """What the model needs of each padded dim, in words."""
-    followers: set[Symbol] = field(default_factory=set)
+    followers: dict[Symbol, Size] = field(default_factory=dict)
     """The dims that are a fraction of another, and must still be fed as one."""
     refusals: dict[Condition, str] = field(default_factory=dict)
     """Why padding cannot meet a condition."""
@@ -73,7 +73,7 @@ def padded_sizes(solution: Solution, dims: Collection[Symbol]) -> PaddedSizes:
         for link in own_links:
             found.sizes[link.follower] = _following(link, found.sizes[symbol])
             found.rules[link.follower] = [f"{link.follower.name} == {show(link.size)}"]
-            found.followers.add(link.follower)
+            found.followers[link.follower] = link.size
     for condition in left:
         if accepted.keys() & condition.symbols and never(negate(condition.truth), accepted):
             continue

@@ -111,7 +111,7 @@ def test_channels_last_bytes_and_a_second_input_with_the_same_dims(target):
     before = "f = Cast<to = 1>(image) t = Transpose<perm = [0, 3, 1, 2]>(f) x = Mul(t, mask)"
     source = skip(4, 2, "uint8[N,H,W,3] image, float[H,W] mask", before)
     image, mask = (noise(1, 5, 7, 3) * 255).astype(np.uint8), noise(5, 7)
-    wanted = run(source, image=padded(image, [1, 8, 8, 3]), mask=padded(mask, [8, 8]))[0][..., :5, :7]
+    wanted = run(source, image=padded(image, [1, 8, 8, 3]), mask=padded(mask, [8, 8], "constant"))[0][..., :5, :7]
     np.testing.assert_allclose(run(proved(source, target=target)[0], image=image, mask=mask)[0], wanted, rtol=1e-6)
 
 
@@ -150,7 +150,7 @@ def test_windows_that_must_cover_the_area_give_a_stride_for_each_side():
 def test_a_least_area_is_met():
     body = "flat = Flatten<axis = 2>(x) top, places = TopK(flat, k)"
     source = model(IMAGE, body, constants="int64[1] k = {12}")
-    result, x = proved(source, mode="constant", fill=-1)[0], noise(1, 1, 3, 4)
+    result, x = proved(source, mode="constant", fill=-1, coordinates={"places": "keep"})[0], noise(1, 1, 3, 4)
     np.testing.assert_array_equal(run(result, x=x)[1], run(source, x=x)[1])
     assert (run(result, x=noise(1, 1, 2, 5))[0] == -1).sum() == 2
 
@@ -274,6 +274,11 @@ def test_check_and_lint_point_to_fit(tmp_path):
         (["--dim", "Q"], "no input dim 'Q'"),
         (["--fill", "1"], "needs the mode 'constant'"),
         (["--mode", "up"], "'up'"),
+        (["--mode", "mask=constant"], "no input 'mask'"),
+        (["--fill", "x=dark"], "'dark' is not a valid float"),
+        (["--coordinates", "y=polar"], "'polar' is no format"),
+        (["--coordinates", "y=xyxy"], "4 or more on its last axis"),
+        (["--coordinates", "boxes=xyxy"], "no input or output"),
     ],
 )
 def test_wrong_usage_is_named(options, message, tmp_path):

@@ -1,0 +1,154 @@
+"""Following the sides of the inputs through a graph, at the sizes of one probe."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Iterator, MutableMapping
+from itertools import zip_longest
+from typing import TypeAlias
+
+import numpy as np
+
+from converter.passes.pad_to_fit.moves import Step, moved
+from converter.passes.pad_to_fit.probe import Probe
+from converter.passes.pad_to_fit.tracks import CannotFollow, Lost, Side, Track, are_opposed, concatenated, joined
+from shapeinf.axes import reduced_axes
+from shapeinf.dims.evaluation import substitute
+from shapeinf.dims.expr import Symbol, symbols_of
+from shapeinf.graph.order import names_read
+from shapeinf.sites import Body, Site, SiteError, sizes_of
+
+Found: TypeAlias = list[Track | Lost]
+"""Attention scores have two tracks along one side: the query's and the key's."""
+_Values: TypeAlias = MutableMapping[str, Found]
+
+_MOST_TRACKS = 6
+_WIDEST_SHIFT = 0.25
+"""Of a side. Operands that are shifted by less, as behind a causal convolution, count as aligned."""
+_READ_NO_ELEMENTS = ("Shape", "Size", "RandomNormalLike", "RandomUniformLike", "EyeLike")
+_GIVE_INDICES = {"ArgMax": 0, "ArgMin": 0, "NonZero": 0, "TopK": 1}
+
+
+def follow(graph: Body, probe: Probe, dims: Collection[Symbol], inputs: Iterable[str]) -> dict[str, Found]:
+    """What is found at the graph's outputs."""
+    values: dict[str, Found] = {name: list(_at_input(graph, name, probe, dims)) for name in inputs}
+    _walk(graph, probe, values)
+    return {name: values.get(name, []) for name in graph.output_names}
+
+
+def _at_input(graph: Body, name: str, probe: Probe, dims: Collection[Symbol]) -> Iterator[Track]:
+    sizes = sizes_of(graph.tensor(name)) or ()
+    for dim in dims:
+        for occurrence, axis in enumerate(axis for axis, size in enumerate(sizes) if size == dim.expr):
+            shape = probe.shape(graph, name)
+            places = np.arange(shape[axis], dtype=np.float32).reshape([1] * axis + [-1] + [1] * (len(shape) - axis - 1))
+            yield Track(Side(dim, occurrence, shape[axis]), places, shape)
+
+
+def _walk(body: Body, probe: Probe, values: _Values) -> None:
+    for site in body.sites:
+        reads = names_read(site.node.proto) if site.bodies else site.node.inputs
+        reaching = [found for name in reads for found in values.get(name, ())]
+        if not reaching or site.op_type in _READ_NO_ELEMENTS:
+            continue
+        inner = _inside(site, probe, values) if site.is_function_call or site.operator == "If" else None
+        for output, name in enumerate(site.node.outputs):
+            if name:
+                values[name] = _at_output(Step(site, probe, output), values, reaching, inner)
+
+
+def _inside(site: Site, probe: Probe, values: _Values) -> list[list[Found]]:
+    """The outputs of a function, or of each branch that can be taken."""
+    results = []
+    for body in site.bodies.values():
+        if substitute(body.guard, probe.sizes) is not False and not body.fails:
+            passed = {own: values.get(name, []) for own, name in zip(body.input_names, site.node.inputs, strict=False)}
+            inner = passed if site.is_function_call else ChainMap(passed, values)
+            _walk(body, probe, inner)
+            results.append([inner.get(name, []) for name in body.output_names])
+    return results
+
+
+def _at_output(step: Step, values: _Values, reaching: Found, inner: list[list[Found]] | None) -> Found:
+    site, reason = step.site, "it does not keep the places along {dim} apart"
+    found: Found = [lost for lost in reaching if isinstance(lost, Lost)]
+    try:
+        if inner is not None:
+            found = _merged(step, [each for outputs in inner for each in outputs[step.output]])
+        else:
+            found = _merged(step, [*found, *_through(step, values)])
+        may_end = inner is not None or site.op_type.startswith(("Reduce", "Global", "Arg")) or _is_warp(site)
+    except (CannotFollow, SiteError) as error:
+        reason, may_end = str(error).replace("{", "{{").replace("}", "}}"), False
+    if not may_end:
+        ended = dict.fromkeys(each.side for each in reaching if all(each.side != other.side for other in found))
+        found += [Lost(side, site, reason.format(dim=side.dim.name)) for side in ended]
+    sizes = site.output_shape(step.output)
+    dims = None if sizes is None else {dim for size in sizes for dim in symbols_of(size)}
+    return [
+        each for each in found if isinstance(each, Track) or each.is_lasting or dims is None or each.side.dim in dims
+    ]
+
+
+def _is_warp(site: Site) -> bool:
+    """A GridSample's output lies as its grid does, which says nothing if it is made of the sizes alone."""
+    grid = site.input(1)
+    return site.op_type == "GridSample" and bool(grid and grid.from_data)
+
+
+def _through(step: Step, values: _Values) -> Iterator[Track | Lost]:
+    site = step.site
+    operands = [[each for each in values.get(name, ()) if isinstance(each, Track)] for name in site.node.inputs]
+    if site.bodies:
+        raise CannotFollow("what its body does to the places is not followed")
+    if site.op_type == "Concat":
+        yield from _concatenated(step, operands)
+        return
+    if _GIVE_INDICES.get(site.op_type) == step.output or site.op_type in ("GridSample", "RoiAlign"):
+        yield from _out_of_order(step, operands[0])
+    for position, tracks in enumerate(operands):
+        for track in tracks:
+            if (result := moved(step, position, track)) and not np.isnan(result.places).all():
+                yield result
+
+
+def _out_of_order(step: Step, tracks: list[Track]) -> Iterator[Lost]:
+    """An index or a coordinate counts from the start of an axis, so the padding must lie at its end."""
+    site, rank = step.site, len(step.before())
+    axes = reduced_axes(site) if "Arg" in site.op_type else [step.axis] if site.op_type == "TopK" else range(rank)
+    for track in (track.viewed(step.before()) for track in tracks):
+        if not all(map(track.is_in_order, track.axes.intersection(axes))):
+            yield Lost(track.side, site, f"it counts places along {track.side.dim.name} from the padded end", True)
+
+
+def _concatenated(step: Step, operands: list[list[Track]]) -> Iterator[Track]:
+    shapes = [step.before(position) for position in range(len(operands))]
+    for side in dict.fromkeys(track.side for tracks in operands for track in tracks):
+        pairs = zip(operands, shapes, strict=True)
+        for parts in zip_longest(*([t.viewed(shape) for t in tracks if t.side == side] for tracks, shape in pairs)):
+            yield concatenated(parts, shapes, step.axis)
+
+
+def _merged(step: Step, found: Found) -> Found:
+    """With one track in place of those that agree, and one reason for each side."""
+    lost = {(each.side, each.is_lasting): each for each in reversed(found) if isinstance(each, Lost)}
+    tracks: list[Track] = []
+    for track in (each for each in found if isinstance(each, Track)):
+        side, name = track.side, track.side.dim.name
+        for place, other in enumerate(tracks):
+            if other.side != side:
+                continue
+            if other.places is track.places and other.shape == track.shape:
+                break
+            pair = other.viewed(step.after), track.viewed(step.after)
+            if both := joined(*pair, _WIDEST_SHIFT * side.length):
+                tracks[place] = both
+                break
+            if are_opposed(*pair):
+                lost[side, True] = Lost(side, step.site, f"it joins values that run opposite ways along {name}", True)
+        else:
+            if sum(other.side == side for other in tracks) < _MOST_TRACKS:
+                tracks.append(track)
+            else:
+                lost[side, False] = Lost(side, step.site, f"it joins values from many places along {name}")
+    return [*lost.values(), *tracks]
