@@ -15,6 +15,7 @@ _RUNTIMES: dict[str, Callable[[str], Target | None]] = {
     "tensorrt, tensorrt-X.Y, tensorrt-rtx, tensorrt-rtx-X.Y": tensorrt.named,
 }
 """By their names as users are shown them. Each gives None for another's name."""
+TARGET_NAMES = ", ".join(_RUNTIMES)
 
 
 @cache
@@ -22,7 +23,7 @@ def target_named(text: str) -> Target:
     name = str(text).strip().lower()
     if target := next(filter(None, (named(name) for named in _RUNTIMES.values())), None):
         return target
-    raise InvalidCallError(f"{text!r} is not a target; choose from {', '.join(_RUNTIMES)}")
+    raise InvalidCallError(f"{text!r} is not a target; choose from {TARGET_NAMES}")
 
 
 # Its rows hold functions, and lint's workers are sent their target.

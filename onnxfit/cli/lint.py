@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnxfit.cli.options import file_path, format_option, warn
+from onnxfit.cli.options import TargetOption, file_path, format_option, warn
 
 if TYPE_CHECKING:
     from onnxfit.linting.baseline import Baseline
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Find problems in models, for CI.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=file_path)
-@click.option("--target", help="onnxruntime, tensorrt[-X.Y] or tensorrt-rtx[-X.Y].  [default: onnxruntime]")
+@click.option("--target", cls=TargetOption)
 @click.option("--device", help="The execution provider: cpu, cuda, tensorrt or webgpu.  [default: cpu]")
 @click.option("--select", multiple=True, metavar="RULE,...", help="Run only these rules.")
 @click.option("--ignore", multiple=True, metavar="RULE,...", help="Skip these rules.")

@@ -19,6 +19,15 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Texts = tuple[str, ...]
 
 
+class TargetOption(click.Option):
+    """It lists the runtimes only when its help is shown, since they are slow to import."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        from converter.targets import TARGET_NAMES
+
+        return "--target TEXT", f"One of {TARGET_NAMES}.  [default: onnxruntime]"
+
+
 def file_path(text: str) -> Path:
     """A path that the command itself judges. The shell does not expand `~` in `--option=~/file`."""
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
@@ -74,9 +83,7 @@ size_options = together(
 )
 fixed_size_options = together(_shape_option, _dim_option(help="Set a dim to a size."), _value_option)
 trust_option = click.option("--trust", is_flag=True, help="Load a .pt2 file even if that can run code from it.")
-target_option = click.option(
-    "--target", default="onnxruntime", show_default=True, help="onnxruntime, tensorrt[-X.Y] or tensorrt-rtx[-X.Y]."
-)
+target_option = click.option("--target", cls=TargetOption, default="onnxruntime")
 lowering_options = together(
     click.option("--opset", type=int, help="The opset to write, from 11."),
     target_option,

@@ -10,7 +10,7 @@ from onnx import ModelProto
 
 from converter.passes.put_channels_first import put_channels_first
 from converter.sampling.readers.dynamo import export_fault
-from converter.target import Effect
+from converter.target import Effect, Target
 from converter.targets.providers import PROVIDERS, Limitation, SamplingNode, cuda_misreading, webgpu_misreading
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Rule, Stage, rule
@@ -61,6 +61,45 @@ def tensorrt_refused(subject: Subject) -> Iterator[Finding]:
     """
     severity = Severity.WARNING if subject.device == "tensorrt" else Severity.ERROR
     return _limitations(subject, tensorrt_refused, {Effect.REFUSED: severity, Effect.MAY_BE_REFUSED: Severity.WARNING})
+
+
+def _has_no_rules_of_its_own(target: Target, device: str) -> bool:
+    return bool(target.limitations) and target.runtime not in PROVIDERS
+
+
+@rule("target-misread", Severity.ERROR, applies=_has_no_rules_of_its_own, fix={Stage.STANDARD_NODES: convert_nodes})
+def target_misread(subject: Subject) -> Iterator[Finding]:
+    """The target runs the node without a warning, but computes something else.
+
+    A case that is only suspected is a note. The rule serves each `--target` that has no rule in its own name.
+
+    `--fix` rewrites the node so that onnxruntime and the target compute the same.
+    """
+    return _limitations(subject, target_misread, {Effect.MISREAD: Severity.ERROR, Effect.UNVERIFIED: Severity.NOTE})
+
+
+@rule(
+    "target-refused",
+    Severity.ERROR,
+    applies=_has_no_rules_of_its_own,
+    at_load=True,
+    fix={Stage.STANDARD_NODES: convert_nodes},
+)
+def target_refused(subject: Subject) -> Iterator[Finding]:
+    """The target refuses the node, or takes it and then fails.
+
+    If that depends on the sizes, the finding is a warning. If only older releases refuse it, it is a note. The rule
+    serves each `--target` that has no rule in its own name.
+
+    `--fix` rewrites the node with operators that the target supports, where that is possible.
+    """
+    severities = {
+        Effect.REFUSED: Severity.ERROR,
+        Effect.FAILS: Severity.ERROR,
+        Effect.MAY_BE_REFUSED: Severity.WARNING,
+        Effect.ONCE_REFUSED: Severity.NOTE,
+    }
+    return _limitations(subject, target_refused, severities)
 
 
 def _limitations(subject: Subject, reporter: Rule[Subject], severities: dict[Effect, Severity]) -> Iterator[Finding]:
