@@ -69,6 +69,8 @@ class Edits:
             return
         for index in (*self.nodes, *self.inlined):
             suspects.update(names_read(proto.node[index]))
+        for index, nodes in self.nodes.items():
+            suspects.update(proto.node[index].output[1:] if len(nodes) > 1 else ())  # such as unread statistics
         suspects.update(self.values, (proto.node[index].input[position] for index, position in self._filled_inputs))
         for index, branch in self.inlined.items():
             self.nodes[index] = self._inlined(proto.node[index], branch)

@@ -151,6 +151,7 @@ MOVES = [
     (15, "int64[H] x", "y = Pow(x, two)"),
     (15, "int32[H] x", "a = Abs(x) y = Pow(a, half)"),
     (15, "float16[N,4,H] x", "y = BatchNormalization(x, w, w, w, v)"),
+    (15, X, "y, m, s = BatchNormalization <training_mode=1, momentum=0.7> (x, w, v, steps, v)"),
     (13, "bool[H,W] x", "y = Pad(x, sizes)"),
     (20, "bool[N,H,N] x", "y = ReduceMin(x, first)"),
     (12, "int8[N,4,H,W] x", "y, i = MaxPool <kernel_shape=[2,2]> (x)"),

@@ -4,6 +4,7 @@ from converter.graph.opsets.rules import (  # noqa: F401
     activations,
     arguments,
     containers,
+    deformable,
     einsum,
     experimental,
     indexing,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from converter.graph.opsets.operations import GraphValue, Operation
+from converter.graph.opsets.operations import GraphValue, Operation, OpsetError
 from converter.graph.opsets.writer import Rewritten, Writer, down, expansion, up
 
 
@@ -51,9 +51,33 @@ def parameters_for_each_channel(w: Writer, op: Operation) -> Rewritten:
 @up(14, "BatchNormalization")
 @down(14, "BatchNormalization")
 def inference_only(w: Writer, op: Operation) -> Rewritten:
-    if any(op.outputs[1:]) or op["training_mode"]:
-        raise w.refusal(op, "has other outputs in training mode")
-    return op
+    """Before opset 14, further outputs are what asks for training mode."""
+    return batch_statistics(w, op) if any(op.outputs[1:]) or op["training_mode"] else op
+
+
+def batch_statistics(w: Writer, op: Operation) -> Rewritten:
+    """A BatchNormalization in training mode, which normalises by the mean and variance of its input."""
+    if not op.get("spatial", 1):
+        raise OpsetError("it has statistics for each position, not for each channel")
+    dtype, rank = op.input(0).required_dtype(), op.input(0).required_rank()
+    wide = dtype if dtype == TensorProto.DOUBLE else TensorProto.FLOAT
+    x, scale, bias = (w.cast(op.input(position), wide) for position in range(3))
+    axes = [0, *range(2, rank)]
+
+    def spread(statistic: GraphValue) -> GraphValue:
+        return w.unsqueeze(statistic, *range(1, rank - 1))
+
+    def running(old: GraphValue, new: GraphValue) -> GraphValue:
+        kept, added = w.op("Mul", w.cast(old, wide), op["momentum"]), w.op("Mul", new, 1 - op["momentum"])
+        return w.cast(w.op("Add", kept, added), old.dtype or dtype)
+
+    mean = w.op("ReduceMean", x, axes=axes, keepdims=0)
+    centred = w.op("Sub", x, spread(mean))
+    variance = w.op("ReduceMean", w.op("Mul", centred, centred), axes=axes, keepdims=0)
+    deviation = w.op("Sqrt", w.op("Add", variance, op["epsilon"]))
+    y = w.op("Add", w.op("Mul", centred, spread(w.op("Div", scale, deviation))), spread(bias))
+    saved = [w.cast(mean, dtype), w.cast(w.op("Reciprocal", deviation), dtype)]  # as onnxruntime gives them
+    return [w.cast(y, dtype), running(op.input(3), mean), running(op.input(4), variance), *saved]
 
 
 @up(13, "MeanVarianceNormalization")
