@@ -36,6 +36,8 @@ class Fix(StrEnum):
 @dataclass(frozen=True)
 class Finding:
     rule: str
+    key: str
+    """What baselines know it by, beside its rule and operator. See `Rule.finding`."""
     severity: Severity
     node: Node | None
     message: str
@@ -43,12 +45,10 @@ class Finding:
     details: tuple[str, ...] = ()
     """Lines that back the message up, such as where two dims came from."""
     fix: Fix | None = None
-    topic: str | None = None
-    """What a baseline knows it by, where the message holds names that change from one export to the next."""
     names: frozenset[str] = frozenset()
     """Those in its text that the analysis's printer made up for long expressions."""
     parts: tuple[tuple[str, str, str], ...] = ()
-    """For one that stands for several things, the operator, topic and node of each, as a baseline lists them."""
+    """For one that stands for several things, the operator, key and node of each, as a baseline lists them."""
     dim: str | None = None
     """The input dim that its fix concerns."""
     line: str | None = None

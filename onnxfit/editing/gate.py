@@ -54,8 +54,8 @@ def require_loading(result: Analysis, source: ModelFile | None) -> None:
     faults = load_errors(result)
     if not faults and (needs := list(_needs(result))):
         # A model may be meant for a GPU or for a later onnxruntime, but onnxfit must not make it so.
-        had = {need.topic or need.message for need in (_needs(Analysis(source, SizeRequest())) if source else ())}
-        faults = [need for need in needs if (need.topic or need.message) not in had]
+        had = {need.key for need in (_needs(Analysis(source, SizeRequest())) if source else ())}
+        faults = [need for need in needs if need.key not in had]
     problems = [
         (str(fault.node or "the model"), f"onnxruntime would not load the result: {fault.message}; {fault.help}")
         for fault in faults

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -23,6 +24,8 @@ from onnxfit.terminal import COLOURS, as_json, bold, paragraphs, plain
 
 FORMAT = 1
 _MAX_REPEATS = 3
+_MAX_SARIF_TEXT = 1024
+"""GitHub's limit for a description."""
 _GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 
 
@@ -143,8 +146,8 @@ def as_sarif(outcomes: Sequence[Outcome]) -> str:
         {
             "id": rule.name,
             "shortDescription": {"text": rule.summary},
-            "fullDescription": {"text": rule.explanation},
-            "help": {"text": rule.explanation, "markdown": rule.explanation},
+            "fullDescription": _sarif_text(rule.explanation),
+            "help": {**_sarif_text(rule.explanation), "markdown": rule.explanation},
             "defaultConfiguration": {"level": rule.severity},
         }
         for rule in LINT_RULES.values()
@@ -165,7 +168,7 @@ def as_sarif(outcomes: Sequence[Outcome]) -> str:
 def _sarif_results(outcome: Outcome) -> Iterator[dict[str, Any]]:
     seen = Counter[Entry]()
     for finding in outcome.findings:
-        entry, location = Entry.all_of([finding])[0].identity.unplaced, _sarif_location(outcome.path)
+        entry, location = Entry.all_of([finding])[0]._replace(node=""), _sarif_location(outcome.path)
         seen[entry] += 1
         digest = hashlib.sha256(json.dumps([from_here(outcome.path).as_posix(), entry]).encode()).hexdigest()[:16]
         if finding.node:
@@ -177,7 +180,7 @@ def _sarif_results(outcome: Outcome) -> Iterator[dict[str, Any]]:
             "message": _sarif_text(_description(finding)),
             "locations": [location],
             # Not primaryLocationLineHash: GitHub's upload computes that itself, and warns of any other value.
-            "partialFingerprints": {"onnxfitFinding/v1": f"{digest}:{seen[entry]}"},
+            "partialFingerprints": {"onnxfitFinding/v2": f"{digest}:{seen[entry]}"},
         }
 
 
@@ -189,7 +192,11 @@ def _sarif_location(path: Path) -> dict[str, Any]:
 
 def _sarif_text(text: str) -> dict[str, str]:
     """In SARIF's plain text, `[a](b)` is a link and `{0}` a placeholder."""
-    return {"text": text.replace("](", "] (").replace("{", "{{").replace("}", "}}")}
+    pieces = [character * 2 if character in "{}" else character for character in text.replace("](", "] (")]
+    if sum(map(len, pieces)) > _MAX_SARIF_TEXT:
+        ends = accumulate(map(len, pieces))
+        pieces = [*(piece for piece, end in zip(pieces, ends, strict=True) if end <= _MAX_SARIF_TEXT - 3), "..."]
+    return {"text": "".join(pieces)}
 
 
 def rendered(outcomes: Sequence[Outcome], form: str, fail_on: Severity) -> str:

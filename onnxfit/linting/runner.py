@@ -16,7 +16,7 @@ from onnx import NodeProto
 from onnxfit.errors import FileError, SetupError
 from onnxfit.files import ModelFile, read_model, write_model
 from onnxfit.findings import Finding, Severity
-from onnxfit.linting.baseline import Entry, not_accepted
+from onnxfit.linting.baseline import Entry, StoredEntry, not_accepted
 from onnxfit.linting.config import Config
 from onnxfit.linting.diff import model_diff
 from onnxfit.linting.fixes import fixed
@@ -40,7 +40,7 @@ class Job:
     path: Path
     config: Config
     """As it applies to this file."""
-    accepted: Sequence[Entry] = ()
+    accepted: Sequence[StoredEntry] = ()
     action: Action = Action.REPORT
     unsafe_fixes: bool = False
 

@@ -52,5 +52,6 @@ def _finding(table: ModelSettings, config: Config) -> Finding:
         None,
         f"the [[models]] table for {patterns} matches no file",
         "correct its `files`, or remove the table",
+        key=patterns,
         severity=config.severity.get(unmatched.name),
     )

@@ -24,6 +24,7 @@ _CEIL_MODE_SETTLED = 22
 
 
 class Ambiguity(NamedTuple):
+    key: str
     message: str
     advice: str
     examples: tuple[str, ...] = ()
@@ -47,7 +48,8 @@ def ambiguous_output_size(subject: Subject) -> Iterator[Finding]:
     failing = {fault.node.address for fault in subject.analysis.faults}
     for op in subject.standard(*_CHECKS):
         if op.shape() and op.output_shape() and op.node.address not in failing:
-            yield from (ambiguous_output_size.finding(op.node, *ambiguity) for ambiguity in _CHECKS[op.op_type](op))
+            for key, message, advice, examples in _CHECKS[op.op_type](op):
+                yield ambiguous_output_size.finding(op.node, message, advice, examples, key=key)
 
 
 def _resize(op: StandardNode) -> Iterator[Ambiguity]:
@@ -55,12 +57,12 @@ def _resize(op: StandardNode) -> Iterator[Ambiguity]:
     roundings = {axis.index: _rounding(axis.input_size, axis.scale) for axis in op.axes or () if axis.scale}
     if examples := tuple(f"axis {axis}: {example}" for axis, example in roundings.items() if example):
         advice = "resize by `sizes`; in PyTorch, pass size= in place of scale_factor="
-        yield Ambiguity("the output size depends on how the scale is rounded", advice, examples)
+        yield Ambiguity("rounded-scale", "the output size depends on how the scale is rounded", advice, examples)
     if op.coordinates == "tf_crop_and_resize" and not op.is_by_sizes:
         roi = op.numbers(op.ROI)
         if roi is None or any(end - start != 1 for start, end in zip(roi, roi[len(roi) // 2 :], strict=False)):
             message = "the specification multiplies the output size by the extent of roi, and onnxruntime does not"
-            yield Ambiguity(message, "resize by `sizes`")
+            yield Ambiguity("roi", message, "resize by `sizes`")
 
 
 @lru_cache(maxsize=1024)
@@ -99,10 +101,12 @@ def _pool(op: StandardNode) -> Iterator[Ambiguity]:
     if examples := _disagreements(op, specified):
         if auto_pad == "NOTSET":
             message = "with ceil_mode, PyTorch and onnxruntime drop the last window, and the specification keeps it"
-            yield Ambiguity(message, f"turn ceil_mode off, or use opset {_CEIL_MODE_SETTLED}, which agrees", examples)
+            yield Ambiguity(
+                "ceil-mode", message, f"turn ceil_mode off, or use opset {_CEIL_MODE_SETTLED}, which agrees", examples
+            )
         else:
             message = f"with auto_pad {auto_pad}, onnxruntime does not give the specification's size"
-            yield Ambiguity(message, "write explicit `pads`", examples)
+            yield Ambiguity(f"auto-pad: {auto_pad}", message, "write explicit `pads`", examples)
 
 
 def _transposed_convolution(op: StandardNode) -> Iterator[Ambiguity]:
@@ -112,17 +116,17 @@ def _transposed_convolution(op: StandardNode) -> Iterator[Ambiguity]:
     strides = attributes.get("strides")
     if any(attributes.get("output_padding", ())):
         message = "some tools add output_padding to the size that auto_pad sets, and onnxruntime does not"
-        yield Ambiguity(message, "write explicit `pads`")
+        yield Ambiguity("output-padding", message, "write explicit `pads`")
     elif strides and (examples := _disagreements(op, lambda place, lengths: lengths * strides[place])):
         message = "with auto_pad and a kernel shorter than the stride, onnxruntime's output is too short"
-        yield Ambiguity(message, "write explicit `pads`", examples)
+        yield Ambiguity("short-kernel", message, "write explicit `pads`", examples)
 
 
 def _slice(op: StandardNode) -> Iterator[Ambiguity]:
     cuts = zip(op.numbers(2) or (), op.numbers(4) or (), strict=False)
     if any(step < 0 and end in (2**31 - 1, 2**63 - 1) for end, step in cuts):
         message = "a backward Slice to the largest integer is empty by the specification, and reverses in onnxruntime"
-        yield Ambiguity(message, "to reverse an axis, end at the smallest integer")
+        yield Ambiguity("backward-slice", message, "to reverse an axis, end at the smallest integer")
 
 
 def _disagreements(op: StandardNode, specified: Callable[[int, NumpyArray], NumpyArray]) -> tuple[str, ...]:

@@ -35,7 +35,7 @@ def assumed_sizes(subject: Subject) -> Iterator[Finding]:
     findings = (
         finding for analysis in (subject.analysis, *subject.required) for finding in broken_assumptions(analysis)
     )
-    return iter({finding.topic: finding for finding in findings}.values())
+    return iter({finding.key: finding for finding in findings}.values())
 
 
 @rule("guessed-sizes", Severity.WARNING)
@@ -55,7 +55,7 @@ def open_guesses(analysis: Analysis) -> Iterator[Finding]:
     for guess in analysis.assumptions.entries:
         if guess.cause is Cause.GUESS and analysis.sizes_outside(guess.truth) is not NoSizes.NONE_EXIST:
             advice = "verify the model against PyTorch, and unpin it again with --read"
-            yield guessed_sizes.finding(None, f"unpin guessed that {guess.code}", advice)
+            yield guessed_sizes.finding(None, f"unpin guessed that {guess.code}", advice, key=guess.code or "guess")
 
 
 @rule("damaged-assumptions", Severity.WARNING)
@@ -71,7 +71,9 @@ def damaged_assumptions(subject: Subject) -> Iterator[Finding]:
 def unread_assumptions(analysis: Analysis) -> Iterator[Finding]:
     for problem in analysis.assumptions.problems[:1]:
         message = f"the metadata entry {KEY} cannot be read: {problem}"
-        yield damaged_assumptions.finding(None, message, "export the model again, or remove the entry")
+        yield damaged_assumptions.finding(
+            None, message, "export the model again, or remove the entry", key="unreadable"
+        )
 
 
 class Breach(NamedTuple):
@@ -98,9 +100,9 @@ def breaches(analysis: Analysis) -> Iterator[Breach]:
 def broken_assumptions(analysis: Analysis) -> Iterator[Finding]:
     for asked, general, outside, is_mild in breaches(analysis):
         if general is False:
-            topic = "the model's fixed sizes break an assumption, so it need not give PyTorch's values"
+            claim = "the model's fixed sizes break an assumption, so it need not give PyTorch's values"
         else:
-            topic = f"the model gives PyTorch's values only where {show(general)}"
+            claim = f"the model gives PyTorch's values only where {show(general)}"
         cause = (
             "tracing assumed it"
             if asked.cause is Cause.TRACING
@@ -111,9 +113,10 @@ def broken_assumptions(analysis: Analysis) -> Iterator[Finding]:
         if symbols and not isinstance(outside, NoSizes):
             sizes = ", ".join(f"{symbol.name} = {size}" for symbol, size in outside.items() if symbol in symbols)
             details.append(f"for example, it runs at {sizes}, which breaks this")
-        message = topic + ", and the requested sizes break this" * (asked.truth is False and general is not False)
+        message = claim + ", and the requested sizes break this" * (asked.truth is False and general is not False)
         severity = Severity.NOTE if is_mild else None
-        finding = assumed_sizes.finding(None, message, advice_on(asked), details, severity=severity, topic=topic)
+        key = "fixed-sizes" if general is False else show(general)
+        finding = assumed_sizes.finding(None, message, advice_on(asked), details, key=key, severity=severity)
         yield replace(finding, line=asked.source)
 
 

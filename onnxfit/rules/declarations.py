@@ -69,11 +69,11 @@ def false_declarations(analysis: Analysis, advice: str) -> Iterator[Finding]:
     details = (*lines[1:], *([f"and {len(claims) - len(lines)} more"] if len(claims) > len(lines) else []))
     node = claims[0].actual.origin.node if claims[0].actual.origin else None
     outputs = {output.name for output in analysis.model.proto.graph.output} & {claim.declared.name for claim in claims}
-    topic = ", ".join(sorted(outputs)) or "value_info"
+    key = ", ".join(sorted(outputs)) or "value_info"
     severity = None
     if all(_differs_in_invented_names(analysis, claim) for claim in claims):
         severity, details = Severity.NOTE, (*details, "only dim names that the exporter generated are wrong")
-    yield false_declared_shape.finding(node, lines[0], advice, details, severity=severity, topic=topic, names=names)
+    yield false_declared_shape.finding(node, lines[0], advice, details, key=key, severity=severity, names=names)
 
 
 def _differs_in_invented_names(analysis: Analysis, claim: FalseClaim) -> bool:
@@ -145,9 +145,8 @@ def bad_dim_name(subject: Subject) -> Iterator[Finding]:
             message = f"unrelated dims share the placeholder '{label}', which declares them equal"
         shown = ", ".join(f"axis {axis} of '{name}'" for name, axis in places[:_MAX_PLACES])
         more = f" and {len(places) - _MAX_PLACES} more" if len(places) > _MAX_PLACES else ""
-        yield bad_dim_name.finding(
-            None, message, "give each dynamic dim a name of its own", [shown + more], fix=Fix.SAFE
-        )
+        advice = "give each dynamic dim a name of its own"
+        yield bad_dim_name.finding(None, message, advice, [shown + more], key=repr(label), fix=Fix.SAFE)
 
 
 def _badly_named(analysis: Analysis) -> dict[int | str, list[Place]]:

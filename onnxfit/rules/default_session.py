@@ -16,8 +16,8 @@ from shapeinf.default_session import Hazard, hazards
 from shapeinf.dims.expr import Source, sources_of, symbols_of
 from shapeinf.dims.forms import Truth
 
-FOLDED_SHAPE = "a folded Shape"
-"""The topic of a finding after which a run can succeed, with wrong values."""
+FOLDED_SHAPE = "folded-shape"
+"""The key of a finding after which a run can succeed, with wrong values."""
 _MAX_SOLVED = 24
 
 
@@ -71,5 +71,5 @@ def _finding(analysis: Analysis, hazard: Hazard, sizes: Sizes) -> Finding:
         "correct the declared shapes with `onnxfit lint --fix`",
         map(described, filter(None, [hazard.lender, hazard.tensor])),
         severity=None if _fails(analysis, hazard) else Severity.WARNING,
-        topic=None if hazard.lender else FOLDED_SHAPE,
+        key="reused-buffer" if hazard.lender else FOLDED_SHAPE,
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -17,9 +16,6 @@ from onnxfit.rules.registry import Rule, Stage, rule
 from onnxfit.rules.sampling import convert_nodes
 from onnxfit.rules.subject import Subject
 from shapeinf.sites import Site
-
-_RANKS = "an If whose branches give different ranks"
-"""Stored baselines know every such finding by these words, whatever decides the If."""
 
 
 @rule(
@@ -112,8 +108,8 @@ def _limitations(subject: Subject, reporter: Rule[Subject], severities: dict[Eff
                 if edit and not edit.unsafe:
                     command = f"onnxfit convert --target {subject.target.name}"
                     advice = f"`{command}` rewrites it in a form that {subject.target.label} handles correctly"
-                topic = f"TensorRT refuses {_RANKS}" if _RANKS in violation.reason else None
-                yield reporter.finding(site.node, violation.reason, advice, severity=severity, fix=fix, topic=topic)
+                key = violation.limitation.name
+                yield reporter.finding(site.node, violation.reason, advice, key=key, severity=severity, fix=fix)
 
 
 @rule("cpu-fallback", Severity.WARNING, applies=lambda target, device: device in PROVIDERS)
@@ -132,12 +128,12 @@ def cpu_fallback(subject: Subject) -> Iterator[Finding]:
         if sampling and (limitation := provider.limitation(sampling)) and _is_offered(subject, site):
             outcome = "fails there" if limitation.harm is Effect.FAILS else "runs on the CPU"
             message = f"{limitation.reason}, so the node {outcome}"
-            # Baselines know the finding by its first wording.
-            topic = re.sub(r"before onnxruntime \d+\.\d+", "in older releases, such as 1.23", message)
             if limitation.harm is not Effect.FAILS and _lacks_cpu_kernel(subject, site):
                 message = f"{limitation.reason}, and neither has the CPU, so the model does not load"
             severity = Severity.NOTE if limitation.harm is Effect.ONCE_REFUSED else None
-            yield cpu_fallback.finding(site.node, message, limitation.help, severity=severity, topic=topic)
+            yield cpu_fallback.finding(
+                site.node, message, limitation.help, key=limitation.harm.value, severity=severity
+            )
 
 
 def _is_offered(subject: Subject, site: Site) -> bool:
@@ -161,7 +157,7 @@ def _misreadings(
     for site in subject.sites:
         if (misreading := judge(site)) and _is_offered(subject, site):
             fix = Fix.SAFE if misreading.is_fixable else None
-            yield reporter.finding(site.node, misreading.reason, misreading.help, fix=fix)
+            yield reporter.finding(site.node, misreading.reason, misreading.help, key=misreading.harm.value, fix=fix)
 
 
 @rule(

@@ -62,7 +62,7 @@ def invalid_model(subject: Subject) -> Iterator[Finding]:
     try:
         problems = subject.analysis.load_problems
     except MalformedModelError as error:
-        yield invalid_model.finding(None, str(error), FIX_THE_SOURCE, topic="the graph")
+        yield invalid_model.finding(None, str(error), FIX_THE_SOURCE, key="graph")
         return
     for problem in problems:
         if not problem.is_valid and not _has_its_own_rule(subject, problem):
@@ -118,7 +118,7 @@ def _merged(problems: Iterable[Problem]) -> list[Finding]:
     """One finding for all that have the same cause."""
     alike: dict[str, list[Problem]] = {}
     for problem in problems:
-        alike.setdefault(problem.topic or problem.message, []).append(problem)
+        alike.setdefault(problem.key or problem.message, []).append(problem)
     return [
         replace(_as_finding(first), details=(f"and {len(others)} more like it",) if others else ())
         for first, *others in alike.values()
@@ -127,7 +127,7 @@ def _merged(problems: Iterable[Problem]) -> list[Finding]:
 
 def _as_finding(problem: Problem) -> Finding:
     reporter = no_cpu_kernel if problem.is_valid else invalid_model
-    return reporter.finding(problem.node, problem.message, problem.advice, topic=problem.topic or None)
+    return reporter.finding(problem.node, problem.message, problem.advice, key=problem.key or "setting")
 
 
 @rule("unknown-opset", Severity.WARNING)
@@ -146,7 +146,7 @@ def newer_opset(analysis: Analysis) -> Iterator[Finding]:
     opset, known = analysis.inference.graph.opsets.get("", 0), defs.onnx_opset_version()
     if opset > known:
         message = f"opset {opset} is newer than the installed onnx knows; its operators were read as at opset {known}"
-        yield unknown_opset.finding(None, message, "upgrade onnx and onnxfit")
+        yield unknown_opset.finding(None, message, "upgrade onnx and onnxfit", key=f"onnx: opset {opset}")
 
 
 def newer_than_runtime(analysis: Analysis) -> Iterator[Finding]:
@@ -161,4 +161,5 @@ def newer_than_runtime(analysis: Analysis) -> Iterator[Finding]:
     for what, version, newest in excesses:
         if version > newest:
             message = f"{runtime_name()} does not load {what} {version}; a later release may"
-            yield unknown_opset.finding(None, message, f"save the model with {what} {newest} or lower")
+            advice = f"save the model with {what} {newest} or lower"
+            yield unknown_opset.finding(None, message, advice, key=f"onnxruntime: {what} {version}")

@@ -16,6 +16,7 @@ from shapeinf.graph.order import execution_order, reads_of
 from shapeinf.graph.storage import LEFT_ON_DISK
 from shapeinf.loading import Problem
 from shapeinf.loading.forms import Form
+from shapeinf.loading.header import unimported as unimported_domain
 from shapeinf.loading.registry import registry
 from shapeinf.loading.signatures import standard_versions
 from shapeinf.sites import Site
@@ -28,8 +29,6 @@ _EXPERIMENTAL = (
 )
 _UNCHECKED = helper.make_opsetid("onnxfit.unchecked", 1)
 
-# The topics keep the words of onnx's checker, by which stored baselines know them.
-
 
 def departures(analysis: Analysis) -> Iterator[Problem]:
     """The common ones by name. The checker stops at its first complaint, so it is asked only about the rest."""
@@ -39,8 +38,7 @@ def departures(analysis: Analysis) -> Iterator[Problem]:
     yield from _undeclared(analysis.model.proto.graph)
     yield from map(_own_operator, own.values())
     for domain in unimported.keys() & registry()["opsets"].keys():
-        message, advice = f"the domain '{domain}' is not imported", "add it to the model's opset_import"
-        yield Problem(unimported[domain].node, message, advice, topic="No opset import for domain ")
+        yield unimported_domain(unimported[domain])
     yield from islice(_out_of_order(sites), 1)
     if all(problem.is_valid for problem in analysis.load_problems):
         yield from _complaint(_excused(analysis.model.proto, {*own, *_EXPERIMENTAL}, set(unimported)), sites)
@@ -58,7 +56,7 @@ def _undeclared(graph: GraphProto) -> Iterator[Problem]:
             else:
                 continue
             message = f"the {side} '{declared.name}' declares no {missing}"
-            yield Problem(None, message, advice, topic="Field  of  is required but missing.")
+            yield Problem(None, message, advice, key="undeclared")
 
 
 def _out_of_order(sites: list[Site]) -> Iterator[Problem]:
@@ -68,7 +66,7 @@ def _out_of_order(sites: list[Site]) -> Iterator[Problem]:
             if producer and producer.body is site.body and producer.node.index > site.node.index:
                 message = f"the nodes are not sorted: this one reads '{name}', which {producer.node} writes later"
                 advice = "sort them in the script that last edited the file, as onnx-graphsurgeon's toposort() does"
-                yield Problem(site.node, message, advice, topic="Nodes in a graph must be topologically sorted")
+                yield Problem(site.node, message, advice, key="unsorted")
 
 
 def _is_runtimes_own(site: Site) -> bool:
@@ -82,7 +80,7 @@ def _own_operator(site: Site) -> Problem:
     later = [version.since for version in standard_versions("", site.op_type) if version.since > site.opset]
     advice = f"for other runtimes, export {f'at opset {min(later)} or later' if later else 'without it'}"
     message = f"at opset {site.opset} {site.op_type} exists only in onnxruntime, and is not standard"
-    return Problem(site.node, message, advice, topic=f"No Op registered for {site.op_type} with domain_version of ")
+    return Problem(site.node, message, advice, key=f"absent-operator: {site.op_type}")
 
 
 def _complaint(model: ModelProto, sites: list[Site]) -> Iterator[Problem]:
@@ -94,7 +92,8 @@ def _complaint(model: ModelProto, sites: list[Site]) -> Iterator[Problem]:
             named = [site.node for site in sites if (site.node.proto.name, site.op_type) == context.groups()]
             culprit = named[0] if len(named) == 1 else None
             message += "" if culprit else f" (in a {context[2]} node)"
-        yield Problem(culprit, f"onnx's checker says: {message}", topic=re.sub(r"'[^']*'|\(.*|\d+", "", message))
+        without_names = re.sub(r"'[^']*'|\(.*|\d+", "", message)
+        yield Problem(culprit, f"onnx's checker says: {message}", key=f"checker: {without_names}")
 
 
 def _excused(model: ModelProto, operators: set[str], domains: set[str]) -> ModelProto:

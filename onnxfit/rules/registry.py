@@ -66,13 +66,18 @@ class Rule(Generic[Judged]):
         advice: str,
         details: Iterable[str] = (),
         *,
+        key: str,
         severity: Severity | None = None,
         fix: Fix | None = None,
-        topic: str | None = None,
         names: Iterable[str] = (),
     ) -> Finding:
+        """The key names the case, with any facts that make it another one: `no-mode: linear asymmetric`.
+
+        Users store it, so it never changes. It holds no prose, and no name that changes from one export to the next.
+        For a target's limitation it is the limitation's name.
+        """
         return Finding(
-            self.name, severity or self.severity, node, message, advice, tuple(details), fix, topic, frozenset(names)
+            self.name, key, severity or self.severity, node, message, advice, tuple(details), fix, frozenset(names)
         )
 
 

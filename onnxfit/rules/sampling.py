@@ -62,13 +62,17 @@ def differs_from_pytorch(subject: Subject) -> Iterator[Finding]:
         if (meaning := op.meaning) and meaning.mismatches:
             advice = f"the closest PyTorch call is {meaning}; export it again"
             advice += f" at opset {OLDEST_OPSET} or later" if op.opset < OLDEST_OPSET else ""
-            yield differs_from_pytorch.finding(
-                op.node, f"no mode of PyTorch matches: {'; '.join(meaning.mismatches)}", advice
-            )
+            message = f"no mode of PyTorch matches: {'; '.join(meaning.mismatches)}"
+            coordinates = f" {op.coordinates}" if isinstance(op, ResizeNode) else ""
+            key = f"no-mode: {op.attribute('mode')}{coordinates}"
+            yield differs_from_pytorch.finding(op.node, message, advice, key=key)
         elif isinstance(op, ResizeNode) and (axis := _axis_read_at_its_start(op)) is not None:
             message = f"axis {axis} shrinks to length 1, where pytorch_half_pixel takes the first pixel"
             yield differs_from_pytorch.finding(
-                op.node, f"{message} and PyTorch the middle", "use half_pixel, which is PyTorch's"
+                op.node,
+                f"{message} and PyTorch the middle",
+                "use half_pixel, which is PyTorch's",
+                key=f"first-pixel: {axis}",
             )
     yield from _other_export_faults(subject)
 
@@ -79,24 +83,24 @@ def _other_export_faults(subject: Subject) -> Iterator[Finding]:
         if pool := pool_without_divisor(site):
             message = f"it does not compute the {pool} that it was exported from: the divisor was dropped"
             advice, fix = (_CONVERT, Fix.UNSAFE) if pool.divisor else (export_again, None)
-            yield differs_from_pytorch.finding(site.node, message, advice, fix=fix)
+            yield differs_from_pytorch.finding(site.node, message, advice, key=f"call: {pool}", fix=fix)
     for operator in lost_steps.OPERATORS:
         for site in subject.by_operator.get(operator, ()):
             if fault := lost_steps.lost_step(site):
-                yield differs_from_pytorch.finding(site.node, fault, export_again)
+                yield differs_from_pytorch.finding(site.node, fault, export_again, key="lost-step")
 
 
 def _export_finding(subject: Subject, op: StandardNode, fault: ExportFault) -> Finding:
-    topic = f"it does not compute the {fault.call} that it was exported from: {fault.mismatch}"
+    message = f"it does not compute the {fault.call} that it was exported from: {fault.mismatch}"
     runs = all_of(condition.truth for condition in subject.analysis.solution.all_conditions)
-    message, found = topic, first_difference(fault.call, op, runs)
+    found = first_difference(fault.call, op, runs)
     is_remote = found is not None and found.holds_up_to >= _LARGEST_USUAL_SIZE
     if found and found.failure:
         message += "; it first differs at " + ", ".join(f"{dim.name} = {size}" for dim, size in found.failure.items())
     elif found and is_remote:
         message += f"; it agrees wherever {' and '.join(dim.name for dim in found.symbols)} <= {found.holds_up_to}"
-    severity, advice = Severity.NOTE if is_remote else None, _CONVERT
-    return differs_from_pytorch.finding(op.node, message, advice, severity=severity, fix=Fix.UNSAFE, topic=topic)
+    key, severity = f"call: {fault.call}", Severity.NOTE if is_remote else None
+    return differs_from_pytorch.finding(op.node, message, _CONVERT, key=key, severity=severity, fix=Fix.UNSAFE)
 
 
 def _axis_read_at_its_start(resize: ResizeNode) -> int | None:
@@ -119,7 +123,9 @@ def unportable_node(subject: Subject) -> Iterator[Finding]:
         if site.operator == "Upsample":
             severity = Severity.WARNING if site.opset < _UPSAMPLE_REMOVED else None
             advice = "replace it by a Resize"
-            yield unportable_node.finding(site.node, "Upsample is deprecated", advice, severity=severity, fix=Fix.SAFE)
+            yield unportable_node.finding(
+                site.node, "Upsample is deprecated", advice, key="Upsample", severity=severity, fix=Fix.SAFE
+            )
         else:
             yield _foreign(subject, site)
 
@@ -132,13 +138,14 @@ def _foreign(subject: Subject, site: Site) -> Finding:
     message, reading = f"{name} is not standard ONNX", reader_for(node.proto) and subject.readings.get(node.address)
     if not reading or not reading.call:
         advice = "rewrite the call in operators that the exporter translates, or ship its kernel with the model"
-        return unportable_node.finding(node, message, advice, [reading.problem] if reading else [], severity=severity)
+        details = [reading.problem] if reading else []
+        return unportable_node.finding(node, message, advice, details, key=name, severity=severity)
     meaning = meaning_of("GridSample", attributes, 4) if runs else None
     notes = [*reading.notes, *([meaning.caveat] if meaning and meaning.caveat else [])]
     # These two have kernels of their own, which a note says differ from the call.
     fix = Fix.UNSAFE if notes and (runs or node.proto.op_type == "TRTBicubicInterpolate") else Fix.SAFE
     advice = f"it is PyTorch's {reading.call}; `onnxfit convert` replaces it with standard nodes"
-    return unportable_node.finding(node, message, advice, notes, severity=severity, fix=fix)
+    return unportable_node.finding(node, message, advice, notes, key=name, severity=severity, fix=fix)
 
 
 def unconverted_nodes(analysis: Analysis) -> Iterator[Finding]:
@@ -151,7 +158,9 @@ def unconverted_nodes(analysis: Analysis) -> Iterator[Finding]:
     for operator, (first, *others) in by_operator.items():
         more = f" ({len(others) + 1} nodes)" if others else ""
         message = f"onnxruntime has no {operator}{more}; its shapes were checked as those of the PyTorch call"
-        yield unportable_node.finding(first, message, "`onnxfit convert` replaces it", severity=Severity.NOTE)
+        yield unportable_node.finding(
+            first, message, "`onnxfit convert` replaces it", key=operator, severity=Severity.NOTE
+        )
 
 
 def is_foreign(node: Node) -> bool:

@@ -43,16 +43,16 @@ def size_condition(subject: Subject) -> Iterator[Finding]:
     for analysis in subject.required or [subject.analysis]:
         if analysis.faults or analysis.example is None:
             continue
-        # Baselines know a finding by the exact conditions behind it, in these words.
-        topics: dict[Condition, str] = {}
+        # A finding's summary can change with its neighbours, so baselines list the exact conditions behind it.
+        keys: dict[Condition, str] = {}
         for condition in analysis.solution.conditions:
             dims, needed = [symbol.name for symbol in condition.symbols], analysis.wording.rule(condition)
             if needed not in seen and not only_size(condition) and not any(map(set(dims).issubset, covered)):
                 seen.add(needed)
-                topics[condition] = f"{_are(dims)} declared free, but the model runs only where {needed}"
-        for rules, met in _findings_for(analysis, list(topics)):
+                keys[condition] = needed
+        for rules, met in _findings_for(analysis, list(keys)):
             nodes = (condition.requirements[0].node for condition in met)
-            parts = tuple((node.operator, topics[exact], node.path) for node, exact in zip(nodes, met, strict=True))
+            parts = tuple((node.operator, keys[exact], node.path) for node, exact in zip(nodes, met, strict=True))
             yield subject.explained(replace(_finding(analysis, rules), parts=parts), analysis)
 
 
@@ -97,7 +97,7 @@ def _finding(analysis: Analysis, rules: Sequence[PlainRule]) -> Finding:
         advice += f"; or {offer}"
     severity = Severity.NOTE if is_harmless else None
     return size_condition.finding(
-        rules[0].requirements[0].node, message, advice, details, severity=severity, names=names
+        rules[0].requirements[0].node, message, advice, details, key=needed, severity=severity, names=names
     )
 
 

@@ -21,6 +21,9 @@ from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.printing import Printer
 from shapeinf.pairs import Requirement
 
+_UNMET = "unmet"
+"""One key for all the requirements of a node, as which fails first is a matter of chance."""
+
 
 @rule("shape-mismatch", Severity.ERROR)
 def shape_mismatch(subject: Subject) -> Iterator[Finding]:
@@ -45,7 +48,7 @@ def shape_mismatch(subject: Subject) -> Iterator[Finding]:
 def mismatches(analysis: Analysis) -> Iterator[Finding]:
     """Why the model runs at no size, or not at one that was asked for."""
     for conflict in analysis.inputs.conflicts:
-        yield shape_mismatch.finding(None, conflict, _conflict_advice(analysis))
+        yield shape_mismatch.finding(None, str(conflict), _conflict_advice(analysis), key=conflict.key)
     if analysis.inputs.conflicts:
         return
     if analysis.faults:
@@ -73,7 +76,7 @@ def mismatches(analysis: Analysis) -> Iterator[Finding]:
                 f"no input size works: {analysis.wording.failure(last)}",
             )
         advice = "check that the dims are named as they should be, and export again"
-        yield shape_mismatch.finding(last.node, message, advice, details, topic=last.reason, names=names)
+        yield shape_mismatch.finding(last.node, message, advice, details, key=_UNMET, names=names)
 
 
 def _conflict_advice(analysis: Analysis) -> str:
@@ -96,9 +99,7 @@ def _mismatch(analysis: Analysis, fault: Requirement, offers: Offers, sizes: Siz
         origins, message = wording.origins(fault), wording.failure(fault)
     needs = [f"the model {_verb(plain)} {Wording(Printer()).rule(plain)}" for plain in offers.broken_rules]
     needs += [offers.fit] if offers.fit else []
-    return shape_mismatch.finding(
-        fault.node, message, _advice(offers), origins + needs, topic=fault.reason, names=names
-    )
+    return shape_mismatch.finding(fault.node, message, _advice(offers), origins + needs, key=_UNMET, names=names)
 
 
 def _verb(condition: Condition) -> str:
@@ -127,7 +128,7 @@ def _at_pinned_sizes(finding: Finding, analysis: Analysis) -> Finding:
     if not analysis.faults or finding.node is None:
         return finding
     sizes = shapes_text(analysis.input_shapes())
-    return replace(finding, message=f"{sizes} does not run: {finding.message}", topic=f"{sizes}: {finding.topic}")
+    return replace(finding, message=f"{sizes} does not run: {finding.message}", key=f"{_UNMET}: {sizes}")
 
 
 @rule("dim-name-conflict", Severity.WARNING, in_lint=False)
@@ -143,4 +144,4 @@ def dim_name_conflict(analysis: Analysis) -> Iterator[Finding]:
         if len(sizes) > 1:
             message = f"the dims named {name} are given different sizes: {', '.join(map(str, sizes))}"
             advice = "onnxruntime reuses buffers as if they were equal; rename one, or turn enable_mem_reuse off"
-            yield dim_name_conflict.finding(None, message, advice)
+            yield dim_name_conflict.finding(None, message, advice, key=name)

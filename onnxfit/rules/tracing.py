@@ -56,8 +56,8 @@ def _statement(frozen: FrozenConstant) -> str:
 def _held_finding(frozen: FrozenConstant) -> Finding:
     cause = f", because of the {frozen.value} in {place(frozen.origin)}" if frozen.origin else ""
     advice = f"tracing hard-codes any size that becomes a Python int; keep it symbolic, or try {_UNPIN}"
-    topic = _statement(frozen)
-    finding = frozen_dynamic_dim.finding(frozen.site.node, topic + cause, advice, fix=Fix.UNSAFE, topic=topic)
+    key = f"{frozen.dim.name} == {frozen.held_at}"
+    finding = frozen_dynamic_dim.finding(frozen.site.node, _statement(frozen) + cause, advice, key=key, fix=Fix.UNSAFE)
     return replace(finding, dim=frozen.dim.name)
 
 
@@ -80,7 +80,7 @@ def _silent_finding(constants: Sequence[FrozenConstant]) -> Finding:
     elif any(frozen.is_trip_count for frozen in constants):
         remedy, can_unpin = "replace the loop with operations on the whole batch, or `onnxfit pin` the batch", False
     advice = f"other sizes can silently give wrong values; {remedy}" + f", or try {_UNPIN}" * can_unpin
-    finding = frozen_dynamic_dim.finding(first.site.node, _statement(first), advice, details)
+    finding = frozen_dynamic_dim.finding(first.site.node, _statement(first), advice, details, key=first.dim.name)
     return replace(finding, fix=Fix.UNSAFE if can_unpin else None, dim=first.dim.name)
 
 

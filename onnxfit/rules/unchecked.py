@@ -58,7 +58,7 @@ def unchecked_operators(analysis: Analysis) -> Iterator[Finding]:
             "`onnxfit convert` replaces it" if reader_for(first.node.proto) else "register one with shapeinf.shape_rule"
         )
         message = f"{first.reason}{more}, so its outputs are unknown"
-        yield unchecked_operator.finding(first.node, message, advice, topic=first.reason)
+        yield unchecked_operator.finding(first.node, message, advice, key="no-shape-rule")
 
 
 @rule("undecided", Severity.NOTE)
@@ -76,7 +76,7 @@ def undecided(subject: Subject) -> Iterator[Finding]:
     )
     for finding in {doubt.message: doubt for doubt in doubts}.values():
         advice = "try `values` or a narrower range in the configuration; otherwise only a run can tell"
-        yield undecided.finding(finding.node, finding.message, advice, topic="the required sizes")
+        yield undecided.finding(finding.node, finding.message, advice, key="required-sizes")
 
 
 def open_questions(analysis: Analysis) -> Iterator[Finding]:
@@ -86,7 +86,9 @@ def open_questions(analysis: Analysis) -> Iterator[Finding]:
     if all(gap.kind is GapKind.FOLLOWS_FROM_OTHERS for gap in trail.gaps):
         gaps = trail.gaps[:1]
     for gap in islice({gap.reason: gap for gap in reversed(gaps)}.values(), 10):
-        yield undecided.finding(gap.node, gap.reason, "try concrete shapes or input values (--shape, --value)")
+        yield undecided.finding(
+            gap.node, gap.reason, "try concrete shapes or input values (--shape, --value)", key="gap"
+        )
     seen: set[Source] = {Source.UNKNOWN} if trail.gaps or analysis.faults else set()
     for requirement in solution.unsettled:
         sources = sources_of(requirement.condition)
@@ -96,19 +98,23 @@ def open_questions(analysis: Analysis) -> Iterator[Finding]:
             name = min(symbol.name for symbol in symbols_of(requirement.condition) if symbol.source is source)
             cause, advice = (words.format(name=name) for words in _DOUBTS[source])
             yield undecided.finding(
-                requirement.node, f"{requirement.reason}; whether that holds depends on {cause}", advice
+                requirement.node,
+                f"{requirement.reason}; whether that holds depends on {cause}",
+                advice,
+                key="unsettled",
             )
     if solution.example is NoSizes.NONE_FOUND:
         yield undecided.finding(
             None,
             "no size that meets all the conditions was found, but one may exist",
             "check a concrete size with --shape",
+            key="no-example",
         )
     for condition in solution.unproved_ranges:
         with analysis.printer.recording() as names:
             message = f"{analysis.wording.rule(condition)} could be neither proved nor refuted over the range"
         advice = "a narrower range can be tried size by size"
-        yield undecided.finding(condition.requirements[0].node, message, advice, names=names)
+        yield undecided.finding(condition.requirements[0].node, message, advice, key="unproved-range", names=names)
 
 
 @rule("data-dependent", Severity.NOTE, in_lint=False)
@@ -123,7 +129,7 @@ def data_dependent(analysis: Analysis) -> Iterator[Finding]:
     if found := [requirement for requirement in analysis.solution.undecided if requirement.is_up_to_data]:
         message = f"cannot check {counted(len(found), 'data-dependent requirement')}, such as: {found[0].reason}"
         yield data_dependent.finding(
-            found[0].node, message, "test the model on real data, including data that gives empty results"
+            found[0].node, message, "test the model on real data, including data that gives empty results", key="data"
         )
 
 
@@ -137,7 +143,7 @@ def assumes_no_padding(analysis: Analysis) -> Iterator[Finding]:
     for name, (node, _) in analysis.inference.unpadded.items():
         message = f"its indices are positions counted from '{name}'; they were checked for input without padding"
         advice = "the length limits count only real tokens, so padded input can be longer"
-        yield assumes_no_padding.finding(node, message, advice)
+        yield assumes_no_padding.finding(node, message, advice, key=name)
 
 
 @rule("crashed-rule", Severity.WARNING, in_lint=False)
@@ -155,4 +161,4 @@ def crashed_rule(analysis: Analysis) -> Iterator[Finding]:
             by_operator.setdefault(gap.node.operator, (gap.node, gap.reason))
     advice = "this is a bug in the shape rule; the node and everything downstream are not checked"
     for node, reason in by_operator.values():
-        yield crashed_rule.finding(node, reason, advice)
+        yield crashed_rule.finding(node, reason, advice, key="crash")

@@ -29,12 +29,13 @@ def nonstandard_model(subject: Subject) -> Iterator[Finding]:
     Ignore this rule for a model that only onnxruntime will read.
     """
     for problem in departures(subject.analysis):
-        yield nonstandard_model.finding(problem.node, problem.message, problem.advice, topic=problem.topic)
+        yield nonstandard_model.finding(problem.node, problem.message, problem.advice, key=problem.key)
 
 
 @dataclass(frozen=True)
 class UndefinedSetting:
     node: Node
+    key: str
     message: str
     advice: str
     runs: bool
@@ -60,7 +61,7 @@ def invalid_for_opset(subject: Subject) -> Iterator[Finding]:
     for setting in undefined_settings(subject):
         severity = Severity.WARNING if setting.runs else Severity.ERROR
         yield invalid_for_opset.finding(
-            setting.node, setting.message, setting.advice, severity=severity, fix=setting.fix
+            setting.node, setting.message, setting.advice, key=setting.key, severity=severity, fix=setting.fix
         )
 
 
@@ -71,27 +72,29 @@ def undefined_settings(subject: Subject) -> Iterator[UndefinedSetting]:
                 yield _undefined_name(op, attribute, names)
         rank, needed = len(op.shape() or op.shape(1) or ()), Feature.GRID_SAMPLE_3D.opset
         if op.op_type == "GridSample" and op.opset < needed and rank not in (0, 4):
+            key = f"rank: {rank}"
             message = f"at opset {op.opset} GridSample takes rank 4, not {rank}"
             if rank == 5:
                 runs = op.attribute("mode") != "bicubic"
-                yield UndefinedSetting(op.node, message, f"export at opset {needed} or later", runs)
+                yield UndefinedSetting(op.node, key, message, f"export at opset {needed} or later", runs)
             else:
-                yield UndefinedSetting(op.node, message, "reshape the input and the grid to rank 4", runs=False)
+                yield UndefinedSetting(op.node, key, message, "reshape the input and the grid to rank 4", runs=False)
 
 
 def _undefined_name(op: StandardNode, attribute: str, names: dict[str, range]) -> UndefinedSetting:
     name = op.attributes[attribute]
+    key = f"{attribute}: {name}"
     message = f"at opset {op.opset} {op.op_type} has no {attribute} '{name}'"
     if op.op_type == "GridSample" and name in names:
         is_own = any(stored.name == attribute and not stored.ref_attr_name for stored in op.node.proto.attribute)
         advice = f"this opset spells it '{grid_mode_name(name, op.opset)}'"
-        return UndefinedSetting(op.node, message, advice, runs=False, fix=Fix.SAFE if is_own else None)
+        return UndefinedSetting(op.node, key, message, advice, runs=False, fix=Fix.SAFE if is_own else None)
     if name in names:
         opsets = names[name]
         where = f"{opsets.start} or later" if op.opset < opsets.start else f"{opsets.stop - 1} or earlier"
         return UndefinedSetting(
-            op.node, message, f"onnxruntime runs it, but others may not; use opset {where}", runs=True
+            op.node, key, message, f"onnxruntime runs it, but others may not; use opset {where}", runs=True
         )
     choices = ", ".join(choice for choice, opsets in names.items() if op.opset in opsets)
     is_unread = attribute == "nearest_mode" and op.attribute("mode") != "nearest"
-    return UndefinedSetting(op.node, message, f"choose from {choices}", runs=is_unread)
+    return UndefinedSetting(op.node, key, message, f"choose from {choices}", runs=is_unread)

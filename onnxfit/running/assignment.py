@@ -58,14 +58,16 @@ class SamplingNodes:
         is_offered = self._device is not Device.TENSORRT or self._tensorrt_reasons(site, Effect.REFUSED)
         if is_offered and (limitation := self._limitations[site]) and limitation.harm is Effect.FAILS:
             message = f"{limitation.reason}, but takes the node and then fails"
-            yield cpu_fallback.finding(site.node, message, limitation.help)
+            yield cpu_fallback.finding(site.node, message, limitation.help, key="fails")
         if self._device is Device.WEBGPU and (misreading := webgpu_misreading(site)):
-            yield webgpu_misread.finding(site.node, misreading.reason, self._advice(misreading))
+            yield webgpu_misread.finding(site.node, misreading.reason, self._advice(misreading), key="misread")
         if is_offered and self._device is not Device.WEBGPU and (misreading := cuda_misreading(site)):
-            yield cuda_misread.finding(site.node, misreading.reason, self._advice(misreading))
+            yield cuda_misread.finding(site.node, misreading.reason, self._advice(misreading), key="misread")
         for reason in self._tensorrt_reasons(site, Effect.MISREAD):
             # An error would say that the model is not run.
-            yield tensorrt_misread.finding(site.node, reason, _CONVERT_FOR_TENSORRT, severity=Severity.WARNING)
+            yield tensorrt_misread.finding(
+                site.node, reason, _CONVERT_FOR_TENSORRT, key="misread", severity=Severity.WARNING
+            )
 
     def _advice(self, misreading: Limitation) -> str:
         command = f"onnxfit lint --device {self._device.name.lower()} --fix"
@@ -105,7 +107,7 @@ class SamplingNodes:
         elif (limitation := self._limitations[site]) and provider == Device.CPU.provider:
             reason, advice = limitation.reason, limitation.help
         message = f"{site.node.operator} was left to {provider_label(provider)}: {reason}"
-        return cpu_fallback.finding(site.node, message, advice)
+        return cpu_fallback.finding(site.node, message, advice, key="assigned")
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -95,5 +95,5 @@ def _refuse_wrong_values(assessment: Assessment) -> None:
     if assessment.fidelity.is_broken:
         rules = (frozen_dynamic_dim.name, assumed_sizes.name)
         raise CheckFailed(assessment, [finding for finding in assessment.findings if finding.rule in rules])
-    if assessment.misled and assessment.misled.topic == FOLDED_SHAPE:
+    if assessment.misled and assessment.misled.key == FOLDED_SHAPE:
         raise CheckFailed(assessment, [assessment.misled])

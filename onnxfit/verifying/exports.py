@@ -131,7 +131,7 @@ def _check_scope(model: ModelFile, scope: Scope) -> None:
         asked.append(replace(request, dims={**request.pinned_dims, **sizes}))
     for one_request in asked:
         for conflict in Analysis(model, one_request).inputs.conflicts:
-            raise SizeError(conflict)
+            raise SizeError(str(conflict))
 
 
 class PyTorchReference(Reference):

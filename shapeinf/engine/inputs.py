@@ -20,6 +20,27 @@ from shapeinf.input_names import FIRST_IR_WITH_DEFAULTS, DimNames, Shapes, fed_i
 from shapeinf.values import NumpyArray, OptionalValue, Shape, Tensor, TensorSequence, Value, dtype_name
 
 
+@dataclass(frozen=True)
+class Conflict:
+    """A request that contradicts a fixed dim of an input or, if there is no axis, its rank."""
+
+    name: str
+    axis: int | None
+    declared: int
+    requested: int | str
+
+    @property
+    def key(self) -> str:
+        place = f"rank: {self.name}" if self.axis is None else f"axis: {self.name}[{self.axis}]"
+        return f"{place} {self.declared} != {self.requested}"
+
+    def __str__(self) -> str:
+        if self.axis is None:
+            return f"input '{self.name}' has rank {self.declared}, not {self.requested}"
+        denial = "so it cannot be the dim" if isinstance(self.requested, str) else "not"
+        return f"axis {self.axis} of input '{self.name}' is fixed at {self.declared}, {denial} {self.requested}"
+
+
 @dataclass
 class Inputs:
     names: DimNames
@@ -28,8 +49,7 @@ class Inputs:
     """The dims that are still free."""
     pinned: dict[str, list[int]] = field(default_factory=dict)
     """The sizes given to each dynamic dim. More than one means that its name was contradicted."""
-    conflicts: list[str] = field(default_factory=list)
-    """Requests that contradict a fixed dim or rank."""
+    conflicts: list[Conflict] = field(default_factory=list)
     optional: set[str] = field(default_factory=set)
     """The inputs whose stored defaults were not relied on."""
 
@@ -92,7 +112,7 @@ def _merged(inputs: Inputs, name: str, requested: Sequence[int | str | None]) ->
     """An input's shape with the requested sizes, which also pin the dims that it shares with other inputs."""
     declared = inputs.names.declared.get(name)
     if declared is not None and len(declared) != len(requested):
-        inputs.conflicts.append(f"input '{name}' has rank {len(declared)}, not {len(requested)}")
+        inputs.conflicts.append(Conflict(name, None, len(declared), len(requested)))
         return declared
     shape: list[int | str] = []
     for axis, wanted in enumerate(requested):
@@ -100,9 +120,7 @@ def _merged(inputs: Inputs, name: str, requested: Sequence[int | str | None]) ->
         if wanted is None:
             shape.append(own)
         elif isinstance(wanted, str) and isinstance(own, int):
-            inputs.conflicts.append(
-                f"axis {axis} of input '{name}' is fixed at {own}, so it cannot be the dim {wanted}"
-            )
+            inputs.conflicts.append(Conflict(name, axis, own, wanted))
             shape.append(own)
         elif isinstance(wanted, str):
             if wanted not in inputs.names.identifiers and wanted not in inputs.names.dynamic:
@@ -113,7 +131,7 @@ def _merged(inputs: Inputs, name: str, requested: Sequence[int | str | None]) ->
             if isinstance(own, str) and size not in inputs.pinned.setdefault(own, []):
                 inputs.pinned[own].append(size)
             elif isinstance(own, int) and own != size:
-                inputs.conflicts.append(f"axis {axis} of input '{name}' is fixed at {own}, not {size}")
+                inputs.conflicts.append(Conflict(name, axis, own, size))
             shape.append(size if isinstance(own, str) else own)
     return shape
 

@@ -9,7 +9,7 @@ from onnx import GraphProto, TensorProto, TypeProto, ValueInfoProto
 from shapeinf.graph.nodes import initializers
 from shapeinf.loading.problem import HALF_CONVERSION, Kind, Problem
 from shapeinf.loading.signatures import type_name
-from shapeinf.sites import Body
+from shapeinf.sites import Body, Site
 from shapeinf.values import Tensor, TensorSequence, dtype_name
 
 
@@ -48,11 +48,17 @@ def mistyped(body: Body) -> Iterator[tuple[ValueInfoProto, int, Problem]]:
 
 def _wrong_type(body: Body, name: str, claim: int, dtype: int) -> Problem:
     claimed, actual = dtype_name(claim), dtype_name(dtype)
-    topic = f"declared as {claimed}, but is {actual}"
     cause = f"{HALF_CONVERSION}; " if {claimed, actual} == {"float16", "float32"} else ""
     site = body.producer(name) or body.owner
     advice = f"{cause}declare it as {actual}"
-    return Problem(site.node if site else None, f"'{name}' is {topic}", advice, Kind.DECLARED_TYPE, topic)
+    return _false_type(site, name, claimed, actual, advice, Kind.DECLARED_TYPE)
+
+
+def _false_type(
+    site: Site | None, name: str, claimed: str | None, actual: str | None, advice: str, kind: Kind
+) -> Problem:
+    message = f"'{name}' is declared as {claimed}, but is {actual}"
+    return Problem(site.node if site else None, message, advice, kind, f"declared-type: {claimed} {actual}")
 
 
 def _other_containers(body: Body) -> Iterator[Problem]:
@@ -65,8 +71,7 @@ def _other_containers(body: Body) -> Iterator[Problem]:
             continue
         claimed, actual = _declared_name(declared.type), type_name(value)
         if claimed and actual and claimed != actual and site.operator != "Constant":
-            topic = f"declared as {claimed}, but is {actual}"
-            yield Problem(site.node, f"'{name}' is {topic}", f"declare it as {actual}", topic=topic)
+            yield _false_type(site, name, claimed, actual, f"declare it as {actual}", Kind.MALFORMED)
 
 
 def _declared_name(declared: TypeProto) -> str | None:
@@ -86,7 +91,7 @@ def _misshapen_defaults(graph: GraphProto) -> Iterator[Problem]:
         if len(fixed) != len(dims) or any(0 <= claimed != dim for claimed, dim in zip(fixed, dims, strict=True)):
             shown = ", ".join("?" if dim < 0 else str(dim) for dim in fixed)
             message = f"the input '{stored.name}' is declared as [{shown}], but its initializer is {dims}"
-            yield Problem(None, message, "correct its shape, or take it off the inputs", topic="the shape of a default")
+            yield Problem(None, message, "correct its shape, or take it off the inputs", key="default-shape")
 
 
 def _untyped_inputs(body: Body) -> Iterator[Problem]:
@@ -97,4 +102,4 @@ def _untyped_inputs(body: Body) -> Iterator[Problem]:
         if declared.name not in stored and (
             kind is None or (kind == "tensor_type" and not dtype_name(declared.type.tensor_type.elem_type))
         ):
-            yield Problem(None, f"the input '{declared.name}' declares no type")
+            yield Problem(None, f"the input '{declared.name}' declares no type", key=f"untyped-input: {declared.name}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from shapeinf.loading.expansion import expansion
 from shapeinf.loading.forms import Form
 from shapeinf.loading.operators import misfits
-from shapeinf.loading.problem import CAST_AROUND, Problem, no_kernel
+from shapeinf.loading.problem import CAST_AROUND, Problem, no_kernel, no_kernel_on
 from shapeinf.loading.registry import registry
 from shapeinf.loading.signatures import Signature
 from shapeinf.sites import Site
@@ -42,26 +42,28 @@ def _missing(site: Site, form: Form) -> Problem | None:
     if not kernels:
         newer = [first for first, _, _ in registry()["kernels"].get(form.operator, ()) if first > signature.since]
         if newer:
-            return no_kernel(f"{form.operator} at opset {form.opset}", f"move to opset {min(newer)} or later")
-        return no_kernel(form.operator, "export without this operator")
+            key = f"opset: {form.operator} {form.opset}"
+            return no_kernel(key, f"{form.operator} at opset {form.opset}", f"move to opset {min(newer)} or later")
+        return no_kernel(f"operator: {form.operator}", form.operator, "export without this operator")
     # onnxruntime puts casts around a float16 node, and runs it in float32.
     widened = {name: "float32" if dtype == "float16" else dtype for name, dtype in given.items()}
     if "float16" in form.inputs and any(_takes(kernel, widened) for kernel in kernels):
         return None
-    types = dict.fromkeys(given[name] for kernel in kernels for name in kernel if name in given)
-    return no_kernel(f"{form.operator} on {' and '.join(types)}", CAST_AROUND)
+    return no_kernel_on(form.operator, (given[name] for kernel in kernels for name in kernel if name in given))
 
 
 def _missing_part(form: Form, parts: list[Site]) -> Problem | None:
     """Where an operator has no kernel, onnxruntime runs the nodes that define it."""
-    whole = f"{form.operator} on {' and '.join(dict.fromkeys(filter(None, form.inputs)))}"
+    types = dict.fromkeys(filter(None, form.inputs))
+    whole = no_kernel_on(form.operator, types)
     forms = {part: Form.of(part) for part in parts}
     if misfit := next((part for part in parts if misfits(part, forms[part])), None):
         if form.operator in registry()["kernels"]:
-            return no_kernel(whole, CAST_AROUND)
-        return Problem(None, f"{whole} is defined through {misfit.operator}, which does not take that", CAST_AROUND)
+            return whole
+        message = f"{form.operator} on {' and '.join(types)} is defined through {misfit.operator}"
+        return Problem(None, f"{message}, which does not take that", CAST_AROUND, key=whole.key)
     if problem := next(missing_kernels(forms), None):
-        return no_kernel(f"{problem.topic}, which {form.operator} is defined through", CAST_AROUND)
+        return replace(whole, message=f"{problem.message}, which {form.operator} is defined through")
     return None
 
 

@@ -57,33 +57,30 @@ def _garbled_attributes(site: Site) -> Iterator[Problem]:
     seen = set()
     for attribute in site.node.proto.attribute[:]:
         if (name := attribute.name) in seen:
-            yield Problem(site.node, f"it has the attribute '{name}' twice")
+            yield Problem(site.node, f"it has the attribute '{name}' twice", key=f"repeated-attribute: {name}")
         seen.add(name)
         for field, _ in attribute.ListFields():
             if (held := _VALUE_FIELDS.get(field.name)) and attribute.type not in (0, getattr(AttributeProto, held)):
                 kind = AttributeProto.AttributeType.Name(attribute.type)
-                yield Problem(site.node, f"the attribute '{name}' is of type {kind}, but holds a value of type {held}")
-
-
-# The topics that onnx's checker has a complaint for keep its words, by which stored baselines know them.
+                message = f"the attribute '{name}' is of type {kind}, but holds a value of type {held}"
+                yield Problem(site.node, message, key=f"garbled-attribute: {name}")
 
 
 def _absent(site: Site, form: Form, removed: Signature | None) -> Iterator[Problem]:
     operator, versions = form.operator, list(standard_versions(form.domain, form.op_type))
-    topic = f"No Op registered for {form.op_type} with domain_version of "
+    key = f"absent-operator: {form.op_type}"
     if removed:
         message = f"{operator} was removed at opset {removed.since}, and the model has opset {form.opset}"
-        topic = f"Op registered for {form.op_type} is deprecated in domain_version of "
-        yield Problem(site.node, message, "export again, with a newer exporter", topic=topic)
+        yield Problem(site.node, message, "export again, with a newer exporter", key=key)
     elif versions:
         advice = f"export at opset {versions[-1].since} or later; changing only the number is not enough"
-        yield Problem(site.node, f"opset {form.opset} has no {operator}", advice, topic=topic)
+        yield Problem(site.node, f"opset {form.opset} has no {operator}", advice, key=key)
     elif not form.domain and f"com.microsoft::{operator}" in registry()["schemas"]:
         advice = "onnxruntime has it in the domain com.microsoft; give the node that domain"
-        yield Problem(site.node, f"no opset has {operator}", advice, topic=topic)
+        yield Problem(site.node, f"no opset has {operator}", advice, key=key)
     elif not form.domain:
         advice = "give a custom operator its own domain, and ship its kernel with the model"
-        yield Problem(site.node, f"no opset has {operator}", advice, Kind.CUSTOM_OPERATOR, topic)
+        yield Problem(site.node, f"no opset has {operator}", advice, Kind.CUSTOM_OPERATOR, key)
     elif form.domain not in site.body.scope.opsets and form.domain not in registry()["opsets"]:
         yield unimported(site)
 
@@ -99,11 +96,14 @@ def _counts(site: Site, form: Form, signature: Signature) -> Iterator[Problem]:
             advice = _other_opsets(
                 form, lambda other: len(form.inputs) in other.input_counts and len(form.outputs) in other.output_counts
             )
-            yield Problem(site.node, f"{message}, not {len(types)}", advice or FIX_THE_SOURCE)
+            key = f"{side}-count: {form.operator} {len(types)}"
+            yield Problem(site.node, f"{message}, not {len(types)}", advice or FIX_THE_SOURCE, key=key)
             continue
         for position, name in enumerate(types):
             if name == OMITTED and parameter(position).is_required:
-                yield Problem(site.node, f"{_named(form, signature)} needs its {side} '{parameter(position).name}'")
+                role = parameter(position).name
+                message = f"{_named(form, signature)} needs its {side} '{role}'"
+                yield Problem(site.node, message, key=f"omitted: {form.operator} {role}")
 
 
 def _attributes(site: Site, form: Form, signature: Signature) -> Iterator[Problem]:
@@ -113,11 +113,12 @@ def _attributes(site: Site, form: Form, signature: Signature) -> Iterator[Proble
             yield _unknown_attribute(site, form, signature, name)
         elif wanted is not None and given != wanted:
             kinds = [AttributeProto.AttributeType.Name(kind) for kind in (wanted, given)]
-            yield Problem(site.node, f"the attribute '{name}' must be of type {kinds[0]}, not {kinds[1]}")
+            message = f"the attribute '{name}' must be of type {kinds[0]}, not {kinds[1]}"
+            yield Problem(site.node, message, key=f"attribute-type: {name} {kinds[1]}")
     for name in signature.required_attributes:
         if name not in dict(form.attributes):
             message = f"{_named(form, signature)} needs the attribute '{name}'"
-            yield Problem(site.node, message, topic="Required attribute  is missing.")
+            yield Problem(site.node, message, key=f"missing-attribute: {name}")
 
 
 def _takes_any_attribute(form: Form, signature: Signature) -> bool:
@@ -129,8 +130,8 @@ def _unknown_attribute(site: Site, form: Form, signature: Signature, name: str) 
     if not advice and (similar := get_close_matches(name, signature.attribute_types, 1, 0.8)):
         advice = f"did you mean '{similar[0]}'?"
     message = f"{_named(form, signature)} has no attribute '{name}'"
-    topic = f"Unrecognized attribute: {name} for operator {form.op_type}"
-    return Problem(site.node, message, advice or FIX_THE_SOURCE, topic=topic)
+    key = f"unknown-attribute: {form.op_type} {name}"
+    return Problem(site.node, message, advice or FIX_THE_SOURCE, key=key)
 
 
 def _forbidden_types(site: Site, form: Form, signature: Signature) -> Iterator[Problem]:
@@ -142,15 +143,15 @@ def _forbidden_types(site: Site, form: Form, signature: Signature) -> Iterator[P
     for (given, allowed), positions in forbidden.items():
         roles = ", ".join(dict.fromkeys(signature.input(position).name for position in positions))
         choices = f", only {_alternatives(allowed)}" if len(allowed) <= _MAX_LISTED_TYPES else ""
-        topic = f"{given} as {roles}"
+        key = f"input-type: {given} {roles}"
         message = f"'{site.input_name(positions[0])}' is {given}, which {_named(form, signature)} does not take"
         message += f" as {roles}{choices}"
         if given == "float16" and "float32" in allowed:
             advice = f"{HALF_CONVERSION}; keep this input in float32"
-            yield Problem(site.node, message, advice, Kind.FLOAT16_INPUT, topic)
+            yield Problem(site.node, message, advice, Kind.FLOAT16_INPUT, key)
         else:
             elsewhere = _other_opsets(form, lambda other: _takes_types(form, other))
-            yield Problem(site.node, message, elsewhere or "cast the input to a type that it takes", topic=topic)
+            yield Problem(site.node, message, elsewhere or "cast the input to a type that it takes", key=key)
 
 
 def _takes_types(form: Form, signature: Signature) -> bool:
@@ -164,11 +165,11 @@ def _mixed_types(site: Site, form: Form, signature: Signature) -> Iterator[Probl
     for position, parameter, given in form.typed_inputs(signature):
         first, expected = bound.setdefault(parameter.variable, (position, given))
         if parameter.variable and given != expected:
-            topic = f"its inputs must have one type, not {expected} and {given}"
+            key = f"mixed-types: {expected} {given}"
             message = f"'{site.input_name(first)}' is {expected} and '{site.input_name(position)}' is {given}"
             cause = f"{HALF_CONVERSION}; " if {given, expected} == {"float16", "float32"} else ""
             advice = f"{cause}cast one to the type of the other"
-            yield Problem(site.node, f"{message}, but {form.operator} needs them in one type", advice, topic=topic)
+            yield Problem(site.node, f"{message}, but {form.operator} needs them in one type", advice, key=key)
             return
 
 

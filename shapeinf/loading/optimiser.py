@@ -34,7 +34,9 @@ def _marked_pair(site: Site) -> Iterator[Problem]:
     is_pair = reader.operator == "DequantizeLinear" and _is_converted(reader) and reader.numbers(2) == site.numbers(2)
     may_follow_a_pair = source is not None and source.operator in ("DequantizeLinear", *_MAY_VANISH)
     if is_pair and not may_follow_a_pair and _is_settled(reader) and _is_used_once(site) and _is_used_once(reader):
-        yield _broken(site, "an int8 QuantizeLinear with output_dtype", "remove the attribute, which is redundant")
+        yield _broken(
+            site, "output-dtype", "an int8 QuantizeLinear with output_dtype", "remove the attribute, which is redundant"
+        )
 
 
 @demand("DequantizeLinear")
@@ -45,7 +47,7 @@ def _moved_values(site: Site) -> Iterator[Problem]:
         is_moved = user.operator in MOVING and user.shape() != user.output_shape() and user.producer() is site
         if is_moved and _is_settled(user) and _is_used_once(user) and not _may_cancel(user):
             remedy = f"quantise its output again with the same scale, or use opset {FIRST_FAULTY_OPSET - 1}"
-            yield _broken(user, f"{user.operator} on dequantised int8 values", remedy)
+            yield _broken(user, f"dequantised: {user.operator}", f"{user.operator} on dequantised int8 values", remedy)
 
 
 def _is_converted(site: Site) -> bool:
@@ -73,6 +75,6 @@ def _is_used_once(site: Site) -> bool:
     return sum(user.node.inputs.count(name) for user in site.users()) + (name in site.body.output_names) == 1
 
 
-def _broken(site: Site, what: str, remedy: str) -> Problem:
+def _broken(site: Site, key: str, what: str, remedy: str) -> Problem:
     message = f"on an x86 CPU, the optimiser of {runtime_name()} fails to load {what}"
-    return Problem(site.node, message, remedy, Kind.NO_CPU_KERNEL, what)
+    return Problem(site.node, message, remedy, Kind.NO_CPU_KERNEL, key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from shapeinf.graph.nodes import Node
@@ -33,8 +34,8 @@ class Problem:
     message: str
     advice: str = FIX_THE_SOURCE
     kind: Kind = Kind.MALFORMED
-    topic: str = ""
-    """What is wrong, without the names that change from one export to the next. Empty if the message has none."""
+    key: str = ""
+    """The case and its facts, as baselines store them. Empty for a setting that the node's kernel refuses."""
 
     @property
     def is_valid(self) -> bool:
@@ -47,6 +48,12 @@ class Problem:
         return self.kind not in (Kind.NO_CPU_KERNEL, Kind.CUSTOM_OPERATOR)
 
 
-def no_kernel(what: str, remedy: str, node: Node | None = None) -> Problem:
+def no_kernel(key: str, what: str, remedy: str, node: Node | None = None) -> Problem:
     message = f"{runtime_name()} has no CPU kernel for {what}"
-    return Problem(node, message, f"a GPU may have one; for the CPU, {remedy}", Kind.NO_CPU_KERNEL, what)
+    return Problem(node, message, f"a GPU may have one; for the CPU, {remedy}", Kind.NO_CPU_KERNEL, key)
+
+
+def no_kernel_on(operator: str, dtypes: Iterable[str], node: Node | None = None) -> Problem:
+    distinct = dict.fromkeys(dtypes)
+    key = " ".join(["types:", operator, *distinct])
+    return no_kernel(key, f"{operator} on {' and '.join(distinct)}", CAST_AROUND, node)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from shapeinf.loading.demands import chosen_from, demand
-from shapeinf.loading.problem import CAST_AROUND, DROP_THE_INPUT, Problem, no_kernel
+from shapeinf.loading.problem import CAST_AROUND, DROP_THE_INPUT, Problem, no_kernel, no_kernel_on
 from shapeinf.sites import Site
 
 when_run = partial(demand, at_run=True)
@@ -65,7 +65,7 @@ def _operand_range(site: Site) -> Iterator[str]:
 @when_run("GRU", "LSTM")
 def _recurrence_in_float64(site: Site) -> Iterator[Problem]:
     if site.dtype() == "float64":
-        yield no_kernel(f"{site.operator} on float64", CAST_AROUND, site.node)
+        yield no_kernel_on(site.operator, ["float64"], site.node)
 
 
 @when_run("ScatterElements", "ScatterND")
@@ -73,7 +73,10 @@ def _reduction_type(site: Site) -> Iterator[Problem]:
     if site.dtype() == "float16" and _may_be_widened(site):
         return
     if (reduction := site.attribute("reduction")) in _UNWRITTEN_REDUCTIONS.get((site.operator, site.dtype() or ""), ()):
-        yield no_kernel(f"{site.operator} on {site.dtype()} with the reduction '{reduction}'", CAST_AROUND, site.node)
+        key = f"reduction: {site.operator} {site.dtype()} {reduction}"
+        yield no_kernel(
+            key, f"{site.operator} on {site.dtype()} with the reduction '{reduction}'", CAST_AROUND, site.node
+        )
 
 
 def _may_be_widened(site: Site) -> bool:
@@ -87,18 +90,23 @@ def _cubic_integers(site: Site) -> Iterator[Problem]:
     is_resized = site.shape() is None or site.shape() != site.output_shape()
     is_plain_cubic = site.attribute("mode") == "cubic" and not site.attribute("antialias")
     if is_resized and is_plain_cubic and "int" in (site.dtype() or ""):
-        yield no_kernel(f"cubic Resize on {site.dtype()}", CAST_AROUND, site.node)
+        yield no_kernel(f"cubic: {site.dtype()}", f"cubic Resize on {site.dtype()}", CAST_AROUND, site.node)
 
 
 @when_run(*_POOLS)
 def _pooled_axes(site: Site) -> Iterator[Problem]:
     if (count := len(site.shape() or ()) - 2) > _MAX_POOLED_AXES:
         yield no_kernel(
-            f"{site.operator} over {count} axes", f"pool over at most {_MAX_POOLED_AXES} at once", site.node
+            f"axes: {site.operator} {count}",
+            f"{site.operator} over {count} axes",
+            f"pool over at most {_MAX_POOLED_AXES} at once",
+            site.node,
         )
 
 
 @when_run("com.microsoft::Attention")
 def _rotary_attention(site: Site) -> Iterator[Problem]:
     if site.attribute("do_rotary") == 1:
-        yield no_kernel(f"{site.operator} with do_rotary", "use RotaryEmbedding and MultiHeadAttention", site.node)
+        yield no_kernel(
+            "rotary", f"{site.operator} with do_rotary", "use RotaryEmbedding and MultiHeadAttention", site.node
+        )

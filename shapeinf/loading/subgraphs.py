@@ -16,19 +16,22 @@ def malformed_subgraph(body: Body) -> Iterator[Problem]:
     if owner is None or not isinstance(graph, GraphProto):
         return
     if not graph.name:
-        yield Problem(owner.node, "one of its subgraphs has no name")
+        yield Problem(owner.node, "one of its subgraphs has no name", key="unnamed-subgraph")
     for name in body.output_names:
         if name not in body.scope.values:
             message = f"its subgraph returns '{name}', which is a value of an outer graph"
-            yield Problem(owner.node, message, "pass it through an Identity", topic="an outer value is returned")
+            yield Problem(owner.node, message, "pass it through an Identity", key="outer-output")
     for site in body.sites:
         for name in site.node.outputs:
             if owner.body.value(name) and not owner.body.producer(name):
-                yield Problem(site.node, f"it writes '{name}', which is an input or initializer of an outer graph")
+                message = f"it writes '{name}', which is an input or initializer of an outer graph"
+                yield Problem(site.node, message, key="shadowed-name")
     if owner.operator in ("Loop", "Scan", "SequenceMap"):
         needed = len(owner.node.outputs) + (owner.operator == "Loop")  # a Loop's body returns its condition too
         if len(graph.output) != needed:
-            yield Problem(owner.node, f"its body must have {needed} outputs, not {len(graph.output)}")
+            yield Problem(
+                owner.node, f"its body must have {needed} outputs, not {len(graph.output)}", key="body-outputs"
+            )
     if owner.operator == "Scan":
         yield from _misshapen_slices(owner, body, graph)
     elif owner.operator == "If" and body is owner.bodies.get("else_branch"):
@@ -43,7 +46,7 @@ def _misshapen_slices(scan: Site, body: Body, graph: GraphProto) -> Iterator[Pro
             continue
         if len(claim.shape.dim) != tensor.rank:
             message = f"its body declares '{declared.name}' with rank {len(claim.shape.dim)}, not {tensor.rank}"
-            yield Problem(scan.node, message, "declare a scanned input without its scanned axis")
+            yield Problem(scan.node, message, "declare a scanned input without its scanned axis", key="slice-rank")
 
 
 def _unlike_branches(site: Site, otherwise: Body) -> Iterator[Problem]:
@@ -51,12 +54,15 @@ def _unlike_branches(site: Site, otherwise: Body) -> Iterator[Problem]:
     counts = [len(then.output_names), len(otherwise.output_names)]
     if set(counts) != {len(site.node.outputs)}:
         yield Problem(
-            site.node, f"it has {len(site.node.outputs)} outputs, and its branches {counts[0]} and {counts[1]}"
+            site.node,
+            f"it has {len(site.node.outputs)} outputs, and its branches {counts[0]} and {counts[1]}",
+            key="branch-outputs",
         )
         return
     for output, first, second in zip(site.node.outputs, then.output_names, otherwise.output_names, strict=True):
         tensors = then.tensor(first), otherwise.tensor(second)
         types = list(map(type_name, tensors))
         if None not in types and types[0] != types[1]:
-            topic = f"{types[0]} in one branch and {types[1]} in the other"
-            yield Problem(site.node, f"'{output}' is {topic}", "cast one to the type of the other", topic=topic)
+            message = f"'{output}' is {types[0]} in one branch and {types[1]} in the other"
+            key = f"branch-types: {types[0]} {types[1]}"
+            yield Problem(site.node, message, "cast one to the type of the other", key=key)

@@ -36,7 +36,7 @@ def damaged_weights(graph: Body, folder: Path | None) -> Iterator[Problem]:
             fault, advice = _external_fault(tensor, dims, file_size), _COPY_AGAIN
         # onnxruntime drops a tensor that nothing reads before it looks at its data.
         if fault and (body.users(name) or name in body.output_names):
-            yield Problem(node, f"the tensor '{name}' {fault}", advice, topic="the data of a tensor")
+            yield Problem(node, f"the tensor '{name}' {fault}", advice, key="tensor-data")
 
 
 def _stored(graph: Body) -> Iterator[tuple[Body, Node | None, str, TensorProto]]:

@@ -27,7 +27,9 @@ class FrozenConstant:
     stands_for: Size | None = None
     """The size that belongs in its place, where the graph shows that."""
     effect: str
-    """Words that complete "N is declared dynamic, but". Baselines know a finding by them."""
+    """Words that complete "N is declared dynamic, but"."""
+    held_at: int | None = None
+    """The one size of the dim that runs, if the others fail."""
     is_trip_count: bool = False
     """Whether it is stored nowhere, but is the number of times that a loop's body was copied."""
 

@@ -39,6 +39,7 @@ def held_constants(analysis: Analysis) -> Iterator[FrozenConstant]:
             origin=origin,
             dim=dim,
             effect=f"must be {size}",
+            held_at=size,
         )
 
 

@@ -197,7 +197,7 @@ def test_accepted_findings_are_not_fixed(project):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": 2}', "has format 2"),
+        ('{"format": 3}', "has format 3"),
         ('{"format": 1, "findings": []}', "not a baseline"),
         ('{"format": 1, "models": {"a": [{"rule": []}]}}', "not a baseline"),
         ("[]", "not a baseline"),

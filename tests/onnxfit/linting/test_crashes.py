@@ -49,7 +49,7 @@ def test_a_complaint_of_the_checker_hides_neither_a_crash_nor_a_real_error(broke
 
 def test_what_a_rule_found_before_it_crashed_is_kept(monkeypatch, tmp_path):
     def finds_then_crashes(subject):
-        yield LINT_RULES["bad-dim-name"].finding(None, "found", "none")
+        yield LINT_RULES["bad-dim-name"].finding(None, "found", "none", key="found")
         crash()
 
     monkeypatch.setitem(LINT_RULES, "bad-dim-name", replace(LINT_RULES["bad-dim-name"], check=finds_then_crashes))

@@ -163,7 +163,7 @@ def test_a_name_cannot_act_as_a_workflow_command(name, command, tmp_path):
 
 
 def test_junit_cases_have_names_of_their_own(tmp_path):
-    finding = Finding("invalid-model", Severity.ERROR, None, "it is odd", "")
+    finding = Finding("invalid-model", "odd", Severity.ERROR, None, "it is odd", "")
     suites = formats.as_junit([runner.Outcome(tmp_path, [finding, finding])], Severity.ERROR)
     names = [case.get("name") for case in ElementTree.fromstring(suites).iter("testcase")]
     assert names == ["invalid-model: it is odd", "invalid-model: it is odd (2)"]

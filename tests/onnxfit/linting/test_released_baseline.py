@@ -125,7 +125,8 @@ def test_a_rule_on_several_axes_needs_all_its_entries_and_writes_the_same(name, 
     arguments[-1].write_text(json.dumps({**stored, "models": {f"{name}.onnx": entries[1:]}}))
     assert "[size-condition]" in onnxfit_command(*arguments).stdout
     onnxfit_command(*arguments, "--update-baseline")
-    assert json.loads(arguments[-1].read_text())["models"][f"{name}.onnx"] == entries
+    written = json.loads(arguments[-1].read_text())["models"][f"{name}.onnx"]
+    assert sorted(entry["key"] for entry in written) == sorted(entry["topic"].split(" where ")[1] for entry in entries)
 
 
 @pytest.mark.parametrize(
