@@ -5,17 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from shapeinf.axes import REGROUPING
 from shapeinf.dims import reals
-from shapeinf.dims.expr import Expr, Size, symbols_of
+from shapeinf.dims.expr import Expr, Size, Symbol, symbols_of
 from shapeinf.dims.forms import Real
 from shapeinf.sites import Body, Site
 from shapeinf.values import dtype_name, formula_of
-
-if TYPE_CHECKING:
-    from converter.passes.pad_to_fit.plan import Plan
 
 KEEP = "keep"
 FORMATS = {"xyxy": "xyxy", "cxcywh": "xyxy", "xywh": "xyxy", "yxyx": "yxyx", "xy": "xy", "yx": "yx", KEEP: ""}
@@ -28,6 +25,21 @@ _WEIGHTED = (*_ARITHMETIC, "Mod", "Floor", "Where", "ReduceSum", "ReduceMin", "R
 _GIVE_POSITIONS = ("ArgMax", "ArgMin", "NonZero", "TopK", "Range")
 _NAME_OF_POINTS = re.compile(r"point|landmark|kpt|coord", re.IGNORECASE)
 _NAME_OF_FRACTIONS = re.compile(r"(norm|rel).*(box|point|coord)|(box|point|coord).*(norm|rel)", re.IGNORECASE)
+
+
+class _Plan(Protocol):
+    """What is known of the padding before any coordinates are looked at."""
+
+    @property
+    def graph(self) -> Body: ...
+    @property
+    def pads(self) -> Mapping[str, Mapping[int, Symbol]]: ...
+    @property
+    def reach(self) -> Collection[str]: ...
+    def shape(self, name: str) -> tuple[Size, ...]: ...
+    def is_padded(self, formula: object) -> bool: ...
+    def when_padded(self, size: Size) -> Size: ...
+    def matching_length(self, size: Size) -> Size | None: ...
 
 
 class Extent(NamedTuple):
@@ -54,7 +66,7 @@ class Coordinates:
         return {*self.grids, *self.thetas, *(site for site, _ in self.lengths)}
 
 
-def coordinates(plan: Plan, formats: Mapping[str, str]) -> Coordinates:
+def coordinates(plan: _Plan, formats: Mapping[str, str]) -> Coordinates:
     found = Coordinates()
     if not plan.pads:
         return found
@@ -94,14 +106,14 @@ def _sources(graph: Body, name: str, passes: Callable[[Site], bool]) -> list[str
     return [value for value, site in ends if (site.op_type != "Constant" if site else value in graph.input_names)]
 
 
-def _padded_lengths(plan: Plan, site: Site, position: int) -> list[Any]:
+def _padded_lengths(plan: _Plan, site: Site, position: int) -> list[Any]:
     """The elements of an operand that is computed from padded lengths alone."""
     tensor = site.input(position)
     elements = [formula_of(each) for each in tensor.symbolic_elements] if tensor and not tensor.from_data else []
     return elements if None not in elements and any(map(plan.is_padded, elements)) else []
 
 
-def _read_grid(plan: Plan, site: Site, formats: Collection[str], found: Coordinates) -> None:
+def _read_grid(plan: _Plan, site: Site, formats: Collection[str], found: Coordinates) -> None:
     graph, sides = plan.graph, (site.shape() or ())[:1:-1]
     if not any(map(plan.is_padded, sides)):
         return
@@ -128,13 +140,13 @@ def _read_grid(plan: Plan, site: Site, formats: Collection[str], found: Coordina
     found.problems.append((str(site.node), why + advice))
 
 
-def _extents(plan: Plan, sizes: tuple[Size, ...]) -> list[Extent] | None:
+def _extents(plan: _Plan, sizes: tuple[Size, ...]) -> list[Extent] | None:
     lengths = [(plan.matching_length(size) if plan.is_padded(size) else size, plan.when_padded(size)) for size in sizes]
     known = [Extent(fed, padded) for fed, padded in lengths if fed is not None]
     return known if len(known) == len(sizes) else None
 
 
-def _read_scaling(plan: Plan, site: Site, returned: set[str], formats: Collection[str], found: Coordinates) -> None:
+def _read_scaling(plan: _Plan, site: Site, returned: set[str], formats: Collection[str], found: Coordinates) -> None:
     """A position that is divided by a length and returned, or a fed fraction that is multiplied by one."""
     graph = plan.graph
     position = next((at for at in (1, 0) if _padded_lengths(plan, site, at)), None)
@@ -172,7 +184,7 @@ def _is_reciprocal(length: object) -> bool:
     )
 
 
-def _at_fed_sizes(plan: Plan, length: Any) -> Any:
+def _at_fed_sizes(plan: _Plan, length: Any) -> Any:
     if not plan.is_padded(length):
         return length
     if isinstance(length, Real):
@@ -186,7 +198,7 @@ def _at_fed_sizes(plan: Plan, length: Any) -> Any:
     return None if fed is None else fed + length.constant
 
 
-def _doubt(plan: Plan, name: str, found: Coordinates) -> str | None:
+def _doubt(plan: _Plan, name: str, found: Coordinates) -> str | None:
     """Why an output may refer to the padded size, where the graph does not settle it."""
     graph, shape, tensor = plan.graph, plan.shape(name), plan.graph.tensor(name)
     if tensor is None or name not in plan.reach:
@@ -217,7 +229,7 @@ def _doubt(plan: Plan, name: str, found: Coordinates) -> str | None:
     return None
 
 
-def _columns(plan: Plan, name: str, letters: str) -> list[Extent]:
+def _columns(plan: _Plan, name: str, letters: str) -> list[Extent]:
     count = plan.shape(name)[-1]
     shape = max(map(plan.shape, plan.pads), key=len)
     has_channels_last = len(shape) > 2 and isinstance(shape[-1], int) and shape[-1] <= 4

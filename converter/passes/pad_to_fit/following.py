@@ -14,7 +14,7 @@ from converter.passes.pad_to_fit.probe import Probe
 from converter.passes.pad_to_fit.tracks import CannotFollow, Lost, Side, Track, are_opposed, concatenated, joined
 from shapeinf.axes import reduced_axes
 from shapeinf.dims.evaluation import substitute
-from shapeinf.dims.expr import Symbol, symbols_of
+from shapeinf.dims.expr import Source, Symbol, sources_of, symbols_of
 from shapeinf.graph.order import names_read
 from shapeinf.sites import Body, Site, SiteError, sizes_of
 
@@ -74,7 +74,7 @@ def _at_output(step: Step, values: _Values, reaching: Found, inner: list[list[Fo
     found: Found = [lost for lost in reaching if isinstance(lost, Lost)]
     try:
         if inner is not None:
-            found = _merged(step, [each for outputs in inner for each in outputs[step.output]])
+            found = _merged(step, list(_leaving(step, [each for outputs in inner for each in outputs[step.output]])))
         else:
             found = _merged(step, [*found, *_through(step, values)])
         may_end = inner is not None or site.op_type.startswith(("Reduce", "Global", "Arg")) or _is_warp(site)
@@ -88,6 +88,16 @@ def _at_output(step: Step, values: _Values, reaching: Found, inner: list[list[Fo
     return [
         each for each in found if isinstance(each, Track) or each.is_lasting or dims is None or each.side.dim in dims
     ]
+
+
+def _leaving(step: Step, found: Found) -> Iterator[Track | Lost]:
+    """Where the data chooses between lengths nothing can be cropped, so each branch must keep the padding last."""
+    follows_inputs = all(sources_of(size) <= {Source.INPUT} for size in step.site.output_shape(step.output) or ())
+    for each in found:
+        if follows_inputs or isinstance(each, Lost):
+            yield each
+        elif not all(map(each.is_in_order, each.axes)):
+            yield Lost(each.side, step.site, f"a branch puts the padding of {each.side.dim.name} first", True)
 
 
 def _is_warp(site: Site) -> bool:

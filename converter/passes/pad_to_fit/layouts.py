@@ -119,12 +119,16 @@ def _longest_bend(side: Side) -> float:
 
 
 def _offsets(track: Track, axis: int, ratio: Fraction, layout: Layout, probe: Probe) -> tuple[float, float, float]:
-    """How far the elements lie from where a layout has them: the least, the most, and the widest range in a row."""
+    """How far the elements lie from where a layout has them: the least, the most, and the widest range in a row.
+
+    That range is infinite if some are out of order, as in blocks that are each flipped.
+    """
     places = np.moveaxis(track.places, axis, -1)[..., :: -1 if layout.is_reversed else 1]
     places = places[..., probe.length(layout.margin) :][..., : int(track.side.length * ratio)]
     offsets = places - np.arange(places.shape[-1]) / float(ratio)
     low, high = np.fmin.reduce(offsets, -1, initial=np.inf), np.fmax.reduce(offsets, -1, initial=-np.inf)
-    return float(low.min()), float(high.max()), largest(high - low)
+    turns_back = largest(-np.diff(places)) >= track.blur
+    return float(low.min()), float(high.max()), np.inf if turns_back else largest(high - low)
 
 
 def _require_fixed_start(shape: tuple[Size, ...], tracks: Sequence[Track]) -> None:

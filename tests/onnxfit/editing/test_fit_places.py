@@ -113,6 +113,7 @@ def test_a_square_image_has_two_sides():
 REFUSED = {
     "roll": (lambda x: x.roll(3, 3), "no crop of axis 3"),
     "border at the end": (lambda x: functional.pad(x, (0, 3)), "behind the padding"),
+    "swapped blocks": (lambda x: x.reshape(1, 2, x.shape[2], -1, 2, 4).flip(4).flatten(3), "no crop of axis 3"),
     "last column": (lambda x: x[..., -1], "move with the padded length"),
     "minus the last column": (lambda x: x - x[..., -1:], "move with the padded length"),
     "right half": (lambda x: x[..., x.shape[3] // 2 :], "no crop of axis 3"),
@@ -234,3 +235,27 @@ def test_fed_points_that_are_said_to_be_relative_are_rescaled():
     source = traced(lambda x, p: p + by_four(x).amax(), x=torch.rand(1, 2, 8, 8), p=torch.rand(3, 3))
     x, points = torch.zeros(1, 2, 5, 10), torch.rand(3, 3)
     agrees(onnxfit.fit(source, coordinates={"p": "yx"}), points * torch.tensor([5 / 8, 10 / 12, 1]), x=x, p=points)
+
+
+def in_rows_of_four(body):
+    constants = "int64[2] fours = {-1, 4}, int64[1] back = {-1}, int64[1] first = {-99999}, int64[1] axis = {0}"
+    body = f"r = Reshape(x, fours) f = Reshape(r, back) {body}"
+    return model("float[T] x", body, constants=f"{constants}, int64 once = {{1}}, float zero = {{0}}")
+
+
+def test_branches_are_followed_and_must_agree():
+    flip = "Slice(f, back, first, axis, back)"
+    body = """s = ReduceSum<keepdims = 0>(f) c = Greater(s, zero)
+              y = If(c) <then_branch = a () => (float[?] p) {{ p = {} }},
+                         else_branch = b () => (float[?] q) {{ q = {} }}>"""
+    x = np.arange(6, dtype=np.float32)
+    agrees(onnxfit.fit(in_rows_of_four(body.format(flip, flip))), x[::-1], x=x)
+    with pytest.raises(onnxfit.ConversionError, match=r"\(If\).*padding of T first"):
+        onnxfit.fit(in_rows_of_four(body.format(flip, "Neg(f)")))
+
+
+def test_a_node_that_is_not_followed_is_named():
+    body = """y = Loop(once, , f) <body = b (int64 i, bool go, float[?] v) => (bool on, float[?] w) {
+                  on = Identity(go) w = Slice(v, back, first, axis, back) }>"""
+    with pytest.raises(onnxfit.ConversionError, match=r"\(Loop\).*not followed"):
+        onnxfit.fit(in_rows_of_four(body))

@@ -91,7 +91,7 @@ def test_a_branch_is_reported_from_the_file_with_its_line_and_outlives_edits():
 def test_fit_restates_assumptions_for_the_padded_sizes():
     def blocks(x):
         x = x + bool(x.shape[2] % 2) + bool(x.shape[2] > 10)
-        return x.unflatten(2, (-1, 4)).flip(3).flatten(2, 3)
+        return x.unflatten(2, (-1, 4)).cumsum(3).flatten(2, 3)
 
     fitted = onnxfit.fit(exported(blocks, guard=False).model)
     assert [found["message"].rpartition("where ")[2] for found in findings(fitted.model)] == ["height <= 8"]
