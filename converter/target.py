@@ -53,7 +53,10 @@ class Form(enum.Enum):
     EMPTY_SIZES = "Resize with an empty sizes tensor beside its scales"
     OUTER_AXES = "linear Resize beyond the last three axes, and cubic beyond the last two"
     RESIZE_TYPES = "Resize on bool and on integers other than int8"
+    INTEGER_FILTER = "linear or cubic Resize on integers"
     FRACTIONAL_LENGTH = "Resize by a scale that can give a fractional length"
+    NEAR_LENGTH = "Resize by a scale that can fall just short of the next length"
+    KEPT_LENGTH = "Resize by a scale other than 1 that can leave a length as it is"
 
     WRAP = "Pad with mode wrap"
     CROPPED_WRAP = "a wrapping Pad that also crops"
@@ -161,6 +164,8 @@ class Target:
     """Whether it resamples by Gather, Mul and ReduceSum, in place of GatherElements and MatMul."""
     picks_nearest_exactly: bool = False
     """Whether its nearest Resize finds a pixel in whole numbers, and not by a division of floats."""
+    divides_integers_exactly: bool = True
+    """If not, it divides them as float32, which holds whole numbers up to 2**24."""
     has_layers: bool = False
     """Whether reports list its layers' settings."""
     needs_cpu_kernels: bool = True

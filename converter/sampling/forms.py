@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
 
+from converter.sampling.lowering.lengths import scale_forms
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.spec import Feature, grid_mode_name
 from converter.target import Form
@@ -94,8 +96,16 @@ def _resize(node: ResizeNode) -> dict[Form, bool]:
         Form.EMPTY_SIZES: node.is_empty(node.SIZES),
         Form.OUTER_AXES: any(a.index < len(shape) - _RESIZABLE_AXES.get(mode, len(shape)) for a in node.changed_axes),
         Form.RESIZE_TYPES: node.dtype() not in (*_FLOATS, "int8", None),
+        Form.INTEGER_FILTER: mode != "nearest" and "int" in (node.dtype() or ""),
         Form.FRACTIONAL_LENGTH: not node.is_by_sizes and not is_placed_by_lengths,
-    }
+    } | dict.fromkeys(_of_scales(node), True)
+
+
+def _of_scales(node: ResizeNode) -> Iterator[Form]:
+    for axis in () if node.is_by_sizes else node.changed_axes:
+        length = axis.input_size if isinstance(axis.input_size, int) else None
+        forms = scale_forms(axis.scale, length, len(node.shape() or ()))
+        yield from forms - {Form.KEPT_LENGTH} if node.coordinates == "align_corners" else forms
 
 
 def _pad(node: StandardNode) -> dict[Form, bool]:

@@ -41,14 +41,16 @@ def expand_resize(builder: SamplingBuilder, node: ResizeNode, causes: set[Featur
     causes = causes - _MATTERS_OF_FORM
     if node.coordinates == "align_corners":  # the lengths place the samples, so they can stand in for the scales
         causes -= {Form.FRACTIONAL_LENGTH}
+    by_sizes = Form.NEAR_LENGTH in causes and (node.coordinates == "align_corners" or node.scales_give_whole_lengths)
+    causes -= {Form.NEAR_LENGTH} if by_sizes else set()
     if is_nearest and node.attribute("nearest_mode") == "floor" and node.whole_factors:  # it repeats each element
         causes -= {Feature.TF_HALF_PIXEL}
     if x.dtype == np.uint8 or (not is_nearest and x.dtype.kind in "iub"):
-        causes -= {Form.RESIZE_TYPES}
+        causes -= {Form.RESIZE_TYPES, Form.INTEGER_FILTER}
         x = x.to(np.float32)
     elif causes and not is_nearest and x.dtype != np.float64:
         x = x.to(np.float32)
-    y = _expanded(x, node, spans) if causes else _plain(x, node, spans)
+    y = _expanded(x, node, spans) if causes else _plain(x, node, spans, by_sizes)
     if operand.dtype.kind in "iu" and not is_nearest:
         builder.notes.append("it computes in float32, so an integer result can be one off")
         limit = np.iinfo(operand.dtype)
@@ -82,7 +84,7 @@ def _spans(builder: SamplingBuilder, node: ResizeNode, axes: Sequence[ResizedAxi
     return spans
 
 
-def _plain(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span]) -> SamplingArray:
+def _plain(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span], by_sizes: bool) -> SamplingArray:
     """One Resize with an entry for every axis."""
     builder, operand, by_axis = x.builder, node.operand(), {span.axis.index: span for span in spans}
     settings = {name: value for name, value in node.attributes.items() if name not in _NEWER_ATTRIBUTES}
@@ -96,12 +98,12 @@ def _plain(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span]) -> Sampli
     # onnxruntime takes scales that leave an axis empty, but no such sizes, so those need a Slice behind them.
     needs_sizes = node.coordinates == "align_corners" and node.scales is None
     needs_sizes &= not builder.may_write(Form.FRACTIONAL_LENGTH)
-    if not node.is_by_sizes and (node.scales_give_whole_lengths or not needs_sizes):
+    if not (node.is_by_sizes or by_sizes) and (node.scales_give_whole_lengths or not needs_sizes):
         scales = [by_axis[axis].scale if axis in by_axis else 1 for axis in range(operand.rank)]
         return x.resized(settings, roi=roi, scales=builder.vector(scales, np.float32))
     sizes = [by_axis[axis].m if axis in by_axis else builder.length(operand, axis) for axis in range(operand.rank)]
     wanted = builder.vector(sizes)
-    if node.is_by_sizes:
+    if node.is_by_sizes or node.scales_give_whole_lengths:
         return x.resized(settings, roi=roi, sizes=wanted)
     filled = wanted.maximum(builder.op("Shape", x, dtype=np.int64).minimum(1))
     starts = builder.array([0] * operand.rank, np.int64)

@@ -9,6 +9,7 @@ import numpy as np
 from converter.sampling.calls import Interpolate
 from converter.sampling.lowering.axes import Axis, resize, spatial_axes
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
+from converter.sampling.lowering.lengths import quotient
 from converter.sampling.lowering.nearest import SAFE_FACTORS
 from converter.sampling.lowering.taps import Taps, resample, window_taps, working_type
 from converter.sampling.modes import InterpolateMode
@@ -46,5 +47,10 @@ def _taps(axis: Axis) -> Taps:
     """Output i averages from floor(i * n / m) up to, but not including, ceil((i + 1) * n / m)."""
     n, m, dtype = axis.n, axis.m, working_type(axis.call.input.dtype)
     starts = axis.builder.positions(m, np.int64) * n
-    first, end = starts / m, (starts + (n + m - 1)) / m
+    if axis.builder.target.divides_integers_exactly:
+        first, end = starts / m, (starts + (n + m - 1)) / m
+    else:
+        step = axis.step(np.float32)
+        places = axis.builder.positions(m, np.float32) * step
+        first, end = quotient(starts, places, m), quotient(starts + (n - 1), places + step, m) + 1
     return window_taps(n, first.to(dtype), (end - first).to(dtype), (n + m * 2 - 2) / m, None)

@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 
 from converter.sampling.calls import Interpolate
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
-from converter.sampling.lowering.lengths import resize_gives_length, scaled_length
+from converter.sampling.lowering.lengths import longest_axis, resize_gives_length, scale_forms, scaled_length
 from converter.sampling.modes import InterpolateMode, cubic_coefficient
 from converter.sampling.operands import Computed, Operand, has_ratio
+from converter.target import Form
 from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.expr import Size
 
@@ -55,7 +56,7 @@ class Axis:
         if self.call.scale_factor is None:
             assert self.call.size is not None
             return self.builder.integer(self.call.size[self.index - 2])
-        return scaled_length(self.n, self.call.scale_factor[self.index - 2])
+        return scaled_length(self.n, self.call.scale_factor[self.index - 2], longest_axis(self.call.input.rank))
 
     @property
     def whole_factor(self) -> int | None:
@@ -67,6 +68,11 @@ class Axis:
     def is_placed_by_lengths(self) -> bool:
         """Whether a Resize that is given only the output length places the samples right."""
         return self.scale is None or has_ratio(self.input_size, self.output_size, self.scale)
+
+    def mishandled(self, scale: float | None) -> Form | None:
+        """The form, if any, for which the target gets a Resize by this scale wrong. None is a computed scale."""
+        limited = (form for form in (Form.NEAR_LENGTH, Form.KEPT_LENGTH) if not self.builder.may_write(form))
+        return next((f for f in limited if f in scale_forms(scale, self.static_length, self.call.input.rank)), None)
 
     def step(self, dtype: DTypeLike) -> SamplingArray:
         """The distance in the input between two outputs, rounded as PyTorch rounds it."""
@@ -124,4 +130,5 @@ def _size_tensor(call: Interpolate) -> Operand | None:
 
 def _is_exact_scale(axis: Axis, scale: float) -> bool:
     is_same = has_ratio(axis.input_size, axis.output_size, scale)
-    return is_same and (scale % 1 == 0 or resize_gives_length(scale, scale, axis.static_length))
+    gives_length = is_same and (scale % 1 == 0 or resize_gives_length(scale, scale, axis.static_length))
+    return gives_length and not axis.mishandled(scale)

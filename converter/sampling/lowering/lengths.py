@@ -13,11 +13,28 @@ from converter.target import Form
 
 LONGEST_AXIS = 2**20
 """Claims about a dynamic axis are tested at every length up to this one."""
+_LONGEST_SIDE = 2**16
+_SCALE_TOLERANCE = 1e-6
 
 
-def scaled_length(n: SamplingArray, scale: float) -> SamplingArray:
+def longest_axis(rank: int) -> int:
+    """For the faults of a runtime that only a very long axis meets. A signal gets that long, and an image does not."""
+    return LONGEST_AXIS if rank < 4 else _LONGEST_SIDE
+
+
+def quotient(product: SamplingArray, estimate: SamplingArray, divisor: SamplingArray | int) -> SamplingArray:
+    """Without a division of integers, from a float32 estimate. It holds even if the product has wrapped around."""
+    whole = estimate.to(np.int64)
+    rest = product - whole * divisor
+    return whole + (~(rest < divisor)).to(np.int64) - (rest < 0).to(np.int64)
+
+
+def scaled_length(n: SamplingArray, scale: float, longest: int = LONGEST_AXIS) -> SamplingArray:
     fraction, short_runs = _as_fraction(scale)
-    length = n * fraction.numerator / fraction.denominator
+    if n.builder.target.divides_integers_exactly or longest * fraction.numerator <= 2**24:
+        length = n * fraction.numerator / fraction.denominator
+    else:
+        length = quotient(n * fraction.numerator, n.to(np.float32) * scale, fraction.denominator)
     if not short_runs and fraction.denominator <= 1024:
         return length
     if n.builder.may_write(Form.FLOAT64):
@@ -57,6 +74,19 @@ def resize_gives_length(scale: float, stored: float, length: int | None) -> bool
     return np.array_equal(np.floor(n.astype(np.float32) * factor), wanted) and np.array_equal(
         np.floor(n * float(factor)), wanted
     )
+
+
+@lru_cache(maxsize=256)
+def scale_forms(scale: float | None, length: int | None, rank: int) -> frozenset[Form]:
+    """Those that a Resize by this scale has, at one input length or at some. None is one that is not constant."""
+    if scale is None:
+        return frozenset({Form.NEAR_LENGTH})
+    if scale == 1 or not 0 < scale < LONGEST_AXIS:
+        return frozenset()
+    n = (np.array([length]) if length is not None else np.arange(1, longest_axis(rank))).astype(np.float32)
+    m, tolerant = (np.floor(n * factor) for factor in (np.float32(scale), np.float32(scale) + _SCALE_TOLERANCE))
+    met = {Form.NEAR_LENGTH: tolerant != m, Form.KEPT_LENGTH: (m == n) & (n > 1)}
+    return frozenset(form for form, lengths in met.items() if lengths.any())
 
 
 @lru_cache(maxsize=256)

@@ -94,7 +94,8 @@ def _agrees_for(axis: Axis, by_scale: bool, n: int, m: int) -> bool:
 
 
 def _scale_gives_length(axis: Axis) -> bool:
-    return axis.scale is not None and resize_gives_length(axis.scale, axis.scale, axis.static_length)
+    scale = axis.scale
+    return scale is not None and resize_gives_length(scale, scale, axis.static_length) and not axis.mishandled(scale)
 
 
 def _resizable(x: SamplingArray) -> DTypeLike:

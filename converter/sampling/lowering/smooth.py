@@ -16,6 +16,7 @@ from converter.sampling.lowering.lengths import resize_gives_length
 from converter.sampling.modes import InterpolateMode
 from converter.sampling.spec import Feature
 from converter.target import Form
+from shapeinf.dims.bounds import bounds
 
 # Two float32 steps: enough to stay clear of the next length, and no more than PyTorch's own rounding.
 MARGIN = 1 - 2.0**-22
@@ -32,6 +33,8 @@ def lower_smooth(builder: SamplingBuilder, call: Interpolate, native: bool) -> S
     if mismatch and not native:
         builder.why_expanded = mismatch
         return filtered(x, axes)
+    if not mismatch and not builder.may_write(Form.ANTIALIAS) and _has_idle_antialias(call, axes):
+        return lower_smooth(builder, replace(call, antialias=False), native)
     if call.antialias and (builder.avoids(Form.ANTIALIAS) or not builder.offers(Feature.ANTIALIAS)):
         return filtered(x, axes)
     if not all(axis.is_placed_by_lengths for axis in axes):
@@ -44,6 +47,13 @@ def lower_smooth(builder: SamplingBuilder, call: Interpolate, native: bool) -> S
         return _resized(x, axes, native)
     y = _resized(x.to(np.float32), axes, native)
     return (y if x.dtype == np.float64 else (y + 0.5).clip(0, 255)).to(x.dtype)
+
+
+def _has_idle_antialias(call: Interpolate, axes: Sequence[Axis]) -> bool:
+    """A linear filter is the same with and without it, as long as no axis shrinks."""
+    scales = call.scale_factor or [0] * len(axes)
+    grows = (scale >= 1 or bounds(a.output_size - a.input_size).low > 0 for a, scale in zip(axes, scales, strict=True))
+    return call.antialias and call.mode is InterpolateMode.BILINEAR and all(grows)
 
 
 def _unavoidable_mismatch(call: Interpolate, axes: Sequence[Axis]) -> str | None:
@@ -98,8 +108,11 @@ def _resized(x: SamplingArray, axes: Sequence[Axis], native: bool) -> SamplingAr
     builder, call = x.builder, axes[0].call
     if all(axis.is_placed_by_lengths for axis in axes):
         return resize(x, axes)
-    scales = [_scale(axis) for axis in axes]
-    is_constant = not any(isinstance(scale, SamplingArray) for scale in scales)
+    constants = [_constant_scale(axis) for axis in axes]
+    if any(builder.avoids(form) for form in map(Axis.mishandled, axes, constants) if form):
+        return filtered(x, axes)
+    scales = [constant or _fitted_scale(axis) for axis, constant in zip(axes, constants, strict=True)]
+    is_constant = None not in constants
     if native and (not is_constant or _resamples_in_place(axes)):
         builder.notes.append(
             "at some sizes Resize gives a length that is one off, or treats an unchanged length otherwise"
@@ -114,17 +127,25 @@ def _resized(x: SamplingArray, axes: Sequence[Axis], native: bool) -> SamplingAr
     return resize(x, axes, scales)
 
 
-def _scale(axis: Axis) -> SamplingArray | float:
+def _constant_scale(axis: Axis) -> float | None:
     """A float32 scale, within rounding of the call's, for which Resize gives PyTorch's length."""
     scale, length = axis.scale, axis.static_length
     assert scale is not None
     copies = _copies_kept_axes(axis.call) and _may_keep_length(axis)
     if copies and length:
         return 1.0
-    above = float(np.nextafter(np.float32(scale), np.float32(math.inf)))
-    for candidate in (scale, above, scale * MARGIN):
-        if not copies and resize_gives_length(scale, candidate, length):
-            return candidate
-    fitted = ((axis.m + 1).to(np.float64) * MARGIN / axis.n.to(np.float64)).minimum(above)
+    candidates = () if copies else (scale, _above(scale), scale * MARGIN)
+    return next((candidate for candidate in candidates if resize_gives_length(scale, candidate, length)), None)
+
+
+def _above(scale: float) -> float:
+    return float(np.nextafter(np.float32(scale), np.float32(math.inf)))
+
+
+def _fitted_scale(axis: Axis) -> SamplingArray:
+    """The same, computed from the length."""
+    assert axis.scale is not None
+    copies = _copies_kept_axes(axis.call) and _may_keep_length(axis)
+    fitted = ((axis.m + 1).to(np.float64) * MARGIN / axis.n.to(np.float64)).minimum(_above(axis.scale))
     # Where the length stays this makes the scale 1, and elsewhere it does nothing.
     return (fitted.minimum((axis.m - axis.n + 1).to(np.float64)) if copies else fitted).to(np.float32)
