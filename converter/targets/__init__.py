@@ -8,10 +8,11 @@ from functools import cache
 
 from converter.errors import InvalidCallError
 from converter.target import Target
-from converter.targets import tensorrt
+from converter.targets import openvino, tensorrt
 
 _RUNTIMES: dict[str, Callable[[str], Target | None]] = {
     "onnxruntime": lambda name: Target() if name == "onnxruntime" else None,
+    "openvino": {"openvino": openvino.TARGET}.get,
     "tensorrt, tensorrt-X.Y, tensorrt-rtx, tensorrt-rtx-X.Y": tensorrt.named,
 }
 """By their names as users are shown them. Each gives None for another's name."""

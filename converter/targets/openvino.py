@@ -1,0 +1,130 @@
+"""OpenVINO's CPU plugin, as measured on 2026.5 with float32 inference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from converter.change import change_at
+from converter.sampling.lowering.builder import SamplingBuilder
+from converter.sampling.lowering.lengths import first_float32_miss, scaled_length
+from converter.sampling.lowering.nearest import TIE_TOLERANCE
+from converter.sampling.nodes import ResizedAxis, ResizeNode, StandardNode
+from converter.sampling.readers.expansions import float64_scale, source_of
+from converter.target import Edit, Effect, Form, Job, Limitation, Target, Violation
+from converter.targets.rows import COMPARE, expand, on_form
+from shapeinf.dims.bounds import bounds
+from shapeinf.sites import Site
+
+_MOST_OUTPUTS = 4096
+
+
+def _on_resize(name: str, effect: Effect, text: str, affects: Callable[[ResizeNode], object]) -> Limitation:
+    def is_met(site: Site) -> object:
+        return isinstance(node := StandardNode.of(site), ResizeNode) and affects(node)
+
+    return Limitation(name, effect, text, COMPARE, ("Resize",), is_met, expand)
+
+
+def _has_unknown_coordinates(node: ResizeNode) -> bool:
+    return node.coordinates in ("half_pixel_symmetric", "tf_crop_and_resize")
+
+
+def _excludes_outside(node: ResizeNode) -> object:
+    return node.attribute("mode") == "cubic" and node.attribute("exclude_outside")
+
+
+def _resizes_outer_axes(node: ResizeNode) -> bool:
+    """Up to rank 3 it resizes any axis. At rank 4 it also takes the channels, unless the mode is cubic."""
+    rank = len(node.shape() or ())
+    outer = {4: 2 if node.attribute("mode") == "cubic" else 1, 5: 2}.get(rank, 0)
+    return any(axis.index < outer and _is_known_to_change(axis) for axis in node.changed_axes)
+
+
+def _is_known_to_change(axis: ResizedAxis) -> bool:
+    growth = bounds(axis.output_size - axis.input_size)
+    return axis.scale not in (None, 1) or not growth.low <= 0 <= growth.high
+
+
+def _has_near_tie(node: ResizeNode) -> bool:
+    rounds = node.attribute("mode") == "nearest" and str(node.settings["nearest_mode"]).startswith("round")
+    side = 1 if node.settings["nearest_mode"] == "round_prefer_floor" else -1
+    misses = ((_places(node, axis) % 1 - 0.5) * side for axis in node.changed_axes)
+    return rounds and any(((miss > 0) & (miss < TIE_TOLERANCE)).any() for miss in misses)
+
+
+def _places(node: ResizeNode, axis: ResizedAxis) -> np.ndarray:
+    """Where in the input the outputs lie, in float32; empty if that depends on the sizes."""
+    n, m = (np.float32(size if isinstance(size, int) else 0) for size in (axis.input_size, axis.output_size))
+    outputs, scale = np.arange(min(m or _MOST_OUTPUTS, _MOST_OUTPUTS), dtype=np.float32), axis.scale or (n and m / n)
+    if node.coordinates == "align_corners":
+        return outputs * (n - 1) / (m - 1) if n and m > 1 else outputs[:0]
+    before, after = {"asymmetric": (0, 0), "tf_half_pixel_for_nn": (0.5, 0)}.get(node.coordinates, (0.5, 0.5))
+    return (outputs + before) / np.float32(scale) - after if scale else outputs[:0]
+
+
+def _may_have_lone_corner(site: Site) -> object:
+    lengths = (site.output_shape() or ())[1:-1]
+    return site.attribute("align_corners") and any(bounds(length).low <= 1 for length in lengths)
+
+
+def _needs_float64(cast: Site) -> object:
+    """Whether it ends a floor(length * scale) that float32 gets wrong at some length."""
+    source, scale = source_of(cast, "Floor", "Mul", "Cast"), float64_scale(cast)
+    return source and source.dtype() == "int64" and scale and first_float32_miss(scale)
+
+
+def _in_integers(violation: Violation) -> Edit:
+    site = violation.site
+
+    def make(job: Job) -> None:
+        source, scale = source_of(site, "Floor", "Mul", "Cast"), float64_scale(site)
+        assert source and scale
+        builder = SamplingBuilder(site.opset, job.target, job.editor.names(site.body).under(site.node.name))
+        length = scaled_length(builder.named(source.input_name(), site.attribute("to")), scale)
+        change = change_at(site, "a length in float64", "integer arithmetic", violation.reason)
+        job.editor.replace_by_nodes(site, builder.finish(length, site.output_name()), change)
+
+    return Edit(make)
+
+
+_LIMITATIONS = (
+    on_form(Form.GRID_SAMPLE_3D, Effect.REFUSED, "OpenVINO refuses GridSample on rank 5"),
+    on_form(Form.WRAP, Effect.REFUSED, "OpenVINO refuses Pad with mode wrap"),
+    on_form(Form.ANTIALIAS, Effect.MISREAD, "OpenVINO ignores Resize's antialias"),
+    on_form(Form.ASPECT_RATIO, Effect.MISREAD, "OpenVINO ignores Resize's keep_aspect_ratio_policy"),
+    on_form(Form.NEAR_LENGTH, Effect.MISREAD, "OpenVINO adds 1e-6 to Resize's scale, so an axis can be one too long"),
+    on_form(Form.KEPT_LENGTH, Effect.MISREAD, "OpenVINO copies an axis whose length stays, whatever Resize's scale"),
+    on_form(Form.INTEGER_FILTER, Effect.MISREAD, "OpenVINO rounds an integer Resize where onnxruntime truncates it"),
+    _on_resize(
+        "coordinates", Effect.REFUSED, "OpenVINO refuses this coordinate_transformation_mode", _has_unknown_coordinates
+    ),
+    _on_resize("exclude-outside", Effect.MISREAD, "OpenVINO ignores Resize's exclude_outside", _excludes_outside),
+    _on_resize(
+        "outer-axes", Effect.FAILS, "OpenVINO refuses or garbles a Resize of the first two axes", _resizes_outer_axes
+    ),
+    _on_resize("near-tie", Effect.MISREAD, "OpenVINO picks another nearest pixel just beside a tie", _has_near_tie),
+    Limitation(
+        "lone-corner",
+        Effect.MISREAD,
+        "with align_corners, OpenVINO's AffineGrid doubles an axis of length 1",
+        COMPARE,
+        ("AffineGrid",),
+        _may_have_lone_corner,
+        expand,
+    ),
+    Limitation(
+        "float64-length",
+        Effect.MISREAD,
+        "OpenVINO computes this length in float32, so it can be one off",
+        COMPARE,
+        ("Cast",),
+        _needs_float64,
+        _in_integers,
+    ),
+    replace(on_form(Form.FLOAT64, Effect.UNVERIFIED, "OpenVINO computes float64 as float32"), fix=None),
+)
+
+TARGET = Target("openvino", "openvino", "OpenVINO", _LIMITATIONS, divides_integers_exactly=False)
