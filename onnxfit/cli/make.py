@@ -29,7 +29,7 @@ def _switch(name: str, meaning: str) -> Decorator:
     metavar="N,3,H,W",
     help="The shape of the input, or of theta for affine_grid.",
 )
-@click.option("--grid-shape", "--grid", metavar="N,h,w,2", help="grid_sample: the grid's shape.")
+@click.option("--grid-shape", metavar="N,h,w,2", help="grid_sample: the grid's shape.")
 @click.option("--dtype", default="float32", show_default=True, help="float32, float16, float64 or uint8.")
 @click.option("--mode", help="The PyTorch mode. `onnxfit modes` lists them.")
 @click.option("--size", metavar="224,224", help="interpolate, affine_grid: the output size.")
