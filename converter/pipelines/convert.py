@@ -11,6 +11,7 @@ from converter.change import Change
 from converter.errors import ConversionError, InvalidCallError, UnreadableError
 from converter.graph.editor import Editor, apply
 from converter.graph.imports import domains_in_use, lowest_ir_version, set_imports
+from converter.graph.names import Names
 from converter.graph.opset_range import OLDEST_OPSET, checked_opset
 from converter.graph.opsets import OpsetError
 from converter.passes.convert_job import ConvertJob
@@ -22,9 +23,10 @@ from converter.passes.requantise_copies import may_need_requantising, requantise
 from converter.passes.restore_divisors import restore_divisor
 from converter.sampling.declared import NOTHING_DECLARED, Declared
 from converter.sampling.expansion import Expansion
-from converter.sampling.lowering import native_opset
+from converter.sampling.lowering import lower, native_opset
 from converter.sampling.readers import Reading, read_calls, reader_for
 from converter.sampling.readers.expansions import expanded_call
+from converter.sampling.records import RecordedCall, recorded_call
 from converter.target import Form, Job, Target
 from shapeinf.collector import collector_paused
 from shapeinf.graph.nodes import Address, Node, canonical_domain, nested_nodes, opset_versions
@@ -94,7 +96,7 @@ def _converted(
     sites = _in_stored_order(editor)
     kept = [site for site in sites if not is_skipped(site.node)]
     if target.limitation_of(Form.SIZE_BRANCH):
-        sites, kept = _reading_expansions(sites, kept, readings)
+        sites, kept = _reading_expansions(sites, kept, readings, target)
     opset, reason = (requested, "you asked for it") if requested else _lowest_opset(old, kept, readings, target, native)
     if declared.upsample_as and (opset or 0) < OLDEST_OPSET and any(map(is_old_linear, kept)):
         opset, reason = OLDEST_OPSET, "it is the lowest whose Resize has coordinate_transformation_mode"
@@ -120,15 +122,27 @@ def _in_stored_order(editor: Editor) -> list[Site]:
 
 
 def _reading_expansions(
-    sites: list[Site], kept: list[Site], readings: dict[Address, Reading]
+    sites: list[Site], kept: list[Site], readings: dict[Address, Reading], target: Target
 ) -> tuple[list[Site], list[Site]]:
-    """Add the calls that were expanded for onnxruntime to the readings, and leave out their branches."""
+    """Add the calls that were expanded for another target to the readings, and leave out their other nodes."""
     inside: set[Site] = set()
     for site in reversed(kept):
-        if site not in inside and site.node.address not in readings and (call := expanded_call(site)):
+        if site in inside or site.node.address in readings:
+            continue
+        recorded = recorded_call(site)
+        if recorded and _is_written_for(target, site, recorded):
+            continue
+        if call := recorded.call if recorded else expanded_call(site):
             readings[site.node.address] = Reading(call, is_expansion=True)
-            inside.update(inner for body in site.bodies.values() for inner in body.nested_sites())
+            steps = [site, *(recorded.steps(site) if recorded else ())]
+            inside.update(steps[1:])
+            inside.update(inner for step in steps for body in step.bodies.values() for inner in body.nested_sites())
     return [site for site in sites if site not in inside], [site for site in kept if site not in inside]
+
+
+def _is_written_for(target: Target, site: Site, recorded: RecordedCall) -> bool:
+    lowered = lower(recorded.call, site.output_name(), site.opset, target, False, Names(recorded.nodes.reads).new)
+    return recorded.is_written_as(lowered.nodes)
 
 
 def _convert_sites(job: ConvertJob, sites: list[Site]) -> None:
@@ -151,7 +165,7 @@ def _lowest_opset(
     def is_outdated(site: Site) -> bool:
         return site.operator == "Upsample" or Expansion.of(site, site.opset, target, native) is not None
 
-    calls = (reading.call for reading in readings.values() if reading.call)
+    calls = (reading.call for reading in readings.values() if reading.call and not reading.is_expansion)
     needs = [(native_opset(call, target, native), f"with the nodes for {call.function}") for call in calls]
     if (old or 0) < OLDEST_OPSET and any(map(is_outdated, sites)):
         needs.append((OLDEST_OPSET, "whose Resize has coordinate_transformation_mode"))

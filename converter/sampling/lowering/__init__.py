@@ -18,6 +18,7 @@ from converter.sampling.lowering.nearest import lower_nearest
 from converter.sampling.lowering.pad import lower_pad
 from converter.sampling.lowering.smooth import lower_smooth
 from converter.sampling.modes import NEAREST_MODES, InterpolateMode
+from converter.sampling.records import record_call
 from converter.target import Form, Ranges, Target
 
 NATIVE_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid", "AveragePool", "GlobalAveragePool")
@@ -57,7 +58,11 @@ def lower(
     ranges: Ranges | None = None,
 ) -> Lowered:
     builder = SamplingBuilder(opset, target, new_name, ranges)
-    return Lowered.of(builder, build(builder, call, native), output)
+    lowered = Lowered.of(builder, build(builder, call, native), output)
+    is_exact = not lowered.notes and not lowered.relied_on
+    if is_exact and sum(node.op_type != "Constant" for node in lowered.nodes) > 1:
+        record_call(call, lowered.nodes)
+    return lowered
 
 
 def native_opset(call: Call, target: Target, native: bool) -> int:

@@ -1,6 +1,7 @@
 """The calls behind the expansions that onnxfit writes for onnxruntime, where another target wants other nodes.
 
-They are told by their form, since earlier releases left no record on them.
+This file tells them by the forms that they had before they carried a record (`sampling/records.py`). It serves those
+older files, and does not follow changes to the lowerings.
 """
 
 from __future__ import annotations

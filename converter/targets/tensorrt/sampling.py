@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from converter.change import change_at
 from converter.sampling.lowering import lower
 from converter.sampling.readers.expansions import checked_resize, expanded_call
+from converter.sampling.records import recorded_call
 from converter.target import UNRELEASED, Edit, Effect, Form, Job, Limitation, Release, Violation
 from converter.targets.rows import on_form
 from converter.targets.tensorrt.releases import ALWAYS, Releases, releases_before
@@ -76,14 +77,15 @@ def _text(row: _Row, effect: Effect, subject: str) -> str:
 
 
 def _is_ours(site: Site) -> object:
-    return checked_resize(site) or expanded_call(site)
+    return recorded_call(site) or checked_resize(site) or expanded_call(site)
 
 
 def _without_if(violation: Violation) -> Edit:
     site, reason = violation.site, "it was written for onnxruntime"
 
     def make(job: Job) -> None:
-        if call := expanded_call(site):
+        recorded = recorded_call(site)
+        if call := recorded.call if recorded else expanded_call(site):
             new_name = job.editor.names(site.body).under(site.node.name)
             lowered = lower(call, site.output_name(), site.opset, job.target, False, new_name)
             job.editor.replace_by_nodes(site, lowered.nodes, change_at(site, str(call), lowered.summary, reason))
