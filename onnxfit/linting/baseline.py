@@ -50,7 +50,7 @@ StoredEntry: TypeAlias = Entry | TextEntry
 def not_accepted(findings: Sequence[Finding], entries: Iterable[StoredEntry]) -> list[Finding]:
     """The findings that are left when each entry has taken one away, or one of its parts."""
     by_node: dict[str, list[StoredEntry]] = defaultdict(list)
-    for entry in entries:
+    for entry in sorted(entries, key=lambda entry: isinstance(entry, TextEntry) and entry.is_vague):
         by_node[entry.node].append(entry)
     parts = [(place, part) for place, finding in enumerate(findings) for part in Entry.all_of([finding])]
     moved = [(place, part) for place, part in parts if not _take(by_node[part.node], part)]

@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 _TENSORRT = {
-    r".* has no .*": "operator",
+    r"TensorRT(?:-RTX| before \S+)? has no .*": "operator",
     r".*GridSample's mode '(linear|cubic)'.*": r"\1-name",
     r".*GridSample on rank 5": "grid-sample-3d",
     r".*GridSample unless its input and grid .*": "grid-sample-types",
@@ -162,6 +162,11 @@ class TextEntry(NamedTuple):
     operator: str
     topic: str
     node: str
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether its text stands for more than one key."""
+        return re.search(r"(?<!\\)[*|]", _keys(self.rule, self.topic).pattern) is not None
 
     def accepts(self, rule: str, operator: str, key: str) -> bool:
         is_same_rule = self.rule == ("invalid-model" if rule == "nonstandard-model" else rule)
