@@ -61,6 +61,10 @@ def _has_two_activations(site: Site) -> bool:
     return site.attribute("direction") == "bidirectional" and names[: len(names) // 2] != names[len(names) // 2 :]
 
 
+def _reduces(site: Site) -> bool:
+    return bool(site.attribute("reduction", "none") != "none")
+
+
 def _without_unread_outputs(site: Site) -> Rewrite:
     return partial(without_unread_outputs, site)
 
@@ -160,14 +164,35 @@ ROWS = [
         "scatter-reduction",
         ("ScatterND",),
         "ScatterND with a reduction",
-        lambda site: site.attribute("reduction", "none") != "none",
+        _reduces,
         "use scatter_add or scatter_reduce along one axis, in place of index_put with accumulate",
+        since=(10, 0),
+    ),
+    # 10.7 is the last that is reported to refuse it. The parser was corrected after 10.8 came out.
+    Refusal(
+        "idle-reduction",
+        ("ScatterND",),
+        "ScatterND that has the attribute 'reduction', even as 'none'",
+        lambda site: "reduction" in site.attribute_protos and not _reduces(site),
+        "leave the attribute out",
+        fix=rewrite(always(lambda w, op: op.with_attributes(reduction=None))),
+        since=(10, 0),
+        fixed_in=(10, 9),
+    ),
+    Refusal(
+        "ignored-reduction",
+        ("ScatterElements", "ScatterND"),
+        "the reduction of {operator}, and overwrites the elements",
+        _reduces,
+        "multiply by a one-hot matrix instead, or use a later release",
+        effect=Effect.MISREAD,
+        fixed_in=(10, 0),
     ),
     Refusal(
         "elements-reduction",
         ("ScatterElements",),
         "ScatterElements with a reduction",
-        lambda site: site.attribute("reduction", "none") != "none",
+        _reduces,
         "multiply by a one-hot matrix instead",
         only_rtx=True,
     ),

@@ -18,7 +18,7 @@ class Refusal:
     name: str
     operators: Collection[str] | None
     subject: str | Callable[[Site], str]
-    """What it refuses. `{operator}` stands for the node's."""
+    """What it refuses, or ignores. `{operator}` stands for the node's."""
     affects: Callable[[Site], object]
     help: str
     fix: Fix | None = None
@@ -30,7 +30,8 @@ class Refusal:
 
     def text(self, site: Site) -> str:
         subject = self.subject.format(operator=site.op_type) if isinstance(self.subject, str) else self.subject(site)
-        return f"{'TensorRT-RTX' if self.only_rtx else releases_before(self.fixed_in)} refuses {subject}"
+        verb = "ignores" if self.effect is Effect.MISREAD else "refuses"
+        return f"{'TensorRT-RTX' if self.only_rtx else releases_before(self.fixed_in)} {verb} {subject}"
 
     def is_met(self, site: Site) -> object:
         return not site.domain and site.schema is not None and self.affects(site)

@@ -30,7 +30,7 @@ class _Row:
 
 
 _ROWS = {
-    # No release is known to have the fix that TensorRT-RTX got in 1.6.
+    # Confirmed up to 11.1. TensorRT-RTX got the fix in 1.6, but no later parser of TensorRT could be read.
     Form.LINEAR_NAME: _Row(Effect.MISREAD, "samples the nearest pixel", fixed_in_rtx=(1, 6)),
     Form.CUBIC_NAME: _Row(Effect.MISREAD, "samples the nearest pixel", fixed_in_rtx=(1, 6)),
     Form.GRID_SAMPLE_3D: _Row(Effect.REFUSED, fixed_in=(11, 2)),

@@ -8,22 +8,8 @@ from onnx import TensorProto
 
 from shapeinf.inference import Inference
 from shapeinf.sites import Body
+from shapeinf.size_operands import SIZE_OPERANDS
 
-_SIZE_OPERANDS = {
-    "AffineGrid": (1,),
-    "ConstantOfShape": (0,),
-    "Expand": (1,),
-    "OneHot": (1,),
-    "Pad": (1,),
-    "Range": (0, 1, 2),
-    "Reshape": (1,),
-    "Resize": (1, 2, 3),
-    "Slice": (1, 2, 4),
-    "Split": (1,),
-    "Tile": (1,),
-    "TopK": (1,),
-    "Upsample": (1,),
-}
 _MAX_ELEMENTS = 64
 
 
@@ -31,8 +17,8 @@ def shape_tensors(inference: Inference) -> list[str]:
     """Those of the main graph that a profile can give values to. Its inputs come first."""
     waiting = [
         (site.body, site.input_name(position))
-        for site in inference.sites(*_SIZE_OPERANDS)
-        for position in _SIZE_OPERANDS[site.operator]
+        for site in inference.sites(*SIZE_OPERANDS)
+        for position in SIZE_OPERANDS[site.operator]
     ]
     reached: set[tuple[Body, str]] = set()
     while waiting:

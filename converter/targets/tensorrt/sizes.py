@@ -11,15 +11,21 @@ from converter.targets.rows import always, rewrite
 from converter.targets.tensorrt.fixes.constants import STORED_INPUTS, is_stored, with_stored_inputs
 from converter.targets.tensorrt.fixes.eye import compared_ranges
 from converter.targets.tensorrt.fixes.name_squeezed_axes import name_axes
+from converter.targets.tensorrt.fixes.one_hot import at_largest, compared_with_range
 from converter.targets.tensorrt.fixes.scalar_bounds import scalar_bounds
 from converter.targets.tensorrt.rows import Refusal
 from shapeinf.dims.bounds import bounds
 from shapeinf.sites import Body, Site
+from shapeinf.size_operands import SIZE_OPERANDS
 from shapeinf.values import INDEX_TYPES, Tensor
 
 _LARGEST_RANK, _LARGEST_SHAPE_TENSOR = 8, 64
-_SIZED_BY = {"OneHot": (1,), "Range": (0, 1, 2), "Resize": (2, 3), "Upsample": (1,)}
+_SIZED_BY = {operator: SIZE_OPERANDS[operator] for operator in ("OneHot", "Range", "Resize", "Upsample")}
+"""The sizes that may be floats."""
 _SELECT = "in PyTorch, use select or reshape in place of squeeze(dim), so that no If is exported"
+_NAME_AXES = "in PyTorch, name the axes: squeeze(dim)"
+_SQUEEZES_DYNAMIC = (11, 1)
+"""The first release that is known to: TensorRT-RTX 1.5 does."""
 _CONSTANT = "make it a constant in the PyTorch code, or a buffer of the module"
 
 
@@ -78,13 +84,24 @@ def _is_decided(site: Site) -> bool:
     return any(branch.guard is False for branch in site.bodies.values())
 
 
+def _lacks_axes(site: Site) -> bool:
+    return not (site.input_name(1) or site.attribute("axes"))
+
+
 def _may_squeeze_more(site: Site) -> bool:
-    has_axes = site.input_name(1) or site.attribute("axes")
-    return not has_axes and any(not isinstance(size, int) and bounds(size).low <= 1 for size in site.shape() or ())
+    return _lacks_axes(site) and any(not isinstance(size, int) and bounds(size).low <= 1 for size in site.shape() or ())
 
 
-def _is_dynamic(site: Site) -> bool:
-    return not all(isinstance(size, int) for size in site.shape() or ())
+def _is_dynamic(site: Site, position: int = 0) -> bool:
+    return not all(isinstance(size, int) for size in site.shape(position) or ())
+
+
+def _has_dynamic_depth(site: Site) -> bool:
+    shape, axis = site.output_shape() or (), site.attribute("axis")
+    if not -len(shape) <= axis < len(shape):
+        return site.op_type == "OneHot" and site.numbers(1) is None
+    is_joined = site.op_type == "Hardmax" and site.opset < 13
+    return not all(isinstance(size, int) for size in (shape[axis:] if is_joined else [shape[axis]]))
 
 
 def _computed_input(site: Site) -> str:
@@ -137,10 +154,20 @@ ROWS = [
     Refusal(
         "squeeze-all",
         ("Squeeze",),
+        "Squeeze without axes on a dynamic shape",
+        lambda site: _lacks_axes(site) and _is_dynamic(site),
+        _NAME_AXES,
+        fix=name_axes,
+        fixed_in=_SQUEEZES_DYNAMIC,
+    ),
+    Refusal(
+        "squeeze-all",
+        ("Squeeze",),
         "Squeeze without axes when a dynamic axis is 1",
         _may_squeeze_more,
-        "in PyTorch, name the axes: squeeze(dim)",
+        _NAME_AXES,
         effect=Effect.MAY_BE_REFUSED,
+        since=_SQUEEZES_DYNAMIC,
         fix=name_axes,
     ),
     Refusal("rank", None, f"a tensor of more than {_LARGEST_RANK} axes", _has_high_rank, "merge neighbouring axes"),
@@ -154,10 +181,33 @@ ROWS = [
     ),
     Refusal(
         "run-time-axes",
-        ("Squeeze", "Unsqueeze"),
+        ("CumSum", "Squeeze", "Unsqueeze"),
         "{operator} whose axes are not constant",
         lambda s: _follows_data(s, 1),
         _CONSTANT,
+    ),
+    Refusal(
+        "dynamic-filter",
+        ("Conv", "ConvTranspose"),
+        "{operator} whose filter has a dynamic shape",
+        lambda site: _is_dynamic(site, 1),
+        "fix the filter's channels and kernel size, with `onnxfit pin` if they are dims of an input",
+    ),
+    Refusal(
+        "dynamic-depth",
+        ("OneHot",),
+        "OneHot whose depth is not constant",
+        _has_dynamic_depth,
+        "give one_hot a constant num_classes",
+        fix=rewrite(always(compared_with_range)),
+    ),
+    Refusal(
+        "dynamic-hardmax",
+        ("Hardmax",),
+        "Hardmax along a dynamic axis",
+        _has_dynamic_depth,
+        "export at opset 13 or later",
+        fix=rewrite(always(at_largest)),
     ),
     Refusal(
         "sized-by-floats",

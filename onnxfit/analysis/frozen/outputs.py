@@ -10,8 +10,8 @@ from onnxfit.analysis.frozen.evidence import Evidence, OutputAxis
 from shapeinf.dims.handle import DimensionHandle
 from shapeinf.input_names import is_placeholder
 from shapeinf.sites import Site
+from shapeinf.size_operands import SHAPE_OPERAND
 
-_SIZE_OPERANDS = {"Resize": 3, "Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "AffineGrid": 1}
 _BROADCASTING = ("Add", "Sub", "Mul", "Div", "Where")
 # Exporters make these up for any length that they did not work out, constant or not.
 _MADE_UP = re.compile(r".*_dim_\d+|unk__\d+|.*DynamicDimension.*|[su]\d+")
@@ -28,7 +28,7 @@ def constant_outputs(evidence: Evidence) -> Iterator[FrozenConstant]:
         resampled = (site.shape() or ())[place : place + 1] if site.operator == "Resize" else ()
         # A name that no input has promises nothing, unless a dynamic axis was there to be followed.
         for dim in [named.dim] if named.dim else in_order(input_dims(*resampled)):
-            operand = _SIZE_OPERANDS.get(site.operator)
+            operand = SHAPE_OPERAND.get(site.operator)
             yield FrozenConstant(
                 site=site,
                 operand=operand,
@@ -67,7 +67,7 @@ def _is_traced(site: Site, root: DimensionHandle, named: OutputAxis) -> bool:
         return False
     if root.origin.axis is None:
         is_side = len(named.shape) > 3 or site.operator == "Resize"
-        return site.operator in _SIZE_OPERANDS and (named.axis == 0 or is_side)
+        return site.operator in SHAPE_OPERAND and (named.axis == 0 or is_side)
     stored = site.body.tensor(root.origin.tensor)
     if stored is None or stored.from_data:
         return False
