@@ -112,6 +112,15 @@ class Site:
     def users(self, position: int = 0) -> list[Site]:
         return self.body.users(self.output_name(position))
 
+    def downstream(self) -> set[Site]:
+        """The nodes of its body that depend on any of its outputs."""
+        pending, found = [self], set[Site]()
+        while pending:
+            users = {user for name in pending.pop().node.outputs for user in self.body.users(name)}
+            pending += users - found
+            found |= users
+        return found
+
     @property
     def bodies(self) -> dict[str, Body]:
         """Its subgraphs by their attributes, or the function that it calls by its name."""

@@ -18,7 +18,7 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.offers import fit_offer
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import counted
-from onnxfit.checking.build_limits import excesses, shrunk, within_limits
+from onnxfit.checking.build_limits import build_warnings, excesses, shrunk, within_limits
 from onnxfit.checking.report import Assessment
 from onnxfit.errors import RefusedError
 from shapeinf.conditions.search import Sizes
@@ -128,7 +128,7 @@ def suggest_profile(analysis: Analysis, wish: Truth = True) -> tuple[dict[str, S
         flag: {name: shapes[name] or () for name in dynamic} | values
         for flag, shapes in zip(FLAGS, corners, strict=True)
     }
-    return profile, list(_missed_ends(analysis, least, greatest))
+    return profile, [*build_warnings(analysis, least, greatest), *_missed_ends(analysis, least, greatest)]
 
 
 def _shape_values(analysis: Analysis) -> dict[str, Sequence[int | str | None]]:
@@ -162,7 +162,7 @@ def _missed_ends(analysis: Analysis, least: Sizes, greatest: Sizes) -> Iterator[
 def _usual(analysis: Analysis, wish: Truth) -> Sizes:
     example = analysis.example or {}
     smaller = shrunk(analysis, example, dict.fromkeys(example, 1))
-    if smaller == example and wish is True:
+    if smaller == example and wish is True and not any(excesses(analysis, example)):
         return example
     found = analysis.solution.sizes_near(smaller, all_of([wish, within_limits(analysis)]))
     return example if isinstance(found, NoSizes) else found

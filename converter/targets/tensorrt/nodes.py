@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from converter.graph.opsets.rules.normalisation import batch_statistics
 from converter.graph.opsets.writer import Rewrite
 from converter.target import Effect
 from converter.targets.rows import always, rewrite
@@ -18,6 +19,7 @@ from shapeinf.sites import Site
 LARGEST_K = 3840
 """Of a TopK, at any size that the profile allows."""
 _HEAD_SIZES = range(16, 257, 8)
+_RECURRENT = ("GRU", "LSTM", "RNN")
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
@@ -59,6 +61,10 @@ def _head_size(site: Site, position: int) -> int | None:
 def _has_two_activations(site: Site) -> bool:
     names = site.attributes.get("activations") or []
     return site.attribute("direction") == "bidirectional" and names[: len(names) // 2] != names[len(names) // 2 :]
+
+
+def _follows_recurrent_node(site: Site) -> bool:
+    return any(site in other.downstream() for other in site.body.sites if other.operator in _RECURRENT)
 
 
 def _reduces(site: Site) -> bool:
@@ -126,9 +132,17 @@ ROWS = [
     ),
     Refusal(
         "training",
-        ("BatchNormalization", "Dropout"),
-        "{operator} in training mode",
-        lambda site: site.attribute("training_mode") or (site.op_type == "Dropout" and any(site.numbers(2) or ())),
+        ("BatchNormalization",),
+        "BatchNormalization in training mode",
+        lambda site: site.attribute("training_mode") or any(site.node.outputs[1:]),
+        "call eval() on the module before the export",
+        fix=rewrite(always(batch_statistics)),
+    ),
+    Refusal(
+        "training",
+        ("Dropout",),
+        "Dropout in training mode",
+        lambda site: any(site.numbers(2) or ()),
         "call eval() on the module before the export",
     ),
     Refusal(
@@ -212,10 +226,20 @@ ROWS = [
     ),
     Refusal(
         "recurrent-gates",
-        ("GRU", "LSTM", "RNN"),
+        _RECURRENT,
         "{operator} with coupled gates, or with other activations in each direction",
         lambda site: site.attribute("input_forget") or _has_two_activations(site),
         "use a plain cell, or one node for each direction",
+    ),
+    # TensorRT-RTX 1.5 and 1.7 stop with an internal error, as on an Elu between two RNNs.
+    Refusal(
+        "recurrent-elu",
+        ("Elu",),
+        "some graphs with an Elu after a recurrent node",
+        _follows_recurrent_node,
+        "write it as where(x < 0, exp(x) - 1, x)",
+        fix=rewrite(always(by_definition)),
+        effect=Effect.MAY_BE_REFUSED,
     ),
     Refusal(
         "attention",

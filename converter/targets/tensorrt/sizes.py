@@ -84,12 +84,12 @@ def _is_decided(site: Site) -> bool:
     return any(branch.guard is False for branch in site.bodies.values())
 
 
-def _lacks_axes(site: Site) -> bool:
+def lacks_axes(site: Site) -> bool:
     return not (site.input_name(1) or site.attribute("axes"))
 
 
 def _may_squeeze_more(site: Site) -> bool:
-    return _lacks_axes(site) and any(not isinstance(size, int) and bounds(size).low <= 1 for size in site.shape() or ())
+    return lacks_axes(site) and any(not isinstance(size, int) and bounds(size).low <= 1 for size in site.shape() or ())
 
 
 def _is_dynamic(site: Site, position: int = 0) -> bool:
@@ -155,7 +155,7 @@ ROWS = [
         "squeeze-all",
         ("Squeeze",),
         "Squeeze without axes on a dynamic shape",
-        lambda site: _lacks_axes(site) and _is_dynamic(site),
+        lambda site: lacks_axes(site) and _is_dynamic(site),
         _NAME_AXES,
         fix=name_axes,
         fixed_in=_SQUEEZES_DYNAMIC,

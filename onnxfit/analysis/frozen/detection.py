@@ -47,7 +47,7 @@ def silent_constants(analysis: Analysis) -> list[FrozenConstant]:
     for detector in _DETECTORS:
         for frozen in detector(evidence):
             # A branch that tests the dim is there for just such a size.
-            if frozen.dim not in symbols_of(frozen.site.body.guard):
+            if frozen.dim not in symbols_of(frozen.site.body.guard) and not _is_fed(frozen, free):
                 found.setdefault((frozen.site, frozen.operand, frozen.index, frozen.dim), frozen)
     if not found:
         return []
@@ -61,6 +61,17 @@ def silent_constants(analysis: Analysis) -> list[FrozenConstant]:
         if truth is not True and analysis.sizes_outside(truth) is not NoSizes.NONE_EXIST
     }
     return [frozen for frozen in constants if frozen.dim.name in wrong and _is_right(analysis, frozen) is not True]
+
+
+def _is_fed(frozen: FrozenConstant, analysis: Analysis) -> bool:
+    """Whether it is a constant only because the user gave an input its value."""
+    given, origin = analysis.request.values, frozen.origin
+    pending, seen = [origin.tensor] if given and origin and origin.axis is None else [], set[str]()
+    while pending:
+        seen.add(name := pending.pop())
+        if (producer := frozen.site.body.producer(name)) and producer.operator not in ("Shape", "Size"):
+            pending += set(producer.node.inputs) - seen
+    return not seen.isdisjoint(given)
 
 
 def right_sizes(analysis: Analysis, constants: Sequence[FrozenConstant]) -> dict[str, Truth]:

@@ -71,6 +71,32 @@ REMOVED = {
     ),
     "unread indices": model("float[N,1,4,4] x => float[N,1,3,3] y", "y, i = MaxPool<kernel_shape=[2,2]>(x)"),
     "eye": model("float[N,H] x => float[N,H] y", "y = EyeLike<k=1>(x)"),
+    "one-hot of a dynamic depth": model(
+        "int64[N,L] x => float[N,?,L] y",
+        "n = Shape<start=1>(x)  d = Mul(n, many)  y = OneHot<axis=1>(x, d, v)",
+        constants="int64[1] many = {60}, float[2] v = {-1, 3}",
+    ),
+    "one-hot along the last axis": model(
+        "int64[N,L] x => int64[N,L,?] y", "d = Size(x)  y = OneHot(x, d, v)", constants="int64[2] v = {0, 1}"
+    ),
+    "hardmax": model("float[N,L,3] x => float[N,L,3] y", "y = Hardmax<axis=1>(x)"),
+    "Elu between recurrent nodes": model(
+        "float[L,1,2] x => float[L,1,1,2] y",
+        """a = RNN<hidden_size=2>(x, w, w)  s = Squeeze(a, one_axis)  e = Elu<alpha=0.5>(s)
+           y = RNN<hidden_size=2>(e, w, w)""",
+        constants="float[1,2,2] w = {0.5, -1, 0.25, 1}, int64[1] one_axis = {1}",
+    ),
+    "batch statistics": model(
+        "float[N,2,H] x => float[N,2,H] y",
+        "y, mean, variance = BatchNormalization<training_mode=1>(x, s, b, m, v)",
+        constants="float[2] s = {0.5, 2}, float[2] b = {1, -1}, float[2] m = {0, 3}, float[2] v = {1, 4}",
+    ),
+    "deformable convolution": model(
+        "float[N,1,4,4] x, float[N,4,4,3] offsets => float[N,1,4,3] y",
+        "y = DeformConv(x, w, offsets)",
+        19,
+        constants="float[1,1,1,2] w = {1, -2}",
+    ),
     "attention": model("float[1,2,4,8] x => float[1,2,4,8] y", "y = Attention<is_causal=1, softcap=2.0>(x, x, x)", 23),
 }
 LEFT = {
@@ -78,6 +104,12 @@ LEFT = {
     "MaxPool's indices": model("float[1,1,4,4] x => int64[1,1,3,3] i", "y, i = MaxPool<kernel_shape=[2,2]>(x)"),
     "ScatterND with a reduction": model(
         "float[4] x, int64[2,1] i, float[2] u => float[4] y", 'y = ScatterND<reduction="add">(x, i, u)'
+    ),
+    "Conv whose filter has a dynamic shape": model(
+        "float[1,C,4] x, float[2,C,3] w => float[1,2,2] y", "y = Conv(x, w)"
+    ),
+    "ConvTranspose whose filter has a dynamic shape": model(
+        "float[1,2,4] x, float[2,M,3] w => float[1,M,6] y", "y = ConvTranspose(x, w)"
     ),
     "int16 tensors": model("int16[4] x => int16[4] y", "y = Add(x, x)"),
     "'axes' is not a stored constant": model("float[2,3] x, int64[1] a => float[?,?] y", "y = ReduceSum(x, a)"),
@@ -184,6 +216,37 @@ def test_a_stored_baseline_still_accepts_an_if_that_shapes_decide(tmp_path):
     (baseline := tmp_path / "baseline.json").write_text(json.dumps({"format": 1, "models": {path.name: [entry]}}))
     options = ("--target", "tensorrt", "--select", "tensorrt-refused")
     assert report(path, *options)["findings"] and not report(path, *options, "--baseline", baseline)["findings"]
+
+
+def scattered(operator, reduction):
+    indices = "int64[2,1] i" if operator == "ScatterND" else "int64[2] i"
+    return model(
+        f"float[4] x, {indices}, float[2] u => float[4] y", f'y = {operator}<reduction="{reduction}">(x, i, u)'
+    )
+
+
+def test_an_idle_reduction_is_dropped_for_the_releases_that_refuse_it():
+    source = scattered("ScatterND", "none")
+    assert [bool(refused(source, f"tensorrt-{release}")) for release in ("8.6", "10.7", "10.9")] == [False, True, False]
+    [node] = onnxfit.convert(source, target="tensorrt").model.graph.node
+    assert (node.op_type, node.input, list(node.attribute)) == ("ScatterND", ["x", "i", "u"], [])
+
+
+@pytest.mark.parametrize("operator", ["ScatterElements", "ScatterND"])
+def test_an_old_release_ignores_a_reduction(operator, tmp_path):
+    [finding] = findings(
+        scattered(operator, "add"), tmp_path, "--target", "tensorrt-8.6", "--select", "tensorrt-misread"
+    )
+    assert finding["severity"] == "error" and f"before 10.0 ignores the reduction of {operator}" in finding["message"]
+
+
+def test_an_old_release_refuses_a_squeeze_without_axes_even_if_no_dynamic_axis_can_be_one():
+    source = model("float[N,1] x => float[?] y", "c = Concat<axis=0>(x, x)  y = Squeeze(c)")
+    assert not refused(source) and builds(source)
+    assert [(finding["severity"], finding["fix"]) for finding in refused(source, "tensorrt")] == [("error", "safe")]
+    converted = onnxfit.convert(source, target="tensorrt").model
+    assert not refused(converted, "tensorrt")
+    assert_same_values(converted, source, length=1)
 
 
 def squeezed_scores():

@@ -96,6 +96,41 @@ def test_tensorrt_builds_with_the_printed_profile(proto, options, tmp_path):
     assert in_release(FIXED, builds_with, proto.SerializeToString(), flags)
 
 
+def test_a_profile_keeps_a_dynamic_axis_from_being_squeezed(tmp_path):
+    path = saved(proto := model("float[N,1,4] x => float[?,4] y", "y = Squeeze(x)"), tmp_path)
+    flags = onnxfit_command("check", path, "--print-profile").stdout.split()
+    assert flags[0] == "--minShapes=x:2x1x4" and in_release(FIXED, builds_with, proto.SerializeToString(), flags)
+    assert "no engine builds" in onnxfit_command("check", path, "--print-profile", "--dim", "N=1", status=1).stderr
+    assert not in_release(FIXED, builds_with, proto.SerializeToString(), ["--minShapes=x:1x1x4"] * 3)
+
+
+def test_no_profile_is_printed_for_a_node_that_none_builds(tmp_path):
+    path = saved(proto := model("float[N,L] x => float[N,L] y", "y = Hardmax(x)"), tmp_path)
+    refused = onnxfit_command("check", path, "--print-profile", status=1)
+    assert refused.stdout == "" and "convert --target tensorrt" in refused.stderr
+    flags = onnxfit_command("check", path, "--print-profile", "--dim", "L=5").stdout.split()
+    assert in_release(FIXED, builds_with, proto.SerializeToString(), flags)
+    path = saved(model("float[1,C,4] x, float[2,C,3] w", "y = Conv(x, w)"), tmp_path)
+    assert "filter" in onnxfit_command("check", path, "--print-profile", "--dim", "C=5", status=1).stderr
+
+
+def test_an_operator_that_tensorrt_lacks_may_be_a_plugin(tmp_path):
+    printed = onnxfit_command("check", saved(model("float[N,3,3] x", "y = Det(x)"), tmp_path), "--print-profile")
+    assert printed.stdout and "may not build: TensorRT has no Det" in printed.stderr
+
+
+@pytest.mark.parametrize("sides", ["Identity(size)", "Mul(two, size)", "Concat <axis=0> (size)"])
+def test_sizes_that_are_fed_are_not_frozen(sides, tmp_path):
+    def resized(batch):
+        body = f"hw = {sides}  s = Concat <axis=0> (nc, hw)  y = Resize(x, , , s)"
+        signature = f"float[{batch},3,H,W] x, int64[2] size => float[{batch},3,H,W] y"
+        return saved(model(signature, body, constants="int64[2] nc = {1, 3}, int64 two = {2}"), tmp_path)
+
+    options = ("--print-profile", "--value", "size=8,8")
+    assert onnxfit_command("check", resized(1), *options).stderr == ""
+    assert "tracing froze N," in onnxfit_command("check", resized("N"), *options).stderr
+
+
 def test_a_requested_end_that_does_not_run_is_not_dropped_in_silence(tmp_path):
     path = saved(pyramid(4), tmp_path)
     printed = onnxfit_command("check", path, "--print-profile", "--dim", "height=64..1080", "--dim", "width=64..1920")

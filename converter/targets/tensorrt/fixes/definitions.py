@@ -11,8 +11,8 @@ from shapeinf.sites import Site
 
 DEFINED = frozenset(
     """
-    Attention BlackmanWindow CastLike CausalConvWithState CenterCropPad GeGLU Gelu GroupNormalization HammingWindow
-    HannWindow LayerNormalization Mish NegativeLogLikelihoodLoss RMSNormalization RotaryEmbedding
+    Attention BlackmanWindow CastLike CausalConvWithState CenterCropPad DeformConv GeGLU Gelu GroupNormalization
+    HammingWindow HannWindow LayerNormalization Mish NegativeLogLikelihoodLoss RMSNormalization RotaryEmbedding
     SoftmaxCrossEntropyLoss STFT SwiGLU Swish
     """.split()  # noqa: SIM905
 )

@@ -50,7 +50,7 @@ def _exact_axes(site: Site) -> list[int] | None:
 
 def _can_keep_batch(site: Site) -> bool:
     """Whether an axis for a batch of 1 would only pass through to the outputs."""
-    return _dynamic_axes(site) == [0] and site.body.owner is None and all(map(_takes_any_batch, _behind(site)))
+    return _dynamic_axes(site) == [0] and site.body.owner is None and all(map(_takes_any_batch, site.downstream()))
 
 
 def _static_ones(site: Site) -> list[int]:
@@ -125,18 +125,8 @@ def _name_axes(
     editor.replace(site, [x.along("Squeeze", axes) if axes else x], change)
     if site.output_shape() is None and isinstance(site.body.proto, GraphProto):
         # The file declares the ranks of the size at which it was exported.
-        behind = {name for later in (site, *_behind(site)) for name in later.node.outputs}
+        behind = {name for later in (site, *site.downstream()) for name in later.node.outputs}
         delete_named(site.body.proto.value_info, behind)
-
-
-def _behind(site: Site) -> list[Site]:
-    found = {site}
-    for later in site.body.sites:
-        if any(later.producer(position) in found for position in range(len(later.node.inputs))) or (
-            later.bodies and any(later in earlier.users() for earlier in found)
-        ):
-            found.add(later)
-    return [later for later in site.body.sites if later in found and later is not site]
 
 
 def _takes_any_batch(site: Site) -> bool:
