@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,14 @@ from onnxfit.checking.report import Assessment, CheckReport
 from onnxfit.editing.converting import Converted
 from onnxfit.editing.fitting import fitted
 from onnxfit.editing.gate import through_gate
+from onnxfit.editing.half.converting import in_half
+from onnxfit.editing.half.request import HalfRequest
 from onnxfit.editing.pinning import assess_pins, pinned
 from onnxfit.editing.simplifying import simplified
 from onnxfit.editing.sources import convert_source
 from onnxfit.editing.unpinning import unpinned
 from onnxfit.errors import RefusedError
-from onnxfit.files import ModelSource, read_model, write_model
+from onnxfit.files import ModelFile, ModelSource, read_model, write_model
 from onnxfit.linting.baseline import Baseline
 from onnxfit.linting.config import Config
 from onnxfit.linting.config_file import SettingError, chosen, find_config, read_config, with_options
@@ -41,10 +44,11 @@ from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device
 from onnxfit.running.feeds import as_array, input_arrays
 from onnxfit.running.report import RunReport
-from onnxfit.verifying.exports import as_inputs, verify_model
+from onnxfit.verifying.exports import verify_model
 from onnxfit.verifying.memory import DEFAULT_BUDGET
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.trials import Scope
+from shapeinf.values import NumpyArray
 
 
 class InexactWarning(UserWarning):
@@ -130,6 +134,10 @@ def convert(
     dims: Mapping[str, int | range] | None = None,
     upsample_as: str | None = None,
     trust: bool = False,
+    dtype: Any = None,
+    inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | Any = None,
+    float16_io: bool = False,
+    unchecked: bool = False,
 ) -> Conversion:
     """Replace the nodes that stand for PyTorch's sampling calls by standard ONNX that computes the same.
 
@@ -137,8 +145,21 @@ def convert(
     "bilinear" or "bilinear-align-corners", if an old linear Upsample stood for that.
 
     A path that ends in .pt2 is a program that `torch.export.save` wrote. One that could run code needs `trust`.
+
+    `dtype="float16"` converts what is safe in float16, and measures the result on `inputs` or on noise. `float16_io`
+    converts the inputs and outputs too. `unchecked` goes on even if the model cannot be run.
     """
-    return Conversion(convert_source(model, opset, target_named(target), native, dims or {}, upsample_as, trust))
+    half = HalfRequest.of(dtype, None if inputs is None else partial(_input_sets, inputs), float16_io, unchecked)
+    converted = convert_source(model, opset, target_named(target), native, dims or {}, upsample_as, trust)
+    return Conversion(in_half(converted, half) if half else converted)
+
+
+def _input_sets(inputs: Any, model: ModelFile) -> list[dict[str, NumpyArray]]:
+    """From one array, one mapping or several."""
+    if hasattr(inputs, "shape"):
+        inputs = {"": inputs}
+    sets = [inputs] if isinstance(inputs, Mapping) else inputs or ()
+    return [input_arrays({name: as_array(x) for name, x in given.items()}, model, "`inputs`") for given in sets]
 
 
 def export(
@@ -157,6 +178,8 @@ def export(
     verify: bool = True,
     guard: bool = True,
     keep_source: bool = False,
+    dtype: Any = None,
+    float16_io: bool = False,
     **options: Any,
 ) -> Conversion:
     """Export a `torch.nn.Module` or an ExportedProgram, with every sampling call exact, and write it to `path`.
@@ -164,6 +187,7 @@ def export(
     `args`, `kwargs`, `dynamic_shapes`, the names, `optimize` and further `options` are those of `torch.onnx.export`.
     `verify` compares the result with the module, and raises ConversionError if they differ. `guard` makes the model
     fail at sizes where tracing made it wrong. `keep_source` leaves folders and lines of code in its metadata.
+    `dtype` and `float16_io` are as for `convert`, which then measures on the example.
     """
     require_pytorch()
     from onnxfit.editing.exporting import exported
@@ -173,7 +197,9 @@ def export(
     options["optimize"] = optimize
     source = ExportSource(module, args, dict(kwargs or {}), dynamic_shapes, input_names, output_names, options)
     source = replace(source, verify=verify, guard=guard, keep_source=keep_source)
-    conversion = Conversion(converted := exported(source, opset, target_named(target), native))
+    half = HalfRequest.of(dtype, None, float16_io, unchecked=bool(dtype) and not verify)
+    converted = exported(source, opset, target_named(target), native)
+    conversion = Conversion(converted := in_half(converted, half) if half else converted)
     for change in conversion.changes:
         for note in change.notes:
             warnings.warn(f"{change.before}: {note}", InexactWarning, stacklevel=2)
@@ -293,12 +319,10 @@ def verify(
     `trust` loads a .pt2 file even if that can run code.
     """
     file = read_model(model)
-    if hasattr(inputs, "shape"):
-        inputs = input_arrays({"": as_array(inputs)}, file, "`inputs`")
     scope = Scope(
         _request(shapes, dims, values),
         more_sizes=[also] if isinstance(also, Mapping) else also,
-        more_inputs=[as_inputs(file, given) for given in ([inputs] if isinstance(inputs, Mapping) else inputs or ())],
+        more_inputs=_input_sets(inputs, file),
         memory=memory,
         tolerance=tolerance,
     )

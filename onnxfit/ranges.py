@@ -36,8 +36,11 @@ def convert_within(
 ) -> tuple[ModelProto, list[Change]]:
     """Only a range that some node relies on is stored."""
     model, changes = convert_model(source, opset, target, native, folder, declared=Declared(ranges, upsample_as))
-    if not (needed := [name for name in ranges if any(name in change.relied_on for change in changes)]):
-        return model, changes
+    needed = {name: sizes for name, sizes in ranges.items() if any(name in change.relied_on for change in changes)}
+    return model, [*changes, *(store_ranges(model, needed) if needed else ())]
+
+
+def store_ranges(model: ModelProto, ranges: Mapping[str, range]) -> list[Change]:
     names = DimNames(fed_inputs(model.graph))
     symbols = {name: Symbol(name, index) for index, name in enumerate(names.dynamic)}
     dims: InputDims = {
@@ -46,6 +49,6 @@ def convert_within(
         for axis, dim in enumerate(shape)
     }
     stored = read_assumptions(model, dims)
-    added = [Assumption(SizeSet.of_range(ranges[name]).truth(symbols[name]), Cause.RANGE) for name in needed]
+    added = [Assumption(SizeSet.of_range(sizes).truth(symbols[name]), Cause.RANGE) for name, sizes in ranges.items()]
     store_assumptions(model, [*stored.entries, *added], dims)
-    return model, [*changes, *(Change(None, "a damaged assumption", "dropped", problem) for problem in stored.problems)]
+    return [Change(None, "a damaged assumption", "dropped", problem) for problem in stored.problems]

@@ -19,6 +19,7 @@ from onnxfit.files import ModelFile
 from onnxfit.ranges import convert_within, ranges_of
 from onnxfit.verifying.conversions import verify_conversion
 from onnxfit.verifying.report import Verification
+from onnxfit.verifying.trials import Scope
 from shapeinf import infer
 
 
@@ -35,6 +36,8 @@ class Converted:
     source: ModelFile
     request: SizeRequest = field(default_factory=SizeRequest)
     """What verification must keep to."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields of the JSON report."""
 
     @classmethod
     def of(
@@ -48,6 +51,11 @@ class Converted:
         """Raises ConversionError for a result that would not load."""
         analysis, more = through_gate(result, source)
         return cls(analysis.model, [*changes, *more], target or Target(), source, request or SizeRequest())
+
+    @property
+    def scope(self) -> Scope:
+        """What to run the model on."""
+        return Scope(self.request)
 
     def verify(self) -> Verification:
         return verify_conversion(self.model, self.source, self.changes, self.request)
@@ -66,7 +74,7 @@ class Converted:
         return found
 
     def to_dict(self) -> dict[str, Any]:
-        report = {"format": 1, "changes": [change.to_dict() for change in self.changes]}
+        report = {"format": 1, "changes": [change.to_dict() for change in self.changes], **self.details}
         if self.target.has_layers:
             report["layers"] = [layer.to_dict() for layer in self.layers]
         if self.target.limitations:

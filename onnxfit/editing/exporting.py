@@ -22,14 +22,16 @@ from onnxfit.editing.gate import require_loading, through_gate
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
 from onnxfit.pytorch.assuming import Assumed, assumed_by
+from onnxfit.pytorch.eager import EagerModel
 from onnxfit.pytorch.exporting import Exported, export_source
 from onnxfit.pytorch.privacy import strip_source
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.rules.assumed import advice_on
 from onnxfit.running.sessions import import_onnxruntime
 from onnxfit.verifying.export_check import ExportCheck
-from onnxfit.verifying.exports import verify_export
+from onnxfit.verifying.exports import scope_of, verify_export
 from onnxfit.verifying.report import Verification
+from onnxfit.verifying.trials import Scope
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, negate
@@ -43,6 +45,12 @@ _MOST_PAIRS = 3
 @dataclass(frozen=True, kw_only=True)
 class ExportedModel(Converted):
     exported: Exported
+
+    @property
+    def scope(self) -> Scope:
+        source = self.exported.source
+        eager = EagerModel(source.program, source.args, source.kwargs, self.model.proto, self.exported.traced)
+        return scope_of(eager, Scope())
 
     def verify(self) -> Verification:
         return verify_export(self.model, self.exported.source, self.exported.traced)

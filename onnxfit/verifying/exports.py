@@ -19,7 +19,7 @@ from onnxfit.errors import FileError, RefusedError
 from onnxfit.files import ModelFile, ModelSource, is_program, read_model
 from onnxfit.files.formats import EXPORT_FIRST
 from onnxfit.pytorch import require_pytorch
-from onnxfit.running.feeds import as_array, as_type, with_arrays
+from onnxfit.running.feeds import with_arrays
 from onnxfit.verifying.references import OnnxReference, Reference, Step, fixed_sizes
 from onnxfit.verifying.report import PYTORCH, Verification
 from onnxfit.verifying.trials import Scope, Trials
@@ -43,7 +43,7 @@ def verify_model(
     trust: bool = False,
 ) -> Verification:
     """A path that ends in .pt2 is a program. With `trust`, it is loaded even if that can run code."""
-    _check_scope(model, scope)
+    check_scope(model, scope)
     is_path = isinstance(reference, str | os.PathLike)
     if isinstance(reference, ModelProto) or (is_path and not is_program(Path(reference))):
         if args or kwargs:
@@ -53,7 +53,7 @@ def verify_model(
             ours, theirs = (", ".join(file.input_names) or "nothing" for file in (model, other))
             raise SizeError(f"the model takes {ours}, but the reference takes {theirs}")
         start = fixed_sizes(other, Analysis(model, scope.request))
-        scope = _within_memory(model, replace(_with_example(scope, {}), start=start))
+        scope = _within_memory(model, replace(with_example(scope, {}), start=start))
         try:
             loaded = OnnxReference("the reference", other, model)
         except RefusedError as error:
@@ -100,23 +100,17 @@ def _verify_eager(model: ModelFile, eager: EagerModel, scope: Scope) -> Verifica
 
 def scope_of(eager: EagerModel, scope: Scope) -> Scope:
     request = replace(scope.request, values={**eager.integers, **scope.request.values})
-    return replace(_with_example(scope, eager.example), request=request, exported_for=eager.ranges)
+    return replace(with_example(scope, eager.example), request=request, exported_for=eager.ranges)
 
 
-def as_inputs(model: ModelFile, given: Mapping[str, Any]) -> dict[str, NumpyArray]:
-    """Arrays, tensors or lists, in the inputs' types."""
-    types = {declared.name: declared.type.tensor_type.elem_type for declared in model.proto.graph.input}
-    return {name: as_type(name, as_array(value), types.get(name, 0)) for name, value in given.items()}
-
-
-def _with_example(scope: Scope, example: Mapping[str, NumpyArray]) -> Scope:
+def with_example(scope: Scope, example: Mapping[str, NumpyArray]) -> Scope:
     """Without one of the reference's own, the user's first inputs serve."""
     if example or not scope.more_inputs:
         return replace(scope, example=example)
     return replace(scope, example=scope.more_inputs[0], more_inputs=scope.more_inputs[1:])
 
 
-def _check_scope(model: ModelFile, scope: Scope) -> None:
+def check_scope(model: ModelFile, scope: Scope) -> None:
     """A mistake in what was asked is an error, and not something that was left uncompared."""
     request = scope.request
     if scope.tolerance is not None and not 0 < scope.tolerance <= 1:

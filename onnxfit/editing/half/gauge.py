@@ -1,0 +1,212 @@
+"""Measuring a float16 model against its source, with float16's rounding, at a small and a large size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from converter.graph.editor import apply
+from converter.graph.names import Names, value_names
+from converter.passes.half.emulate import emulate_half
+from converter.passes.half.weights import largest_of
+from converter.pipelines.half import Halved
+from onnxfit.errors import RefusedError
+from onnxfit.files import ModelFile
+from onnxfit.running.comparing.decisions import Decisions
+from onnxfit.running.feeds import named_arrays
+from onnxfit.running.sessions import Session
+from onnxfit.verifying.kinds import Kind
+from onnxfit.verifying.probes import with_outputs
+from onnxfit.verifying.trials import Scope, Trial, Trials
+from onnxfit.verifying.value_kinds import ValueKind
+from shapeinf.conditions.search import Sizes
+from shapeinf.cost import Cost
+from shapeinf.dims.evaluation import Sweep
+from shapeinf.dims.expr import Source, sources_of
+from shapeinf.dims.logic import at_most
+from shapeinf.positions import MOVERS
+from shapeinf.sites import Body
+from shapeinf.values import NumpyArray
+
+_LARGE = 2304
+"""A little past the last position that float16 tells from its neighbour."""
+_MOST_GROWTH, _CHEAP_MACS, _MOST_BYTES = 4, 2e10, 2**30
+_FEW = 8
+_LEAST_PROBABILITY = 0.02
+"""A probability that varies less is judged against this. Its logits are judged too."""
+_ROUNDING = ("Ceil", "Floor", "Mod", "Round")
+
+
+class Error(NamedTuple):
+    share: float
+    """The RMS difference, as a share of the value's standard deviation."""
+    value: str
+    shapes: Mapping[str, Sequence[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    trial: Trial
+    feeds: Mapping[str, NumpyArray]
+    wanted: Mapping[str, Any]
+
+
+class Gauge:
+    """Raises RefusedError if the source cannot be run.
+
+    A last bit can change a ranking or a rounding by a whole step. So the values before such a node are compared, and
+    the nodes after it go on from the source's choice.
+    """
+
+    def __init__(self, source: ModelFile, scope: Scope) -> None:
+        self._source = source
+        self._trials = Trials(source, scope)
+        self.inference = self._trials.analysis.inference
+        graph = self.inference.graph
+        self._logits = dict(_logits(graph))
+        before_steps, self._choices = _steps(graph)
+        self._watched = list(dict.fromkeys([*graph.output_names, *self._logits.values(), *before_steps]))
+        session = Session(with_outputs(source, [*self._watched, *self._choices]), trust_names=False, optimise=False)
+        self._samples, refusal = list[_Sample](), "it gives no finite value"
+        for choices in self._choices_of_trials(bool(scope.example)):
+            for trial in choices:
+                try:
+                    sample = _Sample(trial, feeds := self._trials.feeds(trial), session.run(feeds))
+                except RefusedError as error:
+                    if trial.given:
+                        raise
+                    refusal = str(error)
+                    continue
+                if any(array.size and np.isfinite(array).any() for array in self._floats(sample.wanted).values()):
+                    self._samples.append(sample)
+                    break
+        if not self._samples:
+            raise RefusedError(refusal)
+
+    @property
+    def sizes(self) -> Sizes:
+        return self._trials.start
+
+    @property
+    def shapes(self) -> list[dict[str, list[int]]]:
+        found = [_shapes(sample) for sample in self._samples]
+        return [shapes for place, shapes in enumerate(found) if shapes not in found[:place]]
+
+    def largest(self, names: Collection[str]) -> dict[str, float]:
+        """The largest finite magnitude that each of the main graph's values has in float32."""
+        ordered = [name for name in self.inference.graph.values if name in names]
+        runs = 1 + max(self._trials.footprint.total(sample.trial.sizes) for sample in self._samples) // _MOST_BYTES
+        found = dict.fromkeys(ordered, 0.0)
+        for some in filter(None, (ordered[start::runs] for start in range(runs))):
+            session = Session(with_outputs(self._source, some), trust_names=False, optimise=False)
+            for sample in self._samples:
+                values = session.run(sample.feeds)
+                found |= {name: max(found[name], largest_of(values[name])) for name in some}
+        return found
+
+    def error(self, halved: Halved, enough: float = math.inf) -> Error:
+        """The largest. One above `enough` ends the runs."""
+        new_names = {old: new for new, old in halved.old_names.items()}
+        choices = {new_names.get(name, name): name for name in self._choices}
+        model = replace(self._source, proto=apply(halved.model, [emulate_half], self._source.folder)[0])
+        _feed_instead(model.proto, {new: self._samples[0].wanted[old].dtype for new, old in choices.items()})
+        session = Session(with_outputs(model, self._watched), trust_names=False, optimise=False)
+        worst = Error(0, "", {})
+        for sample in self._samples:
+            with np.errstate(over="ignore"):
+                ends = {name: x.astype(np.float16) for name, x in sample.feeds.items() if name in halved.plan.half_ends}
+            try:
+                got = session.run({**sample.feeds, **ends, **{new: sample.wanted[old] for new, old in choices.items()}})
+            except RefusedError:
+                return Error(math.inf, self._watched[0], _shapes(sample))
+            floats = self._floats(got)
+            for name, wanted in self._floats(sample.wanted).items():
+                share = _error(floats.get(name), wanted, _LEAST_PROBABILITY if name in self._logits else 0)
+                worst = max(worst, Error(share, name, _shapes(sample)), key=lambda error: error.share)
+            if worst.share > enough:
+                self._samples.sort(key=lambda other: other is not sample)
+                break
+        return worst
+
+    def _floats(self, values: Mapping[str, Any]) -> dict[str, NumpyArray]:
+        arrays = named_arrays({name: values[name] for name in self._watched})
+        return {name: array for name, array in arrays if array.dtype.kind == "f"}
+
+    def _choices_of_trials(self, has_inputs: bool) -> Iterator[Sequence[Trial]]:
+        """Of each list, the first that the source runs is taken."""
+        trials = self._trials
+        yield from ([trial] for trial in trials.asked())
+        yield from () if has_inputs else trials.of_values([ValueKind.OTHER])
+        if large := self._large():
+            yield [large] if has_inputs else [replace(large, values=ValueKind.OTHER), large]
+
+    def _large(self) -> Trial | None:
+        """One side grows, as a strip has large positions and is still cheap."""
+        trials, macs = self._trials, Cost(self.inference).total_macs
+        is_counted = macs is not None and sources_of(macs) <= {Source.INPUT}
+
+        def work(sizes: Sizes) -> float:
+            return float(Sweep(sizes)(macs)) if is_counted and macs else 0
+
+        most_work = max(_MOST_GROWTH * work(trials.start), _CHEAP_MACS)
+        for symbol in reversed([symbol for symbol in trials.start if symbol not in trials.kinds.batches]):
+            size = max(_LARGE, _MOST_GROWTH * trials.start[symbol])
+            while size > trials.start[symbol]:
+                for trial in trials.of_kind(Kind("a large size", at_most(size, symbol.expr), [{symbol: size}])):
+                    if work(trial.sizes) <= most_work and trials.footprint.peak(trial.sizes) <= _MOST_BYTES:
+                        return trial
+                size = size * 2 // 3
+        return None
+
+
+def _logits(graph: Body) -> Iterator[tuple[str, str]]:
+    """The outputs that are probabilities, each with the value that it is made from."""
+    for name in graph.output_names:
+        site = graph.producer(name)
+        while site and site.op_type in MOVERS - {"Concat", "Where"}:
+            site = site.producer()
+        if site and site.operator in ("Sigmoid", "Softmax"):
+            yield name, site.input_name()
+
+
+def _steps(graph: Body) -> tuple[list[str], list[str]]:
+    """The values that are ranked, compared or rounded; and what comes of that, or of chance."""
+    decisions, before, after = Decisions(graph), list[str](), list[str]()
+    for site in graph.sites:
+        places = decisions.stepped_inputs(site)
+        before += map(site.input_name, places)
+        is_random = site.operator.startswith("Random") or site.operator in ("Bernoulli", "Multinomial")
+        for place, name in enumerate(site.node.outputs if places or is_random else ()):
+            output = site.output(place)
+            if output and (is_random or output.dtype != TensorProto.FLOAT or site.operator in _ROUNDING):
+                after.append(name)
+    return before, after
+
+
+def _feed_instead(model: ModelProto, dtypes: Mapping[str, np.dtype[Any]]) -> None:
+    """Make inputs of these values."""
+    names = Names(value_names(model.graph))
+    for node in model.graph.node if dtypes else ():
+        node.output[:] = [names.new(name) if name in dtypes else name for name in node.output]
+    for name, dtype in dtypes.items():
+        model.graph.input.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None))
+
+
+def _shapes(sample: _Sample) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in sample.feeds.items()}
+
+
+def _error(got: NumpyArray | None, wanted: NumpyArray, least_spread: float) -> float:
+    finite = np.isfinite(wanted)
+    if got is None or got.shape != wanted.shape or not np.isfinite(got[finite]).all():
+        return math.inf
+    exact = wanted[finite].astype(np.float64)
+    if not (difference := float(np.square(got[finite] - exact).sum())):
+        return 0
+    spread = exact.std() if exact.size > _FEW and np.ptp(exact) else np.abs(exact).max()
+    return math.sqrt(difference / exact.size) / max(float(spread), least_spread, 1e-30)

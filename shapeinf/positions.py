@@ -1,0 +1,218 @@
+"""Which floats are computed from sizes and indices, and how large they get."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from onnx import TensorProto
+
+from shapeinf.dataflow import Dataflow, Flow
+from shapeinf.dims.bounds import Bounds
+from shapeinf.dims.expr import Formula
+from shapeinf.dims.intervals import Interval
+from shapeinf.sites import Site
+from shapeinf.values import NumpyArray, formula_of
+
+FLOATS = frozenset({TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE})
+WHOLE_IN_HALF = 2048
+"""float16 holds every integer up to this."""
+FEW = 32
+"""Among so few positions, float16 misses one by at most 1/64 of a step."""
+
+MOVERS = frozenset(
+    """Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Slice
+    SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
+)
+"""These make no new values."""
+PRODUCTS = frozenset({"Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm", "MatMul", "GRU", "LSTM", "RNN"})
+NORMS = frozenset(
+    """GroupNormalization InstanceNormalization LayerNormalization LpNormalization LRN MeanVarianceNormalization
+    RMSNormalization SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization GroupNorm
+    SkipGroupNorm EmbedLayerNormalization""".split()  # noqa: SIM905
+)
+SQUASHING = frozenset({"Cos", "Erf", "HardSigmoid", "LogSoftmax", "Sigmoid", "Sin", "Softmax", "Tanh"})
+"""What these give does not grow with what they take."""
+_ON_FIRST_INPUT = {"CastLike", "GridSample", "Resize", "RoiAlign", "Upsample", *MOVERS} - {"Concat", "Pad", "Where"}
+
+
+@dataclass(frozen=True)
+class Span:
+    """What is known of a tensor's values. The default is that of an index which nothing bounds."""
+
+    values: Interval = Interval()  # noqa: RUF009
+    is_whole: bool = True
+    reach: float = math.inf
+    """The largest size or index that it is computed from; 0 for a constant."""
+    has_data: bool = False
+    """Whether floats that were fed to the model have been mixed in, as a flow is added to a grid."""
+
+    @property
+    def largest(self) -> float:
+        return max(map(abs, self.values))
+
+    @property
+    def is_exact_in_half(self) -> bool:
+        return self.is_whole and self.largest <= WHOLE_IN_HALF
+
+    @property
+    def outgrows_half(self) -> bool:
+        """Whether float16 would move it by a notable share of the step from one position to the next."""
+        return self.reach > FEW and not self.is_exact_in_half
+
+
+class Positions:
+    """The span of each value that is computed from sizes, indices and constants, for sizes within `bounds`."""
+
+    def __init__(self, dataflow: Dataflow, bounds: Bounds) -> None:
+        self._dataflow, self._bounds, self._spans = dataflow, bounds, dict[Flow, Span | None]()
+        for site in dataflow.sites:
+            if site.operator != "Constant":
+                self._spans.update({flow: self._made(site, flow) for flow in dataflow.outputs[site].values()})
+
+    def of(self, flow: Flow) -> Span | None:
+        """None for data."""
+        if flow not in self._spans:
+            self._spans[flow] = self._given(flow)
+        return self._spans[flow]
+
+    def length(self, site: Site, axes: Sequence[int]) -> float:
+        """The most elements that some axes of a node's first input can hold."""
+        shape = site.shape()
+        return math.prod(self._bounds.of(shape[axis]).high for axis in axes) if shape else math.inf
+
+    def _given(self, flow: Flow) -> Span | None:
+        tensor = flow.tensor
+        if tensor and (numbers := flow.body.stored(flow.name)) is not None and numbers.dtype.kind in "iubf":
+            return _of_numbers(numbers)
+        if flow.dtype not in FLOATS:
+            return _of_integers(flow)
+        handed = [span for span in map(self.of, flow.handed_over_from()) if span and span.reach]
+        return Span(is_whole=False, has_data=True) if handed else None
+
+    def _made(self, site: Site, flow: Flow) -> Span | None:
+        if site.bodies:
+            return _merged([self.of(source) for source in flow.handed_over_from()])
+        if known := self._from_elements(flow):
+            return known
+        if flow.dtype in FLOATS and (site.op_type in SQUASHING or site.op_type in NORMS):
+            return None
+        if site.op_type in PRODUCTS and not self.of(self._dataflow.inputs[site][0]):
+            return None
+        if flow.dtype not in FLOATS and site.op_type in ("ArgMax", "ArgMin"):
+            count = self.length(site, [site.attribute("axis")])
+            return Span(Interval(0, count - 1), reach=count)
+        if flow.dtype not in FLOATS and _of_integers(flow).reach <= FEW:
+            return _of_integers(flow)
+        span = self._computed(site, flow)
+        if flow.dtype not in FLOATS:
+            return replace(span, is_whole=True) if span and span.reach else Span()
+        is_data = not span or (not span.reach and flow.tensor and flow.tensor.from_data)
+        return None if is_data or (span and span.has_data and site.op_type in PRODUCTS) else span
+
+    def _from_elements(self, flow: Flow) -> Span | None:
+        """A few numbers that inference has followed, such as a shape's."""
+        tensor = flow.tensor
+        if not (tensor and tensor.known_shape is not None and tensor.known_shape.holds_at_most(FEW)):
+            return None
+        if (numbers := tensor.numbers) is not None:
+            return _of_numbers(numbers) if numbers.dtype.kind in "iubf" else None
+        elements = list(map(formula_of, tensor.symbolic_elements))
+        sizes = [element for element in elements if isinstance(element, Formula | int)]
+        if flow.dtype in FLOATS or flow.dtype == TensorProto.BOOL or not sizes or len(sizes) < len(elements):
+            return None
+        values = _hull([self._bounds.of(size) for size in sizes])
+        return Span(values, reach=max(map(abs, values)))
+
+    def _computed(self, site: Site, output: Flow) -> Span | None:
+        flows = self._dataflow.inputs[site]
+        if site.operator == "Cast" or site.op_type in _ON_FIRST_INPUT:
+            operands = [flows[0]] if flows else []
+        else:
+            operands = [flow for flow in flows.values() if flow.dtype == output.dtype]
+        if site.operator == "ConstantOfShape":
+            return Span(Interval(0, 0), reach=0) if site.attribute("value") is None else _filled(site)
+        spans = [self.of(flow) for flow in operands]
+        merged = _merged(spans)
+        if not merged or merged.has_data:
+            return merged
+        known = [span for span in spans if span]
+        if site.op_type in MOVERS or site.op_type in ("Cast", "CastLike", "Max", "Min", "ReduceMax", "ReduceMin"):
+            return merged
+        if site.op_type in ("Range", "CumSum", "ReduceSum"):
+            return self._counted(site, known, merged)
+        values, keeps_whole = _arithmetic(site.operator, [span.values for span in known])
+        is_whole = site.operator in ("Floor", "Ceil", "Round") or (keeps_whole and merged.is_whole)
+        return Span(values, is_whole, merged.reach)
+
+    def _counted(self, site: Site, spans: Sequence[Span], merged: Span) -> Span:
+        if site.op_type == "Range":
+            start, limit, step = (span.values for span in spans)
+            count = self._bounds.of(shape[0]).high if (shape := site.output_shape()) else math.inf
+            last = start.plus(step.times(Interval(0, count - 1)))
+            values = _hull([start, limit]).intersection(last)
+            return Span(values, spans[0].is_whole and spans[2].is_whole, max(count, spans[0].reach))
+        rank = len(site.shape() or ())
+        axes = site.numbers(1) or site.attribute("axes") or range(rank)
+        count = self.length(site, [int(axis) for axis in axes])
+        return Span(spans[0].values.times(Interval(0, count)), spans[0].is_whole, max(count, merged.reach))
+
+
+def _of_numbers(numbers: NumpyArray) -> Span:
+    """Many whole or half numbers are stored positions, such as a detector's anchors."""
+    numbers = numbers.astype(np.float64)
+    values = Interval(float(numbers.min(initial=np.inf)), float(numbers.max(initial=-np.inf)))
+    are_steps = numbers.size > FEW and np.array_equal(np.round(2 * numbers), 2 * numbers)
+    reach = min(max(map(abs, values)), len(np.unique(numbers))) if are_steps else 0
+    return Span(values, bool(np.array_equal(np.round(numbers), numbers)), reach)
+
+
+def _filled(site: Site) -> Span | None:
+    value = site.attribute("value")
+    return _of_numbers(value) if isinstance(value, np.ndarray) else None
+
+
+def _of_integers(flow: Flow) -> Span:
+    """Truths and bytes count nothing."""
+    small: dict[int, Interval] = {
+        TensorProto.BOOL: Interval(0, 1),
+        TensorProto.UINT8: Interval(0, 255),
+        TensorProto.INT8: Interval(-128, 127),
+    }
+    return Span(small[flow.dtype], reach=1) if flow.dtype in small else Span()
+
+
+def _merged(spans: Sequence[Span | None]) -> Span | None:
+    known = [span for span in spans if span]
+    if not known:
+        return None
+    reach = max(span.reach for span in known)
+    if len(known) < len(spans) or any(span.has_data for span in known):
+        return Span(is_whole=False, reach=reach, has_data=True) if reach > FEW else None
+    return Span(_hull([span.values for span in known]), all(span.is_whole for span in known), reach)
+
+
+def _hull(intervals: Sequence[Interval]) -> Interval:
+    return Interval(min(low for low, _ in intervals), max(high for _, high in intervals))
+
+
+def _arithmetic(operator: str, operands: Sequence[Interval]) -> tuple[Interval, bool]:
+    """The result's bounds, and whether whole operands make it whole."""
+    match operator, operands:
+        case "Add", [first, second]:
+            return first.plus(second), True
+        case "Sub", [first, second]:
+            return first.plus(second.scaled(-1)), True
+        case "Mul", [first, second]:
+            return first.times(second), True
+        case "Div", [first, second] if second.low > 0 or second.high < 0:
+            return first.times(Interval(1 / second.high, 1 / second.low)), False
+        case "Neg", [first]:
+            return first.scaled(-1), True
+        case "Abs", [first]:
+            return Interval(0, max(map(abs, first))), True
+        case "Floor" | "Ceil" | "Round", [first]:
+            return first.plus(Interval(-1, 1)), True
+    return Interval(), False
