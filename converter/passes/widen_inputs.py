@@ -8,19 +8,21 @@ from copy import deepcopy
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from converter.graph.editor import Editor
+from converter.graph.editor import CountedChange, Editor
 from converter.graph.names import Names
 from shapeinf.graph.nodes import Address
 from shapeinf.loading.declarations import is_stored
 from shapeinf.loading.forms import Form
 from shapeinf.sites import Site
 
+_WIDENED = CountedChange("node", "given float32", "an input was float16, which the operator does not take there")
+
 
 def widen_inputs(editor: Editor, nodes: Collection[Address]) -> None:
     """Give these nodes those inputs in float32. What follows a node sees the type that it saw before."""
     for site in editor.sites():
         if site.node.address in nodes:
-            editor.replace_by_nodes(site, _widened(site, editor.names(site.body)), None)
+            editor.replace_by_nodes(site, _widened(site, editor.names(site.body)), _WIDENED)
 
 
 def _widened(site: Site, names: Names) -> list[NodeProto]:

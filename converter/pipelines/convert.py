@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import FunctionProto, ModelProto
@@ -21,6 +22,7 @@ from converter.passes.lower_calls import lower_call
 from converter.passes.move_opset import is_old_linear, move_opset
 from converter.passes.requantise_copies import may_need_requantising, requantise_copies
 from converter.passes.restore_divisors import restore_divisor
+from converter.pipelines.repair import repaired
 from converter.sampling.declared import NOTHING_DECLARED, Declared
 from converter.sampling.expansion import Expansion
 from converter.sampling.lowering import lower, native_opset
@@ -49,7 +51,8 @@ def convert_model(
 ) -> tuple[ModelProto, list[Change]]:
     """The nodes in `skip` keep what they compute, and their form too as far as the opset allows.
 
-    A caller that gives `skip` has chosen the other nodes one by one, and so accepts their unsafe fixes.
+    A caller that gives `skip` has chosen the other nodes one by one. It accepts their unsafe fixes, and nothing else
+    is repaired.
     """
     skipped_outputs: set[str] = set()
 
@@ -62,9 +65,11 @@ def convert_model(
         """Edits shift the addresses."""
         return not skipped_outputs.isdisjoint(filter(None, node.proto.output))
 
-    model, changes = _converted(
-        source, None if opset is None else checked_opset(opset), target, native, folder, is_skipped, declared
-    )
+    opset = None if opset is None else checked_opset(opset)
+    sound, repairs = repaired(source, folder) if skip is None else (source, [])
+    model, changes = _converted(sound, opset, target, native, folder, is_skipped, declared)
+    if repairs:
+        changes = [*repairs, *_placed_in(source, sound, changes)]
     if target.limitations:
         editor = Editor(model, folder)
         legalise(Job(editor, target, was_skipped, declared.ranges), native=native, allows_unsafe=skip is not None)
@@ -74,6 +79,16 @@ def convert_model(
         model, more = apply(model, [requantise_copies], folder)
         changes += more
     return model, changes
+
+
+def _placed_in(source: ModelProto, edited: ModelProto, changes: list[Change]) -> Iterator[Change]:
+    """The changes to an edited model, with the addresses that their nodes have in the source."""
+    places = {name: index for index, node in enumerate(source.graph.node) for name in node.output if name}
+    for change in changes:
+        index, *inside = change.address or [None]
+        outputs = edited.graph.node[index].output if isinstance(index, int) else ()
+        place = next((places[name] for name in outputs if name in places), None)
+        yield replace(change, address=() if place is None else (place, *inside))
 
 
 def _converted(

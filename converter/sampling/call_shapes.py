@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnx import helper
 
 from converter.errors import InvalidCallError, InvalidSizeError, UnreadableError
-from converter.sampling.calls import AffineGrid, Call, GridSample, Interpolate, Pad
+from converter.sampling.calls import AffineGrid, Call, GridSample, Interpolate, OperatorCall, Pad
 from converter.sampling.modes import PadMode
 from converter.sampling.operands import inferred_size
 from converter.sampling.readers import reader_for
@@ -27,7 +27,7 @@ def output_of_call(ctx: Context) -> Tensor | None:
         ctx.fail(str(error))
     except (UnreadableError, InvalidCallError):
         return None
-    before = site.tensor(0).known_shape or Shape(map(DimensionHandle, call.input.shape))
+    before = site.tensor(0).known_shape or call.input.dims
     after = Shape(_traced(size, before[axis : axis + 1]) for axis, size in enumerate(call.output_shape))
     _require(ctx, call, before, after)
     return Tensor(after, helper.np_dtype_to_tensor_dtype(call.input.dtype))
@@ -53,6 +53,8 @@ def _require(ctx: Context, call: Call, before: Shape, after: Shape) -> None:
             size = Shape(DimensionHandle(inferred_size(entry)) for entry in call.size)
             ctx.same_shape(before, [size[0], len(size) - 2, len(size) - 1], "theta must have a matrix for each grid")
             _require_filled(ctx, size, 0, "each entry of size must be positive")
+        case OperatorCall():
+            call.require(ctx)
         case Pad():
             for axis, sides in call.sides.items():
                 _require_room(

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from converter.errors import InvalidCallError, InvalidSizeError
+from converter.graph.opsets.operations import GraphValue
+from converter.graph.opsets.writer import Writer
 from converter.sampling.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
 from converter.sampling.operands import Integer, Operand, inferred_size
+from shapeinf import Context
 from shapeinf.dims import reals
 from shapeinf.dims.expr import Size
 
@@ -49,6 +53,7 @@ def _differ(first: Size, second: Size) -> bool:
 @dataclass(frozen=True)
 class _Call:
     function: ClassVar[str]
+    library: ClassVar[str] = "torch.nn.functional"
     input: Operand
 
     def __str__(self) -> str:
@@ -241,4 +246,31 @@ class AffineGrid(_Call):
         return (batch, *lengths, len(lengths))
 
 
-Call: TypeAlias = Interpolate | GridSample | Pad | AffineGrid
+@dataclass(frozen=True)
+class OperatorCall(_Call, ABC):
+    """A call that ONNX has an exact operator for, so that it needs no lowering. Each lives with its reader.
+
+    Its fields are the function's arguments, except for those that have `repr=False`.
+    """
+
+    library = "torchvision.ops"
+
+    @property
+    @abstractmethod
+    def output_shape(self) -> tuple[Size, ...]: ...
+
+    @property
+    @abstractmethod
+    def opset(self) -> int:
+        """The lowest that has its operator."""
+
+    @abstractmethod
+    def require(self, ctx: Context) -> None:
+        """State what it needs of its operands' shapes."""
+
+    @abstractmethod
+    def write(self, w: Writer) -> GraphValue:
+        """Write it at any opset. The writer moves each node to the model's."""
+
+
+Call: TypeAlias = Interpolate | GridSample | Pad | AffineGrid | OperatorCall

@@ -36,8 +36,10 @@ def features_used(node: StandardNode) -> list[Feature]:
         }
     elif node.op_type == "Pad":
         uses = {Feature.WRAP: node.attribute("mode") == "wrap", Feature.AXES: node.input(3)}
-    else:
+    elif node.op_type == "AffineGrid":
         uses = {Feature.AFFINE_GRID: True}
+    else:
+        raise NotImplementedError(f"the features of {node.op_type} are not listed")
     return [feature for feature, is_used in uses.items() if is_used]
 
 
@@ -56,8 +58,12 @@ def forms_of(node: StandardNode, opset: int) -> list[Form]:
         met = _resize(node)
     elif node.op_type == "GridSample":
         met = _grid_sample(node, opset)
+    elif node.op_type == "Pad":
+        met = _pad(node)
+    elif node.op_type == "AffineGrid":
+        met = {Form.AFFINE_GRID: True}
     else:
-        met = _pad(node) if node.op_type == "Pad" else {Form.AFFINE_GRID: True}
+        raise NotImplementedError(f"the forms of {node.op_type} are not listed")
     met[Form.FLOAT64] = node.dtype() == "float64"
     return [form for form, is_met in met.items() if is_met]
 

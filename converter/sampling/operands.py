@@ -11,6 +11,8 @@ import numpy as np
 from onnx import helper
 
 from converter.errors import UnreadableError
+from converter.graph.opsets.operations import GraphValue
+from shapeinf import DimensionHandle, Shape, Tensor
 from shapeinf.dims.expr import Size
 from shapeinf.values import dtype_name
 
@@ -32,6 +34,14 @@ class Operand:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def dims(self) -> Shape:
+        return Shape(map(DimensionHandle, self.shape))
+
+    @property
+    def value(self) -> GraphValue:
+        return GraphValue(Tensor(self.dims, helper.np_dtype_to_tensor_dtype(self.dtype)), self.name)
 
 
 @dataclass(frozen=True)

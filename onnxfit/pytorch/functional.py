@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,14 @@ from onnxfit.pytorch.quiet import cause_of, quietly
 from shapeinf.values import NumpyArray
 
 
-def call_function(function: str, arguments: Mapping[str, Any]) -> NumpyArray:
-    """`torch.nn.functional.<function>`, given a call's fields with arrays for its operands."""
+def call_function(function: str, arguments: Mapping[str, Any], library: str = "torch.nn.functional") -> NumpyArray:
+    """A library's function, given a call's fields with arrays for its operands."""
     with running():
         x, *rest = (
             as_tensor(argument) if isinstance(argument, np.ndarray) else argument for argument in arguments.values()
         )
         # affine_grid has another name for its input.
-        return as_array(getattr(torch.nn.functional, function)(x, **dict(zip([*arguments][1:], rest, strict=True))))
+        return as_array(getattr(import_module(library), function)(x, **dict(zip([*arguments][1:], rest, strict=True))))
 
 
 @contextmanager

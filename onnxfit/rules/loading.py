@@ -9,6 +9,7 @@ from functools import partial
 from onnx import ModelProto, defs
 
 from converter.passes.declare_types import declare_types
+from converter.passes.match_float_types import match_float_types
 from converter.passes.widen_inputs import widen_inputs
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
@@ -22,12 +23,16 @@ from shapeinf.loading import Kind, Problem
 from shapeinf.loading.problem import FIX_THE_SOURCE
 from shapeinf.loading.registry import registry, runtime_name
 
-_FIXABLE = (Kind.FLOAT16_INPUT, Kind.DECLARED_TYPE)
+_FIXABLE = (Kind.FLOAT16_INPUT, Kind.MIXED_FLOATS, Kind.DECLARED_TYPE)
 
 
 def _widen_inputs(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     nodes = {problem.node.address for problem in _problems(subject, findings, Kind.FLOAT16_INPUT) if problem.node}
     return subject.edited(partial(widen_inputs, nodes=nodes))
+
+
+def _match_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    return subject.edited(match_float_types) if _problems(subject, findings, Kind.MIXED_FLOATS) else subject.model.proto
 
 
 def _declare_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
@@ -46,7 +51,7 @@ def _problems(subject: Subject, findings: Sequence[Finding], kind: Kind) -> list
     "invalid-model",
     Severity.ERROR,
     at_load=True,
-    fix={Stage.INPUT_TYPES: _widen_inputs, Stage.DECLARED_TYPES: _declare_types},
+    fix={Stage.INPUT_TYPES: _widen_inputs, Stage.MIXED_TYPES: _match_types, Stage.DECLARED_TYPES: _declare_types},
 )
 def invalid_model(subject: Subject) -> Iterator[Finding]:
     """onnxruntime does not load the model.
@@ -56,8 +61,8 @@ def invalid_model(subject: Subject) -> Iterator[Finding]:
     converted Resize's scales or Range's bounds, and a script that changed only the opset number. A missing weights file
     is not reported. If the graph itself is broken, as with a cycle, no other rule checks it.
 
-    `--fix` keeps in float32 the inputs that cannot be float16, and corrects declared types. For the rest, fix the
-    exporter or the script that last edited the file.
+    `--fix` keeps in float32 the inputs that cannot be float16, gives one type to inputs that mix the two, and corrects
+    declared types. For the rest, fix the exporter or the script that last edited the file.
     """
     try:
         problems = subject.analysis.load_problems

@@ -9,10 +9,11 @@ from itertools import islice
 
 from onnx import FunctionProto, GraphProto, ModelProto, checker, helper
 
+from converter.passes.sort_nodes import sort_in_place
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.files.model_file import location_entries
-from shapeinf.graph.nodes import Node, canonical_domain, nested_nodes, subgraphs
-from shapeinf.graph.order import execution_order, reads_of
+from shapeinf.graph.nodes import canonical_domain, nested_nodes
+from shapeinf.graph.order import reads_of
 from shapeinf.graph.storage import LEFT_ON_DISK
 from shapeinf.loading import Problem
 from shapeinf.loading.forms import Form
@@ -21,6 +22,7 @@ from shapeinf.loading.registry import registry
 from shapeinf.loading.signatures import standard_versions
 from shapeinf.sites import Site
 
+UNSORTED = "unsorted"
 _NODE_CONTEXT = re.compile(r"\s*==> Context: Bad node spec for node\. Name: (.*?) OpType: (\S+)", re.DOTALL)
 # The checker passes these, but says so on standard output, in the middle of a report.
 _EXPERIMENTAL = (
@@ -65,8 +67,8 @@ def _out_of_order(sites: list[Site]) -> Iterator[Problem]:
             producer = site.body.producer(name)
             if producer and producer.body is site.body and producer.node.index > site.node.index:
                 message = f"the nodes are not sorted: this one reads '{name}', which {producer.node} writes later"
-                advice = "sort them in the script that last edited the file, as onnx-graphsurgeon's toposort() does"
-                yield Problem(site.node, message, advice, key="unsorted")
+                advice = "`onnxfit convert` sorts them"
+                yield Problem(site.node, message, advice, key=UNSORTED)
 
 
 def _is_runtimes_own(site: Site) -> bool:
@@ -112,10 +114,5 @@ def _excused(model: ModelProto, operators: set[str], domains: set[str]) -> Model
             node.domain = _UNCHECKED.domain
     for imports in (proto.opset_import, *(function.opset_import for function in proto.functions)):
         imports.extend([_UNCHECKED] if imports else [])
-    inner = [graph for body in outer for node in nested_nodes(body.node) for _, graph in subgraphs(node)]
-    for body in (*reversed(inner), *outer):
-        nodes = [Node(node, index) for index, node in enumerate(body.node)]
-        if (ordered := execution_order(nodes, lambda _: True)) is not nodes:
-            body.node.extend(node.proto for node in ordered)
-            del body.node[: len(nodes)]
+    sort_in_place(proto)
     return proto

@@ -27,7 +27,10 @@ FixFunction: TypeAlias = Callable[[Subject, Sequence[Finding]], ModelProto]
 class Stage(enum.Enum):
     """When a fix is made. Each can uncover work for a later one."""
 
+    NODE_ORDER = enum.auto()
     MODES = enum.auto()
+    PADS = enum.auto()
+    MIXED_TYPES = enum.auto()
     INPUT_TYPES = enum.auto()
     DECLARED_TYPES = enum.auto()
     FOREIGN_NODES = enum.auto()

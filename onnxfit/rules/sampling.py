@@ -116,8 +116,9 @@ def unportable_node(subject: Subject) -> Iterator[Finding]:
     A stock runtime does not load such a model. The finding is a warning where onnxruntime runs the node, as with
     Upsample up to opset 9 and `com.microsoft::GridSample`, and for a plugin when the target is TensorRT.
 
-    `--fix` replaces the nodes for interpolate, grid_sample, pad and affine_grid with standard ones. The finding lists
-    any assumptions that this needs. If the node's own kernel differs from PyTorch, the fix needs `--unsafe-fixes`.
+    `--fix` replaces the nodes for interpolate, grid_sample, pad, affine_grid, roi_align and deform_conv2d with standard
+    ones. The finding lists any assumptions that this needs. If the node's own kernel differs from PyTorch, the fix
+    needs `--unsafe-fixes`.
     """
     for site in (site for sites in subject.by_operator.values() if is_foreign(sites[0].node) for site in sites):
         if site.operator == "Upsample":
@@ -144,7 +145,9 @@ def _foreign(subject: Subject, site: Site) -> Finding:
     notes = [*reading.notes, *([meaning.caveat] if meaning and meaning.caveat else [])]
     # These two have kernels of their own, which a note says differ from the call.
     fix = Fix.UNSAFE if notes and (runs or node.proto.op_type == "TRTBicubicInterpolate") else Fix.SAFE
-    advice = f"it is PyTorch's {reading.call}; `onnxfit convert` replaces it with standard nodes"
+    package = reading.call.library.partition(".")[0]
+    owner = "PyTorch" if package == "torch" else package
+    advice = f"it is {owner}'s {reading.call}; `onnxfit convert` replaces it with standard nodes"
     return unportable_node.finding(node, message, advice, notes, key=name, severity=severity, fix=fix)
 
 

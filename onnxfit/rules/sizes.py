@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from converter.passes.repair_layers import CONVOLUTIONS, crop_before_convolutions, has_negative_pads
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.offers import Offers, offers_for
 from onnxfit.analysis.wording import Wording, bracketed, shapes_text
-from onnxfit.findings import Finding, Severity
+from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.layouts import fits, transposition
-from onnxfit.rules.registry import rule
+from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.validity import undefined_settings
 from shapeinf.conditions.search import Sizes
@@ -25,7 +26,7 @@ _UNMET = "unmet"
 """One key for all the requirements of a node, as which fails first is a matter of chance."""
 
 
-@rule("shape-mismatch", Severity.ERROR)
+@rule("shape-mismatch", Severity.ERROR, fix={Stage.PADS: lambda subject, _: subject.edited(crop_before_convolutions)})
 def shape_mismatch(subject: Subject) -> Iterator[Finding]:
     """The model fails at every size, or at a size that the configuration requires.
 
@@ -33,7 +34,7 @@ def shape_mismatch(subject: Subject) -> Iterator[Finding]:
     nodes that produced them, and the nearest sizes that work.
 
     If no size runs, the export or a later edit of the graph is at fault. Otherwise pad the input to a size that works,
-    or change `shapes` and `dims` in the configuration.
+    or change `shapes` and `dims` in the configuration. `--fix` writes a convolution's negative pads as a Slice.
     """
     explained = {setting.node.address for setting in undefined_settings(subject) if not setting.runs}
     findings = [subject.explained(finding) for finding in mismatches(subject.analysis)]
@@ -99,7 +100,10 @@ def _mismatch(analysis: Analysis, fault: Requirement, offers: Offers, sizes: Siz
         origins, message = wording.origins(fault), wording.failure(fault)
     needs = [f"the model {_verb(plain)} {Wording(Printer()).rule(plain)}" for plain in offers.broken_rules]
     needs += [offers.fit] if offers.fit else []
-    return shape_mismatch.finding(fault.node, message, _advice(offers), origins + needs, key=_UNMET, names=names)
+    finding = shape_mismatch.finding(fault.node, message, _advice(offers), origins + needs, key=_UNMET, names=names)
+    if any(site.node is fault.node and has_negative_pads(site) for site in analysis.inference.sites(*CONVOLUTIONS)):
+        return replace(finding, help="`onnxfit convert` crops with a Slice instead", fix=Fix.SAFE)
+    return finding
 
 
 def _verb(condition: Condition) -> str:

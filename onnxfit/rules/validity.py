@@ -9,16 +9,17 @@ from functools import partial
 from onnx import ModelProto
 
 from converter.passes.respell_modes import respell_modes
+from converter.passes.sort_nodes import sort_nodes
 from converter.sampling.nodes import StandardNode
 from converter.sampling.spec import MODE_NAMES, Feature, grid_mode_name
 from onnxfit.findings import Finding, Fix, Severity
-from onnxfit.rules.nonstandard import departures
+from onnxfit.rules.nonstandard import UNSORTED, departures
 from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node
 
 
-@rule("nonstandard-model", Severity.WARNING)
+@rule("nonstandard-model", Severity.WARNING, fix={Stage.NODE_ORDER: lambda subject, _: subject.edited(sort_nodes)})
 def nonstandard_model(subject: Subject) -> Iterator[Finding]:
     """onnxruntime loads the model, but onnx's checker rejects it.
 
@@ -26,10 +27,11 @@ def nonstandard_model(subject: Subject) -> Iterator[Finding]:
     imported, or an operator exists only in onnxruntime, such as the LayerNormalization that its optimiser writes below
     opset 17. Other tools may refuse the model. Any other error of `onnx.checker.check_model` is quoted, one at a time.
 
-    Ignore this rule for a model that only onnxruntime will read.
+    `--fix` sorts the nodes. Ignore this rule for a model that only onnxruntime will read.
     """
     for problem in departures(subject.analysis):
-        yield nonstandard_model.finding(problem.node, problem.message, problem.advice, key=problem.key)
+        fix = Fix.SAFE if problem.key == UNSORTED else None
+        yield nonstandard_model.finding(problem.node, problem.message, problem.advice, fix=fix, key=problem.key)
 
 
 @dataclass(frozen=True)

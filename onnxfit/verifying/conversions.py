@@ -30,6 +30,10 @@ def verify_conversion(
     if calls and find_spec("torch") is None:
         omissions.append(Omission(CALLS, "PyTorch is not installed"))
         calls = []
+    for library in dict.fromkeys(change.call.library for change in calls):
+        if find_spec(package := library.partition(".")[0]) is None:
+            omissions.append(Omission(CALLS, f"{package} is not installed"))
+            calls = [change for change in calls if change.call.library != library]
     for change, probe in zip(calls, probes_for(calls, source.proto.graph), strict=True):
         if probe:
             probes.append(probe)

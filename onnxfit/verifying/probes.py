@@ -16,7 +16,8 @@ from onnxfit.files import ModelFile
 from onnxfit.running.sessions import Session
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Source, sources_of, symbols_of
-from shapeinf.graph.order import names_read
+from shapeinf.graph.nodes import Node
+from shapeinf.graph.order import execution_order, reads_of
 from shapeinf.values import NumpyArray
 
 
@@ -54,7 +55,7 @@ class Probe:
                 case _:
                     return str(value) if isinstance(value, str) else value
 
-        return {field.name: known(getattr(self.call, field.name)) for field in fields(self.call)}
+        return {field.name: known(getattr(self.call, field.name)) for field in fields(self.call) if field.repr}
 
 
 def _follows_from_inputs(integer: Computed) -> bool:
@@ -65,9 +66,11 @@ def _follows_from_inputs(integer: Computed) -> bool:
 def probes_for(changes: Sequence[Change], source: GraphProto) -> Iterator[Probe | None]:
     """One for each change; None for a node inside a subgraph or function, whose values a run does not give."""
     for change in changes:
-        index, *inside = change.address
-        assert isinstance(index, int)
-        yield None if inside else Probe(str(change.node), change.call, source.node[index].output[0])
+        match change.address:
+            case [int(index)]:
+                yield Probe(str(change.node), change.call, source.node[index].output[0])
+            case _:
+                yield None
 
 
 def with_outputs(model: ModelFile, names: Collection[str]) -> ModelFile:
@@ -90,9 +93,9 @@ def inner_values(model: ModelFile, feeds: Mapping[str, NumpyArray]) -> dict[str,
 
 def repaired_values(changes: Sequence[Change], source: GraphProto) -> set[str]:
     """The values that depend on a node whose result the conversion set out to change."""
-    repaired = {change.address[0] for change in changes if change.changes_values}
+    repaired = {change.address[0] for change in changes if change.changes_values and change.address}
     reached = set[str]()
-    for index, node in enumerate(source.node):
-        if index in repaired or not reached.isdisjoint(names_read(node)):
-            reached.update(filter(None, node.output))
+    for node in execution_order([Node(proto, index) for index, proto in enumerate(source.node)], lambda _: True):
+        if node.index in repaired or not reached.isdisjoint(reads_of(node)):
+            reached.update(filter(None, node.outputs))
     return reached

@@ -123,7 +123,7 @@ def _compare_call(probe: Probe, trial: Trial, got: Mapping[str, Any]) -> ValueCo
 
     sizes = {symbol.name: size for symbol, size in trial.sizes.items()}
     try:
-        wanted = call_function(probe.call.function, probe.arguments(got, sizes))
+        wanted = call_function(probe.call.function, probe.arguments(got, sizes), probe.call.library)
     except RefusedError as error:
         return Omission(f"call {probe.node}", f"PyTorch refuses its arguments: {error}")
     return ValueComparison("call", probe.node, PYTORCH, difference(got[probe.output], wanted))

@@ -169,7 +169,8 @@ def _mixed_types(site: Site, form: Form, signature: Signature) -> Iterator[Probl
             message = f"'{site.input_name(first)}' is {expected} and '{site.input_name(position)}' is {given}"
             cause = f"{HALF_CONVERSION}; " if {given, expected} == {"float16", "float32"} else ""
             advice = f"{cause}cast one to the type of the other"
-            yield Problem(site.node, f"{message}, but {form.operator} needs them in one type", advice, key=key)
+            kind = Kind.MIXED_FLOATS if cause else Kind.MALFORMED
+            yield Problem(site.node, f"{message}, but {form.operator} needs them in one type", advice, kind, key=key)
             return
 
 

@@ -23,6 +23,8 @@ class Kind(enum.Enum):
     """An attribute has a value that the kernel refuses."""
     FLOAT16_INPUT = enum.auto()
     """An input is float16 where the operator takes float32."""
+    MIXED_FLOATS = enum.auto()
+    """Inputs that must have one type are float16 and float32."""
     DECLARED_TYPE = enum.auto()
     NO_CPU_KERNEL = enum.auto()
     """The node is valid, and another provider may run it."""

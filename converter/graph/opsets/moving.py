@@ -54,6 +54,14 @@ def rewritten(site: Site, rewrite: Rewrite, new_name: Callable[[str], str]) -> l
     return draft.finish(results, site.node.proto.output, new_name)
 
 
+def written(
+    write: Callable[[Writer], GraphValue], opset: int, output: str, new_name: Callable[[str], str]
+) -> list[NodeProto]:
+    """The nodes for a value that no standard node computed before. Raises OpsetError if the opset cannot hold them."""
+    draft = _Draft(opset)
+    return draft.finish([write(Writer(opset, draft.write))], [output], new_name)
+
+
 def _operation(site: Site) -> Operation:
     proto, body = site.node.proto, site.body
     inputs = [

@@ -9,7 +9,8 @@ import numpy as np
 from onnx import NodeProto, defs
 
 from converter.graph.names import Names
-from converter.sampling.calls import AffineGrid, Call, GridSample, Interpolate, Pad
+from converter.graph.opsets import written
+from converter.sampling.calls import AffineGrid, Call, GridSample, Interpolate, OperatorCall, Pad
 from converter.sampling.lowering.affine_grid import lower_affine_grid
 from converter.sampling.lowering.area import lower_area
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
@@ -21,7 +22,7 @@ from converter.sampling.modes import NEAREST_MODES, InterpolateMode
 from converter.sampling.records import record_call
 from converter.target import Form, Ranges, Target
 
-NATIVE_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid", "AveragePool", "GlobalAveragePool")
+NATIVE_OPERATORS = ("Resize", "GridSample", "Pad", "AffineGrid", "AveragePool", "GlobalAveragePool", "RoiAlign")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ def lower(
     new_name: Callable[[str], str],
     ranges: Ranges | None = None,
 ) -> Lowered:
+    if isinstance(call, OperatorCall):
+        nodes = written(call.write, opset, output, new_name)
+        return Lowered(nodes, _summary(nodes, ""), ())
     builder = SamplingBuilder(opset, target, new_name, ranges)
     lowered = Lowered.of(builder, build(builder, call, native), output)
     is_exact = not lowered.notes and not lowered.relied_on
@@ -67,6 +71,8 @@ def lower(
 
 def native_opset(call: Call, target: Target, native: bool) -> int:
     """The lowest opset that has every native node that the call can use."""
+    if isinstance(call, OperatorCall):
+        return call.opset
     builder = SamplingBuilder(defs.onnx_opset_version(), target, Names().new)
     build(builder, call, native)
     return builder.needed_opset
@@ -97,3 +103,4 @@ def build(builder: SamplingBuilder, call: Call, native: bool) -> SamplingArray:
             return lower_pad(builder, call, native)
         case AffineGrid():
             return lower_affine_grid(builder, call, native)
+    raise NotImplementedError(f"{call.function} has no lowering")

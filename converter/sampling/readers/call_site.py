@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from onnx import AttributeProto, TensorProto, helper
 
@@ -13,6 +13,8 @@ from shapeinf import Context
 from shapeinf.graph.nodes import attribute_value
 from shapeinf.sites import Site
 from shapeinf.values import INDEX_TYPES, Tensor, dtype_name
+
+Setting = TypeVar("Setting", int, float, str)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,12 @@ class CallSite(Site):
 
     def has(self, position: int) -> bool:
         return self.body.value(self.input_name(position)) is not None
+
+    def setting(self, name: str, default: Setting) -> Setting:
+        """An attribute, which must have the default's type: no schema checks a plugin's."""
+        if not isinstance(value := self.attribute(name, default), type(default)):
+            raise UnreadableError(f"its {name} must be of type {type(default).__name__}")
+        return value
 
     def tensor(self, position: int, what: str = "input") -> Tensor:
         if (tensor := self.input(position)) is None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from converter.errors import UnreadableError
 from converter.sampling.calls import Call, GridSample, Interpolate
 from converter.sampling.modes import GridSampleMode, GridSamplePaddingMode, InterpolateMode
 from converter.sampling.readers.aten import grid_operands, read_adaptive_pool, written_scale
 from converter.sampling.readers.call_site import CallSite
+from converter.sampling.readers.deform_conv import read_deform_conv
+from converter.sampling.readers.roi_align import read_roi_align
 
 
 def _grid_sampler(site: CallSite, rank: int | None = None) -> GridSample:
@@ -45,9 +48,14 @@ def _bicubic(site: CallSite) -> Interpolate:
     return Interpolate(site.operand(0, rank=4), None, scales, InterpolateMode.BICUBIC, align_corners)
 
 
+_OPEN_MMLAB: dict[str, Callable[[CallSite], Call]] = {
+    "grid_sampler": _grid_sampler,
+    "MMCVRoiAlign": read_roi_align,
+    "MMCVDeformConv2d": partial(read_deform_conv, is_modulated=False),
+    "MMCVModulatedDeformConv2d": partial(read_deform_conv, is_modulated=True),
+}
 READERS: dict[tuple[str, str], Callable[[CallSite], Call]] = {
-    ("mmcv", "grid_sampler"): _grid_sampler,
-    ("mmdeploy", "grid_sampler"): _grid_sampler,
+    **{(domain, name): reader for domain in ("mmcv", "mmdeploy") for name, reader in _OPEN_MMLAB.items()},
     ("mmdeploy", "TRTBicubicInterpolate"): _bicubic,
     ("mmdeploy", "AdaptiveAvgPool2d"): lambda site: read_adaptive_pool(site, 2),
     ("mmdeploy", "adaptive_avg_pool2d"): lambda site: read_adaptive_pool(site, 2),
