@@ -59,6 +59,12 @@ class EagerModel:
         return not self.is_program and any(module.training for module in self._module.modules())
 
     @property
+    def ignores_running_statistics(self) -> bool:
+        """Whether a normalisation has running statistics, but normalises by the batch as `eval()` was not called."""
+        layers = self._module.modules() if self.is_training else ()
+        return any(layer.training and getattr(layer, "track_running_stats", False) for layer in layers)
+
+    @property
     def is_half(self) -> bool:
         return any(weights.dtype in (torch.float16, torch.bfloat16) for weights in self._module.parameters())
 

@@ -36,6 +36,7 @@ class ExportCheck:
     def __init__(self, model: ModelFile, source: ExportSource, traced: ExportedProgram) -> None:
         eager = EagerModel(source.program, source.args, source.kwargs, model.proto, traced)
         self._is_training, self._traced = eager.is_training, _TracedProgram(traced, model)
+        self._ignores_statistics = eager.ignores_running_statistics
         self._trials = Trials(model, scope_of(eager, Scope()))
         self._runner = Runner(self._trials, PyTorchReference(eager))
 
@@ -47,6 +48,9 @@ class ExportCheck:
 
     def fault(self, within: Truth) -> tuple[str, str] | None:
         """Where and how the model differs, at the example or at a few other sizes that meet `within`."""
+        if self._ignores_statistics:  # it would match the module as it stands, which is next to never what is meant
+            reason = "it is in training mode, and ignores its running statistics, so call eval() first"
+            return "the module", f"{reason}; `verify=False` exports it all the same"
         for trial in self._trials.asked():
             if (run := self._runner.run(trial)).is_wrong:
                 return self._explained(trial, run)

@@ -9,6 +9,7 @@ from onnxfit.pytorch.translations.convolution import convolution_table
 from onnxfit.pytorch.translations.copying import copy_table
 from onnxfit.pytorch.translations.max_pooling import max_pool_table
 from onnxfit.pytorch.translations.moving import moving_table
+from onnxfit.pytorch.translations.normalisation import normalisation_table
 from onnxfit.pytorch.translations.overlap_add import overlap_add_table
 from onnxfit.pytorch.translations.pooling import pool_table
 from onnxfit.pytorch.translations.rounding import rounding_table
@@ -21,6 +22,7 @@ _FAMILIES = (
     copy_table,
     max_pool_table,
     moving_table,
+    normalisation_table,
     overlap_add_table,
     pool_table,
     rounding_table,

@@ -231,6 +231,18 @@ def test_training_mode_is_told_and_verifying_leaves_the_module_alone():
     assert module.num_batches_tracked == 0
 
 
+def test_batch_norm_that_asks_for_training_normalises_by_the_batch():
+    class Adapting(torch.nn.BatchNorm2d):
+        def forward(self, x):
+            y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, training=True)
+            return y, self.running_mean + 0, self.running_var + 0
+
+    x = torch.rand(2, 3, 2, 2) * 5
+    result = onnxfit.export(Adapting(3).eval(), (x,), verify=False).model
+    for got, wanted in zip(run(result, x=x.numpy()), Adapting(3)(x), strict=True):
+        torch.testing.assert_close(torch.tensor(got), wanted.detach())
+
+
 def test_what_cannot_be_exported_gets_one_line_and_no_file(tmp_path, capfd):
     with pytest.raises(onnxfit.ConversionError, match=r"^cannot convert the program: .*3D input.*$"):
         exported(lambda x: F.interpolate(x, 4, mode="linear"), path=tmp_path / "model.onnx")
