@@ -19,7 +19,7 @@ from onnx import GraphProto, NodeProto
 
 from converter.errors import InvalidCallError, UnreadableError
 from converter.graph.fingerprint import Fingerprint, Source, fingerprint, sources_in
-from converter.sampling.calls import Call
+from converter.sampling.calls import Call, OperatorCall
 from converter.sampling.operands import Computed, Operand
 from shapeinf.dims.expr import Size
 from shapeinf.dims.printing import show
@@ -27,7 +27,7 @@ from shapeinf.sites import Body, Site
 
 KEY = "onnxfit.expansion"
 FORMAT = 1
-_CALLS = {call.function: call for call in get_args(Call)}
+_CALLS = {call.function: call for call in get_args(Call) if call is not OperatorCall}
 
 
 @dataclass(frozen=True)
