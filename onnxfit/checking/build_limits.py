@@ -9,7 +9,7 @@ from itertools import chain
 from converter.target import Effect, Violation
 from converter.targets import target_named
 from converter.targets.tensorrt.nodes import LARGEST_K
-from converter.targets.tensorrt.sizes import lacks_axes
+from converter.targets.tensorrt.sizes import depths, lacks_axes
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.errors import RefusedError
 from shapeinf.conditions.search import Sizes
@@ -77,8 +77,8 @@ def _effect_within(violation: Violation, only_size: Sizes) -> Effect | None:
     """The builder takes a dim for a constant if the profile allows it only one size. The parser does not."""
     site = violation.site
     match violation.limitation.name:
-        case "dynamic-depth" | "dynamic-hardmax" if shape := site.output_shape():
-            is_refused = not isinstance(substitute(shape[site.attribute("axis")], only_size), int)
+        case "dynamic-depth" | "dynamic-hardmax" if lengths := depths(site):
+            is_refused = not all(isinstance(substitute(length, only_size), int) for length in lengths)
         case "squeeze-all":
             is_refused = any(size != 1 and substitute(size, only_size) == 1 for size in site.shape() or ())
         case "long-sort":  # the profile keeps within the limit

@@ -15,6 +15,7 @@ from converter.targets.tensorrt.fixes.one_hot import at_largest, compared_with_r
 from converter.targets.tensorrt.fixes.scalar_bounds import scalar_bounds
 from converter.targets.tensorrt.rows import Refusal
 from shapeinf.dims.bounds import bounds
+from shapeinf.dims.expr import Size
 from shapeinf.sites import Body, Site
 from shapeinf.size_operands import SIZE_OPERANDS
 from shapeinf.values import INDEX_TYPES, Tensor
@@ -96,12 +97,16 @@ def _is_dynamic(site: Site, position: int = 0) -> bool:
     return not all(isinstance(size, int) for size in site.shape(position) or ())
 
 
-def _has_dynamic_depth(site: Site) -> bool:
+def depths(site: Site) -> tuple[Size, ...]:
+    """The lengths along which a OneHot or a Hardmax marks one element. Before opset 13, Hardmax joins several."""
     shape, axis = site.output_shape() or (), site.attribute("axis")
-    if not -len(shape) <= axis < len(shape):
+    return shape[axis:] if site.op_type == "Hardmax" and site.opset < 13 else shape[axis:][:1]
+
+
+def _has_dynamic_depth(site: Site) -> bool:
+    if not (lengths := depths(site)):
         return site.op_type == "OneHot" and site.numbers(1) is None
-    is_joined = site.op_type == "Hardmax" and site.opset < 13
-    return not all(isinstance(size, int) for size in (shape[axis:] if is_joined else [shape[axis]]))
+    return not all(isinstance(length, int) for length in lengths)
 
 
 def _computed_input(site: Site) -> str:

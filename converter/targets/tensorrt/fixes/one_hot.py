@@ -7,8 +7,6 @@ from onnx import TensorProto
 from converter.graph.opsets.operations import GraphValue, Operation, OpsetError
 from converter.graph.opsets.writer import Rewritten, Writer
 
-_WRAPS_FROM = 11
-"""The opset from which a negative index counts from the end."""
 _ONE_AXIS_FROM = 13
 """Before this opset, Hardmax takes all the axes from `axis` on for one."""
 
@@ -16,8 +14,7 @@ _ONE_AXIS_FROM = 13
 def compared_with_range(w: Writer, op: Operation) -> Rewritten:
     indices, values = w.cast(op.input(0), TensorProto.INT64), op.input(2)
     depth = w.op("Reshape", w.cast(op.input(1), TensorProto.INT64), w.constant(()))
-    if op.opset >= _WRAPS_FROM:
-        indices = w.op("Where", w.op("Less", indices, 0), w.op("Add", indices, depth), indices)
+    indices = w.op("Where", w.op("Less", indices, 0), w.op("Add", indices, depth), indices)
     axis = op["axis"]
     later_axes = -1 - axis if axis < 0 else op.input(0).required_rank() - axis
     off, on = (w.op("Gather", values, w.constant(position)) for position in (0, 1))
