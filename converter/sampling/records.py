@@ -22,6 +22,7 @@ from converter.graph.fingerprint import Fingerprint, Source, fingerprint, source
 from converter.sampling.calls import Call, OperatorCall
 from converter.sampling.operands import Computed, Operand
 from shapeinf.dims.expr import Size
+from shapeinf.dims.handle import DimensionHandle
 from shapeinf.dims.printing import show
 from shapeinf.sites import Body, Site
 
@@ -109,7 +110,9 @@ def _argument(body: Body, name: str, stored: dict[str, int]) -> Operand | Comput
     if (axis := stored.get("length")) is not None:
         return Computed(operand, axis, operand.shape[axis], is_length=True)
     if (index := stored.get("element")) is not None:
-        return Computed(operand, index, tensor.symbolic_elements[index])
+        if not isinstance(element := tensor.symbolic_elements[index], DimensionHandle):
+            raise UnreadableError(f"'{name}' holds no sizes")
+        return Computed(operand, index, element.size)
     return operand
 
 

@@ -11,7 +11,7 @@ from converter.graph.editor import Editor
 from converter.pipelines import convert
 from converter.sampling.records import KEY, recorded_call
 from shapeinf.graph.nodes import nested_nodes, subgraphs
-from tests.support.graphs import operators, run
+from tests.support.graphs import model, operators, run
 from tests.support.pytorch import assert_same, noise
 
 IMAGE = {"input": ["N", 3, "H", "W"]}
@@ -58,6 +58,18 @@ def test_convert_needs_no_recogniser_and_keeps_the_opset(function, shapes, argum
     direct = onnxfit.make(function, shapes, target="tensorrt", **{"opset": made.opset_import[0].version, **arguments})
     assert (operators(converted), converted.opset_import) == (operators(direct), made.opset_import)
     assert onnxfit.convert(converted, target="tensorrt").model == converted
+
+
+@pytest.mark.parametrize("size", ["size = Identity(fed)", "size = Shape<start=2>(like)"])
+def test_a_size_that_is_computed_is_found_again(size, monkeypatch):
+    monkeypatch.setattr(convert, "expanded_call", lambda site: None)
+    body = f'{size} y = org.pytorch.aten.ATen <operator="upsample_nearest2d"> (x, size)'
+    signature = "float[1,1,H,W] x, int64[2] fed, float[1,1,A,B] like => float[1,1,?,?] y"
+    expanded = onnxfit.convert(model(signature, body, org_pytorch_aten=1)).model
+    converted = onnxfit.convert(expanded, target="tensorrt").model
+    feeds = {"x": noise((1, 1, 26, 9)), "fed": np.array([22, 5]), "like": noise((1, 1, 22, 5))}
+    assert "If" in operators(expanded) and "If" not in operators(converted)
+    assert_same(run(converted, **feeds)[0], run(expanded, **feeds)[0])
 
 
 def test_it_survives_new_names_and_constants_that_become_initializers():

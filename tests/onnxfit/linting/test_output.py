@@ -83,6 +83,19 @@ def test_sarif(folder):
     assert again["partialFingerprints"] == second["partialFingerprints"]
 
 
+def test_sarif_knows_a_finding_by_its_key_and_cuts_long_texts(tmp_path):
+    def run_for(key, message):
+        finding = Finding("invalid-model", key, Severity.ERROR, None, message, "")
+        return json.loads(formats.as_sarif([runner.Outcome(tmp_path, [finding])]))["runs"][0]
+
+    runs = run_for("odd", "it is odd"), run_for("odd", "it is " + "{" * 2000), run_for("even", "it is odd")
+    first, reworded, other = (run["results"][0] for run in runs)
+    assert first["partialFingerprints"] == reworded["partialFingerprints"] != other["partialFingerprints"]
+    assert reworded["message"]["text"] == "it is " + "{{" * 507 + "..."
+    rules = runs[0]["tool"]["driver"]["rules"]
+    assert max(len(rule[part]["text"]) for rule in rules for part in ("fullDescription", "help")) == 1024
+
+
 def test_github(folder):
     lines = onnxfit_command("lint", ".", "--format", "github", status=2).stdout.splitlines()
     assert [line.split("::")[1] for line in lines] == [
