@@ -23,6 +23,8 @@ Ranges: TypeAlias = Mapping[str, range]
 class Effect(enum.Enum):
     MISREAD = "misread"
     """It runs, and computes something else."""
+    MAY_BE_MISREAD = "may be misread"
+    """Whether it does depends on the sizes."""
     REFUSED = "refused"
     """The runtime does not take the node. Its fallback, if it has one, is offered it."""
     MAY_BE_REFUSED = "may be refused"
@@ -33,6 +35,11 @@ class Effect(enum.Enum):
     """It takes the node, and then fails."""
     UNVERIFIED = "unverified"
     """Only a GPU could tell."""
+
+    @property
+    def is_doubt(self) -> bool:
+        """Whether the node may well give the right values."""
+        return self in (Effect.MAY_BE_MISREAD, Effect.UNVERIFIED)
 
 
 class Form(enum.Enum):
@@ -46,6 +53,7 @@ class Form(enum.Enum):
     AFFINE_GRID = "AffineGrid"
 
     ANTIALIAS = "Resize with antialias"
+    CUBIC_ANTIALIAS = "cubic Resize with antialias"
     ASPECT_RATIO = "Resize with keep_aspect_ratio_policy"
     COORDINATES = "Resize with this coordinate_transformation_mode"
     RESIZE_AXES = "Resize's axes"
@@ -57,6 +65,10 @@ class Form(enum.Enum):
     FRACTIONAL_LENGTH = "Resize by a scale that can give a fractional length"
     NEAR_LENGTH = "Resize by a scale that can fall just short of the next length"
     KEPT_LENGTH = "Resize by a scale other than 1 that can leave a length as it is"
+    NEAREST_TIE = "nearest Resize with an output on the boundary of two pixels"
+    POSSIBLE_TIE = "nearest Resize with an output on the boundary of two pixels at some sizes"
+    IDLE_SCALE = "Resize by a scale that changes no size"
+    POSSIBLE_IDLE_SCALE = "Resize by a scale that changes no size of a small input"
 
     WRAP = "Pad with mode wrap"
     CROPPED_WRAP = "a wrapping Pad that also crops"
@@ -160,6 +172,10 @@ class Target:
     finish: tuple[Step, ...] = field(default=(), compare=False)
     fallback: Target | None = None
     """It is offered the nodes that this one refuses."""
+    default_opset: int = 19
+    """For a new model. 19 is the newest at which TensorRT reads every GridSample mode right."""
+    last_opsets: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """For the operators that it has only up to some opset. Unless the user names one, a model moves down to that."""
     sums_taps: bool = False
     """Whether it resamples by Gather, Mul and ReduceSum, in place of GatherElements and MatMul."""
     picks_nearest_exactly: bool = False

@@ -371,8 +371,7 @@ def run(
     read, named = read_model(model), {} if inputs is None else inputs if isinstance(inputs, Mapping) else {"": inputs}
     given = input_arrays({name: as_array(array) for name, array in named.items()}, read, "`inputs`")
     try:
-        plan = plan_run(read, _request(shapes, dims, values), given, seed=0)
+        device_run = DeviceRun(plan_run(read, _request(shapes, dims, values), given, seed=0), chosen_device)
     except CheckFailed as failure:
         raise RefusedError(str(failure)) from None
-    device_run = DeviceRun(plan, chosen_device)
     return RunReport(device_run, device_run.run())

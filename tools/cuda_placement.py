@@ -15,6 +15,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -23,13 +24,13 @@ from onnx import defs
 
 from converter.graph.opset_range import OLDEST_OPSET
 from converter.target import Effect
-from converter.targets.providers import CUDA, SamplingNode
+from converter.targets.cuda import KERNELS
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.devices import Device, start
 from onnxfit.running.sessions import Providers, Session, import_onnxruntime, installed_release
 from tools.cuda_stubs import build_stubs
-from tools.single_nodes import one_node
+from tools.single_nodes import SamplingNode, missing_kernel, one_node
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "int32", "int64", "bool")
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
@@ -40,7 +41,7 @@ def forms() -> Iterator[SamplingNode]:
     """Each version of each operator on each type, and then the ranks and the modes."""
     for schema in defs.get_all_schemas_with_history():
         oldest = 9 if schema.name == "Upsample" else OLDEST_OPSET
-        if schema.name in CUDA.kernels and schema.since_version >= oldest and not schema.deprecated:
+        if schema.name in KERNELS.by_operator and schema.since_version >= oldest and not schema.deprecated:
             allowed = schema.type_constraints[0].allowed_type_strs
             dtypes = (dtype for dtype in _DTYPES if f"tensor({_ONNX_NAMES.get(dtype, dtype)})" in allowed)
             yield from (SamplingNode(schema.name, schema.since_version, dtype, 4) for dtype in dtypes)
@@ -73,10 +74,11 @@ def observed(form: SamplingNode, providers: Providers) -> str:
 def measure() -> int:
     """In a process that has one release and its stubs on its paths."""
     providers, counts, departures = start(Device.CUDA), Counter[str](), []
+    kernels = replace(KERNELS, release=installed_release())
     for form in forms():
-        limitation, outcome = CUDA.limitation(form, installed_release()), observed(form, providers)
+        limitation, outcome = missing_kernel(form, kernels), observed(form, providers)
         counts[outcome] += 1
-        if outcome != (_TAKEN if limitation is None else _FAILS if limitation.harm is Effect.FAILS else _LEFT):
+        if outcome != (_TAKEN if limitation is None else _FAILS if limitation.effect is Effect.FAILS else _LEFT):
             departures.append(f"  {form}: {outcome}")
     summary = "; ".join(f"{count} {outcome}" for outcome, count in counts.items())
     print(

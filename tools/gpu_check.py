@@ -1,7 +1,7 @@
-"""Run the mode cases on each of onnxruntime's GPU providers that starts, and compare them with the CPU.
+"""Run the mode cases, as written for each of onnxruntime's GPU providers that starts, and compare them with the CPU.
 
-Prints a Markdown table for each provider as soon as it is done. The exit status is 1 if a case goes wrong that `run`
-had not warned of, and 2 if no provider starts. It needs neither PyTorch nor z3 nor the network.
+Prints a Markdown table for each provider as soon as it is done. The exit status is 1 if a case goes wrong or leaves the
+device, and 2 if no provider starts. It needs neither PyTorch nor z3 nor the network.
 """
 
 from __future__ import annotations
@@ -11,16 +11,16 @@ import enum
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx import ModelProto, parser
 
-from converter.targets.providers import LINKED_TENSORRT
+from converter.pipelines.convert import convert_model
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import counted
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
-from onnxfit.running.checked_run import plan_run
+from onnxfit.running.checked_run import CheckFailed, plan_run
 from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device, is_emulated, start
 from onnxfit.running.sessions import import_onnxruntime
@@ -32,6 +32,7 @@ GPUS = {device.name.lower(): device for device in Device if device is not Device
 _SUSPECTS = [
     (20, "float[1,2,5,6] x, float[1,4,4,2] g", "", 'GridSample <mode="linear"> (x, g)'),
     (19, "float[1,4,5,8] x", "<int64[8] pads = {0,0,0,3, 0,0,0,-1}>", 'Pad <mode="wrap"> (x, pads)'),
+    (18, "float[1,2,8,8] x", "<float[4] s = {1,1,0.5,0.5}>", 'Resize <mode="cubic", antialias=1> (x, , s)'),
     *(
         (18, "float[1,4,5,8] nhwc", "<float[4] scales = {1,2,2,1}>", f'Resize <mode="{mode}"> (nhwc, , scales)')
         for mode in ("nearest", "linear", "cubic")
@@ -42,8 +43,7 @@ _SUSPECTS = [
 class Outcome(enum.Enum):
     AGREES = "Agree"
     LEFT = "Agree, but left to another provider"
-    FORETOLD = "Wrong, with a warning"
-    UNFORESEEN = "Wrong, with none"
+    WRONG = "Wrong"
 
 
 @dataclass(frozen=True)
@@ -55,31 +55,31 @@ class Trial:
 
 
 def trials(device: Device, every: int = 1) -> Iterator[Trial]:
-    """The suspects come last, since a kernel that goes out of bounds can spoil all later runs."""
-    target = LINKED_TENSORRT.name if device is Device.TENSORRT else "onnxruntime"
     for case in mode_cases()[::every]:
-        yield Trial(case.group, str(case), case.model(target), case.feeds())
+        yield Trial(case.group, str(case), case.model(device.target.name), case.feeds())
+    for trial in suspects():
+        yield replace(trial, model=convert_model(trial.model, None, device.target, False, None)[0])
+
+
+def suspects() -> Iterator[Trial]:
     for opset, inputs, constants, node in _SUSPECTS:
         text = f'<ir_version: 9, opset_import: ["": {opset}]> g ({inputs}) => (float[?,?,?,?] y) {constants}'
-        yield Trial(
-            "other exporters' nodes", f"{node}, opset {opset}", parser.parse_model(f"{text} {{y = {node}}}"), {}
-        )
+        model = parser.parse_model(f"{text} {{y = {node}}}")
+        yield Trial("other exporters' nodes", f"{node}, opset {opset}", model, {})
 
 
 def judge(trial: Trial, device: Device) -> tuple[Outcome, str | None]:
-    """With what there is to tell: a fault, a warning, or both."""
-    run = DeviceRun(plan_run(ModelFile(trial.model), SizeRequest(), trial.feeds, 0), device)
-    warning = next((finding.message for finding in run.device_warnings()), None)
+    """The model runs as it is, without the fixes of `run`. The text says what went wrong."""
     try:
-        result = run.run(compare=True)
-        fault = next((difference.fault for difference in result.differences.values() if difference.fault), None)
-    except (RefusedError, SetupError) as error:
-        fault = str(error)
-    if fault:
-        return (Outcome.FORETOLD, warning) if warning else (Outcome.UNFORESEEN, f"**No warning**, but {fault}")
-    if result.left_device_idle or (result.assignment and result.assignment.cpu_fallbacks):
-        return Outcome.LEFT, None
-    return Outcome.AGREES, warning and f"**Agrees**, despite the warning that {warning}"
+        plan = plan_run(ModelFile(trial.model), SizeRequest(), trial.feeds, 0)
+        result = DeviceRun(plan, device, fixes=False).run(compare=True)
+    except (CheckFailed, RefusedError, SetupError) as error:
+        return Outcome.WRONG, str(error)
+    if fault := next((difference.fault for difference in result.differences.values() if difference.fault), None):
+        return Outcome.WRONG, fault
+    if fallbacks := result.assignment and result.assignment.cpu_fallbacks:
+        return Outcome.LEFT, fallbacks[0].message
+    return (Outcome.LEFT, "no node ran on the device") if result.left_device_idle else (Outcome.AGREES, None)
 
 
 def table(counts: dict[str, Counter[Outcome]]) -> list[str]:
@@ -95,20 +95,24 @@ def table(counts: dict[str, Counter[Outcome]]) -> list[str]:
 
 
 def check(device: Device, every: int) -> bool:
-    """Prints the device's table, and tells whether nothing unforeseen happened."""
+    """Prints the device's table, and tells whether every case agreed there."""
     driver = ", on a software driver" * is_emulated(start(device, tf32=False))
     counts, labels = defaultdict(Counter), defaultdict(list)
     for trial in trials(device, every):
         outcome, remark = judge(trial, device)
         counts[trial.group][outcome] += 1
         labels[remark].append(trial.label)
-        print("F" if outcome is Outcome.UNFORESEEN else ".", end="", file=sys.stderr, flush=True)
+        print("." if outcome is Outcome.AGREES else "F", end="", file=sys.stderr, flush=True)
     remarks = [
         f"- {remark}: {counted(len(cases), 'case')}, such as `{cases[0]}`" for remark, cases in labels.items() if remark
     ]
     title = f"\n{device.label}, onnxruntime {import_onnxruntime().__version__}{driver}:"
     print(title, "", *table(counts), "", *remarks, sep="\n", flush=True)
-    return not any(count[Outcome.UNFORESEEN] for count in counts.values())
+    # These come last, since a kernel that goes out of bounds can spoil all later runs.
+    print("\nOther exporters' nodes before they are converted:\n")
+    for trial in suspects():
+        print(f"- `{trial.label}`: {judge(trial, device)[1] or 'it agrees'}", flush=True)
+    return all(count[Outcome.AGREES] == count.total() for count in counts.values())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
-from converter.targets.providers import SamplingNode
+from converter.target import Target, Violation
+from converter.targets.kernels import Kernels
+from shapeinf import infer
+
+
+@dataclass(frozen=True)
+class SamplingNode:
+    """What decides where a node runs."""
+
+    operator: str
+    opset: int
+    dtype: str
+    rank: int
+    mode: str | None = None
+    antialias: bool = False
+
+
+def missing_kernel(form: SamplingNode, kernels: Kernels) -> Violation | None:
+    target = Target(limitations=tuple(kernels.limitations()))
+    return next((found for site in infer(one_node(form)).sites() for found in target.review(site)), None)
 
 
 def one_node(form: SamplingNode) -> ModelProto:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from converter.errors import ConversionError
-from converter.target import Effect, Job, Limitation, Step, Violation
+from converter.target import Job, Limitation, Step, Violation
 
 _MAX_ROUNDS = 40
 """A fix can write a node that needs another, as when an operator's definition holds one that is refused."""
@@ -28,7 +28,7 @@ def _violations(job: Job, native: bool) -> list[list[Violation]]:
     for site in job.sites() if job.target.limitations else ():
         for violation in job.target.review(site, job.ranges):
             found[violation.limitation].append(violation)
-    rows = (row for row in job.target.limitations if not (native and row.effect is Effect.UNVERIFIED))
+    rows = (row for row in job.target.limitations if not (native and row.effect.is_doubt))
     return [found[row] for row in rows if row in found]
 
 

@@ -67,7 +67,13 @@ def convert_model(
 
     opset = None if opset is None else checked_opset(opset)
     sound, repairs = repaired(source, folder) if skip is None else (source, [])
-    model, changes = _converted(sound, opset, target, native, folder, is_skipped, declared)
+    try:
+        model, changes = _converted(sound, opset, target, native, folder, is_skipped, declared)
+    except ConversionError:
+        if opset or not target.last_opsets:
+            raise
+        # Some node cannot move down, so those that the target lacks at this opset are expanded instead.
+        model, changes = _converted(sound, None, replace(target, last_opsets={}), native, folder, is_skipped, declared)
     if repairs:
         changes = [*repairs, *_placed_in(source, sound, changes)]
     if target.limitations:
@@ -180,11 +186,15 @@ def _lowest_opset(
     def is_outdated(site: Site) -> bool:
         return site.operator == "Upsample" or Expansion.of(site, site.opset, target, native) is not None
 
-    calls = (reading.call for reading in readings.values() if reading.call and not reading.is_expansion)
+    calls = [reading.call for reading in readings.values() if reading.call and not reading.is_expansion]
     needs = [(native_opset(call, target, native), f"with the nodes for {call.function}") for call in calls]
     if (old or 0) < OLDEST_OPSET and any(map(is_outdated, sites)):
         needs.append((OLDEST_OPSET, "whose Resize has coordinate_transformation_mode"))
     needed, reason = max(needs, key=lambda need: need[0], default=(0, ""))
+    in_use = {site.operator for site in sites} | {type(call).__name__ for call in calls}
+    limits = [(last, operator) for operator, last in target.last_opsets.items() if operator in in_use]
+    if limits and min(limits)[0] < max(needed, old or 0):
+        return min(limits)[0], f"it is the last at which {target.label} has {min(limits)[1]}"
     return (needed, f"it is the lowest {reason}") if needed > (old or 0) else (old, "")
 
 

@@ -24,9 +24,6 @@ from shapeinf.dims.expr import Size, Symbol
 from shapeinf.dims.printing import show
 from shapeinf.input_names import is_placeholder
 
-DEFAULT_OPSET = 19
-"""The newest at which TensorRT reads every GridSample mode right."""
-
 _DTYPE_ALIASES = {"float": "float32", "fp32": "float32", "fp16": "float16", "fp64": "float64"}
 
 
@@ -60,7 +57,9 @@ def build_model(
         if not isinstance(size, int)
     }
     call = make_call(function, operands, arguments, dims)
-    opset = max(DEFAULT_OPSET, native_opset(call, target, native)) if opset is None else checked_opset(opset)
+    if opset is None:
+        opset = min([max(target.default_opset, native_opset(call, target, native)), *target.last_opsets.values()])
+    opset = checked_opset(opset)
     new_name = Names(["output", *operands]).under(function)
     lowered = lower(call, "output", opset, target, native, new_name)
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from converter.sampling.lowering.lengths import scale_forms
-from converter.sampling.nodes import ResizeNode, StandardNode
+from converter.sampling.nodes import ResizedAxis, ResizeNode, StandardNode
 from converter.sampling.spec import Feature, grid_mode_name
+from converter.sampling.ties import has_tie
 from converter.target import Form
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Size
@@ -55,7 +56,7 @@ def _forms_as_written(site: Site) -> list[Form]:
 def forms_of(node: StandardNode, opset: int) -> list[Form]:
     """Those that the node has when it is written at this opset."""
     if isinstance(node, ResizeNode):
-        met = _resize(node)
+        met = _resize(node) | _placing(node)
     elif node.op_type == "GridSample":
         met = _grid_sample(node, opset)
     elif node.op_type == "Pad":
@@ -94,6 +95,7 @@ def _resize(node: ResizeNode) -> dict[Form, bool]:
     is_placed_by_lengths = node.scales_give_whole_lengths or (node.coordinates == "align_corners" and node.scales)
     return {
         Form.ANTIALIAS: bool(node.attribute("antialias")),
+        Form.CUBIC_ANTIALIAS: mode == "cubic" and bool(node.attribute("antialias")),
         Form.ASPECT_RATIO: node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch",
         Form.COORDINATES: node.coordinates in ("half_pixel_symmetric", "tf_crop_and_resize")
         or (node.coordinates == "tf_half_pixel_for_nn" and not rounds_up),
@@ -112,6 +114,26 @@ def _of_scales(node: ResizeNode) -> Iterator[Form]:
         length = axis.input_size if isinstance(axis.input_size, int) else None
         forms = scale_forms(axis.scale, length, len(node.shape() or ()))
         yield from forms - {Form.KEPT_LENGTH} if node.coordinates == "align_corners" else forms
+
+
+def _placing(node: ResizeNode) -> dict[Form, bool]:
+    axes, rounding = node.changed_axes, str(node.settings["nearest_mode"])
+    picked = axes if node.attribute("mode") == "nearest" else []
+    ties = {has_tie(axis.input_size, axis.output_size, axis.scale, node.coordinates, rounding) for axis in picked}
+    can_idle = bool(axes) and node.coordinates != "align_corners" and all(map(_can_keep_length, axes))
+    is_idle = can_idle and all(axis.input_size == axis.output_size for axis in axes)
+    return {
+        Form.NEAREST_TIE: True in ties,
+        Form.POSSIBLE_TIE: None in ties and True not in ties,
+        Form.IDLE_SCALE: is_idle,
+        Form.POSSIBLE_IDLE_SCALE: can_idle and not is_idle and any((axis.scale or 2) < 1.5 for axis in axes),
+    }
+
+
+def _can_keep_length(axis: ResizedAxis) -> bool:
+    """By a scale other than 1. From 1.5 on that takes length 1, where it does no harm."""
+    is_dynamic = not isinstance(axis.input_size, int)
+    return 1 < (axis.scale or 0) < 2 and (is_dynamic or axis.input_size == axis.output_size)
 
 
 def _pad(node: StandardNode) -> dict[Form, bool]:

@@ -56,7 +56,8 @@ def run(
     """Run MODEL on onnxruntime, and compare the output shapes with the predicted ones.
 
     The size is checked before the model is loaded. Any dim that you leave out gets a size that runs. On a GPU, the
-    report names sampling nodes that fall back to the CPU.
+    report names sampling nodes that fall back to the CPU. Nodes that the GPU is known to get wrong are rewritten in
+    memory.
 
     \b
     Examples:
@@ -82,10 +83,10 @@ def run(
     model, request = read_request(path, shapes, dims, values)
     try:
         plan = plan_run(model, request, read_arrays(inputs, model, warn) if inputs else {}, seed)
+        device_run = DeviceRun(plan, Device[device.upper()])
     except CheckFailed as failure:
         click.echo(refusal_text(failure))
         sys.exit(1)
-    device_run = DeviceRun(plan, Device[device.upper()])
     if text := plan_text(device_run):
         click.echo(text)
     import_onnxruntime().set_default_logger_severity(4)  # what a provider logs as it fails, we say ourselves

@@ -10,8 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from converter.target import Target
-from converter.targets import target_named
-from converter.targets.providers import LINKED_TENSORRT
+from converter.targets import PROVIDERS, target_named
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules import LINT_RULES
@@ -61,7 +60,7 @@ class Config:
             target, device = settings.target or config.target, settings.device or config.device
             config = replace(config, target=target, device=device, ignore=config.ignore | settings.ignore)
         if config.device == "tensorrt" and config.target.runtime != config.device:
-            return replace(config, target=target_named(LINKED_TENSORRT))
+            return replace(config, target=target_named(PROVIDERS[config.device]))
         return config
 
     @property

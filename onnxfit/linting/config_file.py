@@ -11,8 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 from converter import InvalidCallError
-from converter.targets import target_named
-from converter.targets.providers import PROVIDERS
+from converter.targets import PROVIDERS, target_named
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, cause_of
 from onnxfit.findings import Severity

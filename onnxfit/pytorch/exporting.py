@@ -14,7 +14,6 @@ import torch
 from converter.change import Change
 from converter.graph.imports import lowest_ir_version
 from converter.graph.opset_range import checked_opset
-from converter.pipelines.make import DEFAULT_OPSET
 from converter.target import Target
 from onnxfit.errors import FileError
 from onnxfit.files import ModelFile
@@ -46,7 +45,7 @@ class Exported:
 
 def export_source(source: ExportSource, opset: int | None, target: Target, native: bool) -> Exported:
     opset = None if opset is None else checked_opset(opset)
-    written = min(max(opset or DEFAULT_OPSET, _LOWEST_EXPORTER_OPSET), _HIGHEST_EXPORTER_OPSET)
+    written = min(max(opset or target.default_opset, _LOWEST_EXPORTER_OPSET), _HIGHEST_EXPORTER_OPSET)
     program, log, remarks = run_exporter(source, written)
     traced = program.exported_program
     names = given_names(source, traced)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from onnx import ModelProto
 
-from converter.passes.put_channels_first import put_channels_first
 from converter.sampling.readers.dynamo import export_fault
-from converter.target import Effect, Target
-from converter.targets.providers import PROVIDERS, Limitation, SamplingNode, cuda_misreading, webgpu_misreading
+from converter.target import Effect, Target, Violation
+from converter.targets import PROVIDERS, provider_of, target_named
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Rule, Stage, rule
 from onnxfit.rules.sampling import convert_nodes
 from onnxfit.rules.subject import Subject
 from shapeinf.sites import Site
+
+_MISREAD = {Effect.MISREAD: Severity.ERROR, Effect.MAY_BE_MISREAD: Severity.WARNING, Effect.UNVERIFIED: Severity.NOTE}
+_LEFT_TO_THE_CPU = {Effect.FAILS: Severity.ERROR, Effect.REFUSED: Severity.WARNING, Effect.ONCE_REFUSED: Severity.NOTE}
 
 
 @rule(
@@ -33,7 +36,7 @@ def tensorrt_misread(subject: Subject) -> Iterator[Finding]:
 
     `--fix` rewrites the node so that onnxruntime and TensorRT compute the same.
     """
-    return _limitations(subject, tensorrt_misread, {Effect.MISREAD: Severity.ERROR, Effect.UNVERIFIED: Severity.NOTE})
+    return _limitations(subject, tensorrt_misread, _MISREAD)
 
 
 @rule(
@@ -67,11 +70,12 @@ def _has_no_rules_of_its_own(target: Target, device: str) -> bool:
 def target_misread(subject: Subject) -> Iterator[Finding]:
     """The target runs the node without a warning, but computes something else.
 
-    A case that is only suspected is a note. The rule serves each `--target` that has no rule in its own name.
+    If that depends on the sizes, the finding is a warning. A case that is only suspected is a note. The rule serves
+    each `--target` that has no rule in its own name.
 
     `--fix` rewrites the node so that onnxruntime and the target compute the same.
     """
-    return _limitations(subject, target_misread, {Effect.MISREAD: Severity.ERROR, Effect.UNVERIFIED: Severity.NOTE})
+    return _limitations(subject, target_misread, _MISREAD)
 
 
 @rule(
@@ -98,47 +102,74 @@ def target_refused(subject: Subject) -> Iterator[Finding]:
     return _limitations(subject, target_refused, severities)
 
 
-def _limitations(subject: Subject, reporter: Rule[Subject], severities: dict[Effect, Severity]) -> Iterator[Finding]:
+def _limitations(subject: Subject, reporter: Rule[Subject], severities: Mapping[Effect, Severity]) -> Iterator[Finding]:
     for site in subject.sites:
         for violation in subject.target.review(site):
             if severity := severities.get(violation.effect):
-                edit, advice = violation.edit, violation.help
-                # Converting a node also makes it compute the call that it was exported from.
-                fix = (Fix.UNSAFE if edit.unsafe or export_fault(site) else Fix.SAFE) if edit else None
-                if edit and not edit.unsafe:
-                    command = f"onnxfit convert --target {subject.target.name}"
-                    advice = f"`{command}` rewrites it in a form that {subject.target.label} handles correctly"
-                key = violation.limitation.name
-                yield reporter.finding(site.node, violation.reason, advice, key=key, severity=severity, fix=fix)
+                yield _finding(reporter, violation, severity)
 
 
-@rule("cpu-fallback", Severity.WARNING, applies=lambda target, device: device in PROVIDERS)
+def _finding(reporter: Rule[Subject], violation: Violation, severity: Severity) -> Finding:
+    site, target, edit, advice = violation.site, violation.target, violation.edit, violation.help
+    # Converting a node also makes it compute the call that it was exported from.
+    fix = (Fix.UNSAFE if edit.unsafe or export_fault(site) else Fix.SAFE) if edit else None
+    if edit and not edit.unsafe:
+        advice = f"`onnxfit convert --target {target.name}` rewrites it in a form that {target.label} handles correctly"
+    key = violation.limitation.name
+    return reporter.finding(site.node, violation.reason, advice, key=key, severity=severity, fix=fix)
+
+
+def finding_of(violation: Violation, severity: Severity) -> Finding:
+    """For `run`, a limitation of a provider under the rule that reports it in lint."""
+    misreads = {"cuda": cuda_misread, "tensorrt": tensorrt_misread, "webgpu": webgpu_misread}
+    if violation.effect in _MISREAD:
+        return _finding(misreads[violation.target.runtime], violation, severity)
+    finding = _finding(cpu_fallback, violation, severity)
+    outcome = "fails there" if violation.effect is Effect.FAILS else "runs on the CPU"
+    return replace(finding, message=f"{violation.reason}, so the node {outcome}")
+
+
+def _gpus(target: Target, device: str) -> dict[str, Target]:
+    """CUDA and WebGPU, where they are chosen, each with the provider that is offered the nodes first."""
+    first = {"cuda" if device == "tensorrt" else device: provider_of(device, target)} if device in PROVIDERS else {}
+    return first | ({target.runtime: target} if target.fallback else {})
+
+
+def _on_gpu(subject: Subject, gpu: str, severities: Mapping[Effect, Severity]) -> Iterator[tuple[Site, Finding]]:
+    provider = _gpus(subject.target, subject.device)[gpu]
+    for site in subject.sites:
+        for violation in provider.review(site):
+            if violation.target.runtime == gpu and (severity := severities.get(violation.effect)):
+                yield site, finding_of(violation, severity)
+
+
+def _convert_for(gpu: str | None, subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    gpu = gpu or next(iter(_gpus(subject.target, subject.device)))
+    return convert_nodes(replace(subject, target=target_named(gpu)), findings)
+
+
+@rule(
+    "cpu-fallback",
+    Severity.WARNING,
+    applies=lambda target, device: bool(_gpus(target, device)),
+    fix={Stage.STANDARD_NODES: partial(_convert_for, None)},
+)
 def cpu_fallback(subject: Subject) -> Iterator[Finding]:
     """onnxruntime's GPU provider does not support a sampling node.
 
     A node with no GPU kernel for its opset and type runs on the CPU, with a copy each way and no warning. A few nodes
-    are assigned to the GPU and then fail. If only older releases of onnxruntime lack the kernel, the finding is a note.
-    The rule needs `--device cuda`, `tensorrt` or `webgpu`.
+    are assigned to the GPU and then fail, which is an error. If only older releases of onnxruntime lack the kernel, the
+    finding is a note. The rule needs `--target cuda` or `webgpu`, or a GPU as `--device`.
 
-    The finding names an opset at which the node stays on the GPU, if there is one.
+    `--fix` keeps the node on the GPU: in float32, in other operators, or by moving the model to a lower opset.
     """
-    provider = PROVIDERS[subject.device]
-    for site in subject.sites:
-        sampling = SamplingNode.of(site)
-        if sampling and (limitation := provider.limitation(sampling)) and _is_offered(subject, site):
-            outcome = "fails there" if limitation.harm is Effect.FAILS else "runs on the CPU"
-            message = f"{limitation.reason}, so the node {outcome}"
-            if limitation.harm is not Effect.FAILS and _lacks_cpu_kernel(subject, site):
-                message = f"{limitation.reason}, and neither has the CPU, so the model does not load"
-            severity = Severity.NOTE if limitation.harm is Effect.ONCE_REFUSED else None
-            yield cpu_fallback.finding(
-                site.node, message, limitation.help, key=limitation.harm.value, severity=severity
-            )
-
-
-def _is_offered(subject: Subject, site: Site) -> bool:
-    """Whether the node gets as far as CUDA or WebGPU. TensorRT keeps those that it takes."""
-    return subject.device != "tensorrt" or any(found.effect is Effect.REFUSED for found in subject.target.review(site))
+    for gpu in _gpus(subject.target, subject.device):
+        for site, finding in _on_gpu(subject, gpu, _LEFT_TO_THE_CPU):
+            if finding.severity is not Severity.ERROR and _lacks_cpu_kernel(subject, site):
+                outcome = "and neither has the CPU, so the model does not load"
+                yield replace(finding, message=finding.message.replace("so the node runs on the CPU", outcome))
+            else:
+                yield finding
 
 
 def _lacks_cpu_kernel(subject: Subject, site: Site) -> bool:
@@ -146,52 +177,39 @@ def _lacks_cpu_kernel(subject: Subject, site: Site) -> bool:
     return any(problem.is_valid and problem.node and problem.node.address == site.node.address for problem in problems)
 
 
-def _put_channels_first(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
-    nodes = {finding.node.address for finding in findings if finding.node}
-    return subject.edited(partial(put_channels_first, nodes=nodes))
-
-
-def _misreadings(
-    subject: Subject, reporter: Rule[Subject], judge: Callable[[Site], Limitation | None]
-) -> Iterator[Finding]:
-    for site in subject.sites:
-        if (misreading := judge(site)) and _is_offered(subject, site):
-            fix = Fix.SAFE if misreading.is_fixable else None
-            yield reporter.finding(site.node, misreading.reason, misreading.help, key=misreading.harm.value, fix=fix)
-
-
 @rule(
     "cuda-misread",
-    Severity.WARNING,
-    applies=lambda target, device: device in ("cuda", "tensorrt"),
-    fix={Stage.STANDARD_NODES: _put_channels_first},
+    Severity.ERROR,
+    applies=lambda target, device: "cuda" in _gpus(target, device),
+    fix={Stage.STANDARD_NODES: partial(_convert_for, "cuda")},
 )
 def cuda_misread(subject: Subject) -> Iterator[Finding]:
     """onnxruntime's CUDA provider runs a sampling node, but its values differ from the CPU's.
 
     It accepts a channels-last linear or cubic Resize, as in a model from TensorFlow, and launches the channels-first
-    kernel on it. With antialias, older releases fail instead. The rule needs `--device cuda`, or `tensorrt` for a node
-    that TensorRT leaves to CUDA.
+    kernel on it. Users also report wrong values for a cubic Resize with antialias. A nearest Resize in which an output
+    lies on the boundary of two pixels is a note. The rule needs `--target cuda` or `--device cuda`, or `--device
+    tensorrt` for a node that TensorRT leaves to CUDA.
 
-    `--fix` transposes the input to channels first, and the output back.
+    `--fix` transposes a channels-last input and its output, and writes the other nodes with gathers.
     """
-    return _misreadings(subject, cuda_misread, cuda_misreading)
+    return (finding for _, finding in _on_gpu(subject, "cuda", _MISREAD))
 
 
 @rule(
     "webgpu-misread",
-    Severity.WARNING,
-    applies=lambda target, device: device == "webgpu",
-    fix={Stage.STANDARD_NODES: _put_channels_first},
+    Severity.ERROR,
+    applies=lambda target, device: "webgpu" in _gpus(target, device),
+    fix={Stage.STANDARD_NODES: partial(_convert_for, "webgpu")},
 )
 def webgpu_misread(subject: Subject) -> Iterator[Finding]:
     """onnxruntime's WebGPU provider runs a sampling node, but its values differ from the CPU's.
 
     That happens with a channels-last linear or cubic Resize, a Resize whose scale changes no size, and a wrapping Pad
     that crops one end of an axis and pads the other. It can happen with a nearest Resize in which an output lies on the
-    boundary of two pixels, because a GPU's division is not exact. The rule needs `--device webgpu`.
+    boundary of two pixels, because a GPU's division is not exact. If dynamic sizes decide, the finding is a warning.
+    The rule needs `--target webgpu` or `--device webgpu`.
 
-    `onnxfit run --device webgpu --compare` shows how far off the model's outputs are. `--fix` transposes a
-    channels-last Resize's input to channels first, and its output back.
+    `--fix` transposes a channels-last input and its output, and writes the other nodes with gathers.
     """
-    return _misreadings(subject, webgpu_misread, webgpu_misreading)
+    return (finding for _, finding in _on_gpu(subject, "webgpu", _MISREAD))

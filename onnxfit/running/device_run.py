@@ -8,11 +8,12 @@ from typing import Any
 
 from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Severity
-from onnxfit.running.assignment import Assignment, SamplingNodes
+from onnxfit.running.assignment import Assignment, SamplingNodes, merged
 from onnxfit.running.checked_run import Plan
 from onnxfit.running.comparing.comparer import Comparer
 from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.devices import Device, is_emulated, start
+from onnxfit.running.fixes import FixedPlan, fixed_for
 from onnxfit.running.sessions import Session
 from onnxfit.running.tensorrt_profile import derive_profile
 
@@ -44,19 +45,19 @@ class RunResult:
 class DeviceRun:
     """Everything but `run` works without onnxruntime."""
 
-    def __init__(self, plan: Plan, device: Device) -> None:
+    def __init__(self, plan: Plan, device: Device, *, fixes: bool = True) -> None:
+        """Raises CheckFailed if the device would get a node wrong. Only a test of the device goes without `fixes`."""
         self.plan, self.device = plan, device
-        self._sampling = None if device is Device.CPU else SamplingNodes(plan.assessment.analysis, device)
-        self.profile = derive_profile(plan) if device is Device.TENSORRT else None
+        is_gpu, has_profile = device is not Device.CPU, device is Device.TENSORRT
+        self.fixed = fixed_for(plan, device.target, has_profile) if is_gpu and fixes else FixedPlan(plan)
+        self._sampling = SamplingNodes(self.fixed.plan.assessment.analysis, device) if is_gpu else None
+        self.profile = derive_profile(self.fixed.plan) if has_profile else None
 
     def warnings(self) -> list[Finding]:
         """With the check's notes where it could not judge the model, as they may explain a failure."""
         checked = self.plan.assessment
         doubts = [finding for finding in checked.findings if finding.severity.reaches(Severity.WARNING) or checked.gaps]
-        return [*doubts, *self.device_warnings()]
-
-    def device_warnings(self) -> list[Finding]:
-        return self._sampling.warnings() if self._sampling else []
+        return [*doubts, *merged(self.fixed.findings)]
 
     def run(self, *, repeat: int = 0, compare: bool = False, tolerance: float | None = None) -> RunResult:
         plan, sampling = self.plan, self._sampling

@@ -16,6 +16,8 @@ from typing import Any
 
 from onnx import TensorProto, helper
 
+from converter.target import Target
+from converter.targets import provider_of
 from onnxfit.errors import SetupError
 from onnxfit.running import nvidia
 from onnxfit.running.sessions import CPU_PROVIDER, Providers, import_onnxruntime, installed_release, runtime_message
@@ -44,6 +46,10 @@ class Device(enum.Enum):
 
     def __init__(self, label: str, provider: str, needs: str) -> None:
         self.label, self.provider, self.needs = label, provider, needs
+
+    @property
+    def target(self) -> Target:
+        return Target() if self is Device.CPU else provider_of(self.name.lower())
 
     def unavailable(self, cause: str) -> SetupError:
         cuda = _built_for_cuda() or nvidia.NEWEST_CUDA

@@ -39,6 +39,7 @@ class RunReport:
             "inputs": {name: list(array.shape) for name, array in self.inputs.items()},
             "outputs": {name: list(array.shape) for name, array in named_arrays(self.outputs)},
             "nodes": dict(assignment.counts) if assignment else None,
+            "changes": [change.to_dict() for change in self._run.fixed.changes],
             "findings": [finding.to_dict(file) for finding in findings],
         }
 

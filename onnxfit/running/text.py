@@ -53,7 +53,7 @@ def outcome_text(run: DeviceRun, outcome: RunResult) -> str:
         *_section("latency, with TF32 off" if without_tf32 else "latency", _latency(*outcome.seconds)),
     ]
     cpu_fallbacks = _findings(plan.assessment, assignment.cpu_fallbacks if assignment else ())
-    return paragraphs([sections, *cpu_fallbacks, [_verdict(device, outcome)]])
+    return paragraphs([sections, *cpu_fallbacks, [_verdict(run, outcome)]])
 
 
 def _findings(assessment: Assessment, findings: Iterable[Finding]) -> list[list[str]]:
@@ -118,7 +118,8 @@ def _milliseconds(seconds: float) -> str:
     return f"{np.format_float_positional(seconds * 1000, precision=3, fractional=False, trim='-')} ms"
 
 
-def _verdict(device: Device, outcome: RunResult) -> str:
+def _verdict(run: DeviceRun, outcome: RunResult) -> str:
+    device = run.device
     if not outcome.is_as_predicted:
         return f"{bold('error', 'red')}: it ran, but not with the predicted dims"
     if not outcome.agrees:
@@ -128,4 +129,6 @@ def _verdict(device: Device, outcome: RunResult) -> str:
     where = f"{device.label} (with a software driver, not a GPU)" if outcome.is_emulated else device.label
     if outcome.assignment and (counts := outcome.assignment.counts).keys() - {device.provider}:
         where += f", except for {counts.total() - counts[device.provider]} of its {counts.total()} nodes"
+    if run.fixed.changes:
+        where += f", after {counted(len(run.fixed.changes), 'rewrite')} in memory"
     return f"{bold('ok', 'green')}: it ran on {where}{', and the CPU agrees' if outcome.differences else ''}"

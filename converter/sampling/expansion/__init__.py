@@ -15,7 +15,7 @@ from converter.sampling.lowering import Lowered
 from converter.sampling.lowering.builder import SamplingBuilder
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.spec import Feature
-from converter.target import Effect, Form, Limitation, Target
+from converter.target import Form, Limitation, Target
 from shapeinf.sites import Site
 
 
@@ -38,7 +38,7 @@ class Expansion:
             return None
         features = [used for used in features_used(node) if node.opset in used.opsets and opset not in used.opsets]
         rows = map(target.limitation_of, forms_of(node, opset)) if target.limitations else ()
-        limitations = [row for row in rows if row and row.fix and not (native and row.effect is Effect.UNVERIFIED)]
+        limitations = [row for row in rows if row and row.fix and not (native and row.effect.is_doubt)]
         if not (features or limitations or is_needed):
             return None
         return Expansion(node, opset, target, native, features, limitations, is_needed)
@@ -51,7 +51,7 @@ class Expansion:
     @property
     def is_precaution(self) -> bool:
         """Whether nothing is known to fail."""
-        return not self.features and all(row.effect is Effect.UNVERIFIED for row in self.limitations)
+        return not self.features and all(row.effect.is_doubt for row in self.limitations)
 
     def lower(self, new_name: Callable[[str], str]) -> Lowered:
         """Raises UnreadableError where too little is known of the node's inputs."""
@@ -63,9 +63,11 @@ class Expansion:
         if isinstance(node, ResizeNode):
             result = expand_resize(builder, node, causes)
         elif node.op_type == "GridSample":
-            result = expand_grid_sample(builder, node, self.native)
+            result = expand_grid_sample(builder, node, self.native, self.is_needed)
+        elif node.op_type == "Pad":
+            result = expand_pad(builder, node, self.is_needed)
         else:
-            result = {"Pad": expand_pad, "AffineGrid": expand_affine_grid}[node.op_type](builder, node)
+            result = expand_affine_grid(builder, node)
         builder.why_expanded = ""  # `reason` says why
         return Lowered.of(builder, result, node.output_name())
 

@@ -10,12 +10,12 @@ from converter.errors import UnreadableError
 from converter.sampling.calls import GridSample
 from converter.sampling.lowering.affine_grid import summed
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
-from converter.sampling.lowering.grid_sample import grid_mismatch, lower_grid_sample, on_pixel_centres
+from converter.sampling.lowering.grid_sample import gathered, grid_mismatch, lower_grid_sample, on_pixel_centres
 from converter.sampling.modes import GridSampleMode, GridSamplePaddingMode
 from converter.sampling.nodes import StandardNode
 
 
-def expand_grid_sample(builder: SamplingBuilder, node: StandardNode, native: bool) -> SamplingArray:
+def expand_grid_sample(builder: SamplingBuilder, node: StandardNode, native: bool, by_gathers: bool) -> SamplingArray:
     operands, meaning = (node.operand(0), node.operand(1)), node.meaning
     if meaning is None:
         raise UnreadableError("its modes are not those of any opset")
@@ -25,7 +25,8 @@ def expand_grid_sample(builder: SamplingBuilder, node: StandardNode, native: boo
     call = GridSample(x, grid, GridSampleMode(str(mode)), GridSamplePaddingMode(str(padding)), bool(corners))
     if grid_mismatch(call):
         call = replace(call, grid=builder.as_operand(on_pixel_centres(builder, call), grid.shape))
-    return lower_grid_sample(builder, call, native and not grid_mismatch(call)).to(operands[0].dtype)
+    y = gathered(builder, call) if by_gathers else lower_grid_sample(builder, call, native and not grid_mismatch(call))
+    return y.to(operands[0].dtype)
 
 
 def expand_affine_grid(builder: SamplingBuilder, node: StandardNode) -> SamplingArray:

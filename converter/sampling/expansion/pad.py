@@ -1,4 +1,4 @@
-"""Pad without `axes`, on a type that the target pads, and wrapping by Gather where the mode cannot be used."""
+"""Pad without `axes`, on a type that the target pads, and by Gather where the mode or the node cannot be used."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from converter.sampling.nodes import StandardNode
 from converter.target import Form
 
 
-def expand_pad(builder: SamplingBuilder, node: StandardNode) -> SamplingArray:
+def expand_pad(builder: SamplingBuilder, node: StandardNode, by_gathers: bool) -> SamplingArray:
     operand, mode = node.operand(), node.attribute("mode")
     axes = node.numbers(3) if node.input(3) else range(operand.rank)
     if axes is None or node.output_shape() is None:
@@ -21,18 +21,37 @@ def expand_pad(builder: SamplingBuilder, node: StandardNode) -> SamplingArray:
     x = builder.operand(operand)
     if x.dtype == np.uint8 and builder.avoids(Form.PAD_TYPES):
         x = x.to(np.float32)
-    if mode == "wrap":
-        for axis, (before, after) in sides.items():
-            if before.value != 0 or after.value != 0:
-                x = x.take(_wrapped_index(builder.length(operand, axis), before, after), axis)
-        return x.to(operand.dtype)
-    amounts = [sides[axis][end] if axis in sides else 0 for end in (0, 1) for axis in range(operand.rank)]
     fill = builder.operand(node.operand(2)).to(x.dtype) if node.input(2) else None
-    return builder.op("Pad", x, builder.vector(amounts), fill, mode=mode).to(operand.dtype)
+    if mode != "wrap" and not by_gathers:
+        amounts = [sides[axis][end] if axis in sides else 0 for end in (0, 1) for axis in range(operand.rank)]
+        return builder.op("Pad", x, builder.vector(amounts), fill, mode=mode).to(operand.dtype)
+    for axis, (before, after) in sides.items():
+        if before.value == 0 and after.value == 0:
+            continue
+        # Negative pads crop first, and the mode reads what is left.
+        length = builder.length(operand, axis)
+        first, kept = (-before).maximum(0), length + before.minimum(0) + after.minimum(0)
+        count = length + before + after
+        if mode == "constant":
+            x = _filled(x, operand.rank, axis, length, builder.positions(count, np.int64) - before, fill)
+        else:
+            x = x.take(_copied_index(mode, builder.positions(count, np.int64), before.maximum(0), kept) + first, axis)
+    return x.to(operand.dtype)
 
 
-def _wrapped_index(length: SamplingArray, before: SamplingArray, after: SamplingArray) -> SamplingArray:
-    """Negative pads crop first, and what is left wraps around as often as it takes."""
-    first, kept = (-before).maximum(0), length + before.minimum(0) + after.minimum(0)
-    shift = kept - before.maximum(0) % kept
-    return (length.builder.positions(length + before + after, np.int64) + shift) % kept + first
+def _copied_index(mode: str, positions: SamplingArray, before: SamplingArray, length: SamplingArray) -> SamplingArray:
+    if mode == "edge":
+        return (positions - before).clip(0, length - 1)
+    period = length if mode == "wrap" else (length * 2 - 2).maximum(1)
+    phase = (positions + (period - before % period)) % period
+    return phase if mode == "wrap" else phase.minimum(period - phase)
+
+
+def _filled(
+    x: SamplingArray, rank: int, axis: int, length: SamplingArray, index: SamplingArray, fill: SamplingArray | None
+) -> SamplingArray:
+    """The axis gets one more element, which is read for all that lies outside."""
+    builder = x.builder
+    shape = builder.vector(1 if place == axis else x.length(place) for place in range(rank))
+    longer = builder.op("Concat", x, builder.op("Expand", fill or builder.array(0, x.dtype), shape), axis=axis)
+    return longer.take((index < 0).choose(length, index.minimum(length)), axis)

@@ -66,7 +66,7 @@ def _spans(builder: SamplingBuilder, node: ResizeNode, axes: Sequence[ResizedAxi
     lengths = [builder.length(node.operand(), axis.index) for axis in axes]
     scales = given
     if node.is_by_sizes:
-        scales = [m.to(np.float32) / n.to(np.float32) for m, n in zip(given, lengths, strict=True)]
+        scales = [_quotient(node, m.to(np.float32), n.to(np.float32)) for m, n in zip(given, lengths, strict=True)]
     if node.keeps_aspect_ratio:
         is_bound = node.attribute("keep_aspect_ratio_policy") == "not_larger"
         scales = [reduce(SamplingArray.minimum if is_bound else SamplingArray.maximum, scales)] * len(axes)
@@ -149,10 +149,10 @@ def _expanded(x: SamplingArray, node: ResizeNode, spans: Sequence[_Span]) -> Sam
 def _source(node: ResizeNode, span: _Span, positions: SamplingArray) -> SamplingArray:
     """Where in the input each output lies."""
     n, m, scale = span.n.to(np.float32), span.m.to(np.float32), span.scale
-    centred, steps = (positions + 0.5) / scale - 0.5, (m - 1).maximum(1)
+    centred, steps = _quotient(node, positions + 0.5, scale) - 0.5, (m - 1).maximum(1)
     match node.coordinates:
         case "asymmetric":
-            return positions / scale
+            return _quotient(node, positions, scale)
         case "half_pixel":
             return centred
         case "pytorch_half_pixel":
@@ -160,17 +160,22 @@ def _source(node: ResizeNode, span: _Span, positions: SamplingArray) -> Sampling
         case "half_pixel_symmetric":
             # onnxruntime takes this sum in float64, which tells at nearest's ties.
             dtype = np.float64 if node.attribute("mode") == "nearest" else np.float32
-            offset = n / 2 * (1 - m / (scale * n))
+            offset = n / 2 * (1 - _quotient(node, m, scale * n))
             return (offset.to(dtype) + (positions.to(dtype) + 0.5) / scale.to(dtype) - 0.5).to(np.float32)
         case "tf_half_pixel_for_nn":
-            return (positions + 0.5) / scale
+            return _quotient(node, positions + 0.5, scale)
         case "align_corners":
-            return positions * (n - 1) / steps
+            return _quotient(node, positions * (n - 1), steps)
         case "tf_crop_and_resize":
             start, end = _roi(n.builder, node, span.axis.index)
-            spread = start * (n - 1) + positions * (end - start) * (n - 1) / steps
+            spread = start * (n - 1) + _quotient(node, positions * (end - start) * (n - 1), steps)
             return (m > 1).choose(spread, positions + (start + end) * (n - 1) / 2)
     raise UnreadableError(f"'{node.coordinates}' is not a coordinate_transformation_mode")
+
+
+def _quotient(node: ResizeNode, dividend: SamplingArray, divisor: SamplingArray) -> SamplingArray:
+    """Its last bit tells only where a pixel is picked."""
+    return dividend.over(divisor) if node.attribute("mode") == "nearest" else dividend / divisor
 
 
 def _taps(node: ResizeNode, span: _Span, source: SamplingArray) -> Taps:

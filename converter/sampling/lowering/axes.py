@@ -78,7 +78,9 @@ class Axis:
         """The distance in the input between two outputs, rounded as PyTorch rounds it."""
         if self.call.align_corners:
             return ((self.n - 1) * (self.m - 1).minimum(1)).to(dtype) / (self.m - 1).maximum(1).to(dtype)
-        return self.n.to(dtype) / self.m.to(dtype) if self.scale is None else self.builder.array(1 / self.scale, dtype)
+        if self.scale is not None:
+            return self.builder.array(1 / self.scale, dtype)
+        return self.n.to(dtype).over(self.m.to(dtype))
 
 
 def spatial_axes(builder: SamplingBuilder, call: Interpolate) -> list[Axis]:

@@ -45,7 +45,7 @@ class Band:
 def apply_bands(x: SamplingArray, lengths: Sequence[SamplingArray], bands: Mapping[int, Band]) -> SamplingArray:
     """Resample axes of `x`, which has these lengths, in the order given. Any layout serves if the batch is first."""
     resampled, lengths = _by_products, list(lengths)
-    if not x.builder.may_write(Form.INNER_BYTES):
+    if x.builder.target.sums_taps or not x.builder.may_write(Form.INNER_BYTES):
         resampled, x = _by_gathers, x.to(np.float32)
     for axis, band in bands.items():
         x = resampled(x, lengths, axis, band)
@@ -119,6 +119,6 @@ def _product(matrices: SamplingArray, bits: int, rows: SamplingArray, images: Sa
 def _levels(sums: SamplingArray, unit: SamplingArray) -> SamplingArray:
     # Div rounds a negative sum towards 0, where the clip takes it anyway. The maximum shows `check` that it is safe.
     builder, levels = sums.builder, sums / unit.maximum(1)
-    if builder.opset < 12 or not builder.may_write(Form.INNER_BYTES):
+    if builder.opset < 12 or builder.target.sums_taps or not builder.may_write(Form.INNER_BYTES):
         return levels.clip(0, 255)
     return builder.op("Clip", levels, *(builder.array(end, np.int32) for end in (0, 255)))  # one pass, not two

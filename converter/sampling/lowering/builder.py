@@ -25,6 +25,12 @@ class SamplingArray(Array):
         everywhere = self.builder.op("Expand", index.to(np.int32), shape)
         return self.builder.op("GatherElements", self, everywhere, axis=-1)
 
+    def over(self, divisor: SamplingArray) -> SamplingArray:
+        """The correctly rounded quotient. WebGPU leaves float64 to the CPU, and to round it again changes nothing."""
+        if self.builder.may_write(Form.NEAREST_TIE):
+            return self / divisor
+        return (self.to(np.float64) / divisor.to(np.float64)).to(self.dtype)
+
     def resized(
         self,
         settings: Mapping[str, Any],

@@ -25,7 +25,7 @@ def lower_grid_sample(builder: SamplingBuilder, call: GridSample, native: bool) 
     if x.dtype == np.float16 and call.mode is not GridSampleMode.NEAREST:
         builder.notes.append("PyTorch on a CPU rounds each step to float16 and this does not, so values differ by that")
     if _lacks_node(builder, call):
-        return _gathered(builder, call)
+        return gathered(builder, call)
     mismatch = grid_mismatch(call)
     reflects_at_edge = call.padding_mode is GridSamplePaddingMode.REFLECTION and not call.align_corners
     if native:
@@ -35,7 +35,7 @@ def lower_grid_sample(builder: SamplingBuilder, call: GridSample, native: bool) 
     elif mismatch or (reflects_at_edge and builder.avoids(Form.EDGE_REFLECTION)):
         builder.why_expanded = mismatch or builder.why_expanded
         # Bicubic reflects each of its taps, which no grid can stand in for.
-        return _gathered(builder, call) if call.mode is GridSampleMode.BICUBIC else _on_resolved_grid(builder, call)
+        return gathered(builder, call) if call.mode is GridSampleMode.BICUBIC else _on_resolved_grid(builder, call)
     return _node(x, grid, call)
 
 
@@ -141,7 +141,7 @@ def _axis_taps(
     return [(base, 1 - (pixels - base)), (base + 1, pixels - base)]
 
 
-def _gathered(builder: SamplingBuilder, call: GridSample) -> SamplingArray:
+def gathered(builder: SamplingBuilder, call: GridSample) -> SamplingArray:
     """Each channel becomes one row of pixels, with a zero at its end for what lies outside."""
     rank, dtype = call.input.rank, working_type(call.input.dtype)
     batch, channels, *lengths = (builder.length(call.input, axis) for axis in range(rank))

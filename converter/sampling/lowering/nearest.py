@@ -21,6 +21,7 @@ from converter.sampling.lowering.ranges import Scan, scan
 from converter.sampling.lowering.taps import Taps, resample, working_type
 from converter.sampling.modes import NEAREST_MODES, InterpolateMode
 from converter.sampling.operands import Operand
+from converter.sampling.ties import has_tie
 from converter.target import Form, Ranges, Target
 from shapeinf.dims.forms import Truth
 
@@ -37,6 +38,8 @@ def lower_nearest(builder: SamplingBuilder, call: Interpolate, native: bool) -> 
     x, axes = builder.operand(call.input), spatial_axes(builder, call)
     if x.dtype == np.float64 and not native:
         builder.why_expanded = "onnxruntime has no float64 Resize"
+        return _gathered(x, axes)
+    if (tie := _tie(axes)) and not native and builder.avoids(tie):
         return _gathered(x, axes)
     narrow = x.to(_resizable(x))
     is_fractional = not all(axis.is_placed_by_lengths for axis in axes)
@@ -61,6 +64,16 @@ def lower_nearest(builder: SamplingBuilder, call: Interpolate, native: bool) -> 
     return _resized_where_safe(x, axes) if may_branch else _gathered(x, axes)
 
 
+def _tie(axes: Sequence[Axis]) -> Form | None:
+    """The form of the call's Resize, if the target divides inexactly and that can tell."""
+    if axes[0].builder.may_write(Form.NEAREST_TIE):
+        return None
+    settings = resize_attributes(axes[0].call)
+    placing = settings["coordinate_transformation_mode"], settings["nearest_mode"]
+    ties = {has_tie(axis.input_size, axis.output_size, axis.scale, *placing) for axis in axes}
+    return Form.NEAREST_TIE if True in ties else Form.POSSIBLE_TIE if None in ties else None
+
+
 def nearest_mismatch(axes: Sequence[Axis], by_scale: bool) -> str | None:
     """How a Resize that is given the call's scales, or else its sizes, differs from PyTorch."""
     if all(_agrees(axis, by_scale) for axis in axes):
@@ -76,7 +89,7 @@ def scans_of(axes: Sequence[Axis], by_scale: bool, runs: Truth = True) -> Iterat
 
 def lean_ranges(call: Interpolate, target: Target, ranges: Ranges) -> dict[str, int] | None:
     """The greatest size of each dim that would let one Resize do, if any range would."""
-    if call.mode not in NEAREST_MODES or call.input.dtype == np.float64:
+    if call.mode not in NEAREST_MODES or call.input.dtype == np.float64 or target.limitation_of(Form.POSSIBLE_TIE):
         return None
     limits: dict[str, int] = {}
     for found in scans_of(spatial_axes(SamplingBuilder(OLDEST_OPSET, target, str, ranges), call), by_scale=False):

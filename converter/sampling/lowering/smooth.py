@@ -35,6 +35,8 @@ def lower_smooth(builder: SamplingBuilder, call: Interpolate, native: bool) -> S
         return filtered(x, axes)
     if not mismatch and not builder.may_write(Form.ANTIALIAS) and _has_idle_antialias(call, axes):
         return lower_smooth(builder, replace(call, antialias=False), native)
+    if call.antialias and call.mode is InterpolateMode.BICUBIC and builder.avoids(Form.CUBIC_ANTIALIAS):
+        return filtered(x, axes)
     if call.antialias and (builder.avoids(Form.ANTIALIAS) or not builder.offers(Feature.ANTIALIAS)):
         return filtered(x, axes)
     if not all(axis.is_placed_by_lengths for axis in axes):

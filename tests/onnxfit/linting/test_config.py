@@ -112,7 +112,7 @@ def test_ignoring_in_some_models(setting, left, tmp_path):
     ("text", "message"),
     [
         ('taget = "tensorrt"', "'taget' is not a key here; did you mean 'target'?"),
-        ('target = "cuda"', "target: 'cuda' is not a target"),
+        ('target = "metal"', "target: 'metal' is not a target"),
         ("target = 10", "target: 10 is not a string"),
         ('fail-on = "warning"\nfail_on = "error"', "'fail-on' is given twice"),
         ('ignore = ["size-conditions"]', "ignore: 'size-conditions' is not a rule; did you mean 'size-condition'?"),
@@ -140,7 +140,7 @@ def test_a_bad_configuration_gets_one_message(text, message, tmp_path):
     ("options", "message"),
     [
         (["--select", "shape"], "'shape' is not a rule"),
-        (["--target", "cuda"], "'cuda' is not a target"),
+        (["--target", "metal"], "'metal' is not a target"),
         (["--device", "cdua"], "did you mean 'cuda'"),
         (["--update-baseline"], "needs --baseline"),
         (["--unsafe-fixes"], "needs --fix"),

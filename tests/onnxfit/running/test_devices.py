@@ -94,7 +94,7 @@ def test_tensorrts_libraries_from_pip_are_loaded(asked, monkeypatch, tmp_path):
 def test_a_node_that_cuda_misreads_is_named_before_the_run(tmp_path):
     proto = model("float[1,4,5,3] x", 'y = Resize <mode="linear"> (x, , s)', constants="float[4] s = {1, 2, 2, 1}")
     text = run(proto, tmp_path, "cuda", status=2).stdout
-    assert "warning[cuda-misread]" in text and "lint --device cuda --fix" in text
+    assert "warning[cuda-misread]" in text and "rewritten in memory" in text
     assert "misread" not in run(proto, tmp_path, "tensorrt", status=2).stdout
 
 

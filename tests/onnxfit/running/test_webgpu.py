@@ -6,14 +6,13 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
-from click.testing import CliRunner
 
 import onnxfit
 from converter.target import Effect
-from converter.targets.providers import WEBGPU, SamplingNode
+from converter.targets import webgpu
 from onnxfit.analysis.request import SizeRequest
-from onnxfit.cli import main
 from onnxfit.errors import RefusedError, SetupError
 from onnxfit.files import ModelFile
 from onnxfit.running.checked_run import plan_run
@@ -23,7 +22,8 @@ from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model
 from tests.support.pytorch import assert_same, noise, pytorch
 from tools import gpu_check
-from tools.single_nodes import one_node
+from tools.mode_cases import mode_cases
+from tools.single_nodes import SamplingNode, missing_kernel, one_node
 
 WARP = "float[1,2,5,6] x, float[1,4,4,2] g"
 
@@ -42,8 +42,9 @@ def report(proto, folder, *options, status=0):
     return onnxfit_command("run", saved(proto, folder), "--device", "webgpu", *options, status=status).output
 
 
-def outcome(proto, feeds=None):
-    return DeviceRun(plan_run(ModelFile(proto), SizeRequest(), feeds or {}, 0), Device.WEBGPU).run(compare=True)
+def outcome(proto, fixes=False):
+    plan = plan_run(ModelFile(proto), SizeRequest(), {}, 0)
+    return DeviceRun(plan, Device.WEBGPU, fixes=fixes).run(compare=True)
 
 
 @pytest.mark.parametrize(
@@ -85,8 +86,8 @@ def test_made_models_run_there_with_pytorchs_values(op, kwargs, tmp_path):
     ids=lambda form: f"{form.operator}-{form.opset}-{form.dtype}-rank{form.rank}",
 )
 def test_the_table_of_kernels_is_true(form):
-    limitation = WEBGPU.limitation(form)
-    if limitation and limitation.harm is Effect.FAILS:
+    limitation = missing_kernel(form, webgpu.KERNELS)
+    if limitation and limitation.effect is Effect.FAILS:
         with pytest.raises(RefusedError, match="cannot run"):
             outcome(one_node(form))
     else:
@@ -115,7 +116,7 @@ def test_nodes_left_to_the_cpu_are_named_wherever_they_are(tmp_path):
         "if > else_branch > same",
         "if > then_branch > same",
     ]
-    assert "on the CPU  4" in text and "except for 4 of its 7 nodes" in text and "--opset 19" in text
+    assert "on the CPU  4" in text and "except for 4 of its 7 nodes" in text and "--target webgpu" in text
 
 
 def test_a_run_with_no_node_on_the_device_fails(tmp_path):
@@ -124,9 +125,35 @@ def test_a_run_with_no_node_on_the_device_fails(tmp_path):
     )
 
 
-def test_a_node_that_will_fail_is_named_first(tmp_path):
-    text = report(one_node(SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True)), tmp_path, status=1)
-    assert text.index("no Resize with antialias") < text.index("--opset 17") < text.index("cannot run the model")
+def test_a_node_that_would_fail_is_rewritten_in_memory(tmp_path):
+    proto = one_node(SamplingNode("Resize", 18, "float32", 4, "linear", antialias=True))
+    text = report(proto, tmp_path, "--compare")
+    assert "no Resize with antialias" in text and text.endswith("after 1 rewrite in memory, and the CPU agrees\n")
+    (change,) = onnxfit.run(proto, device="webgpu").to_dict()["changes"]
+    assert change["reason"] == "WebGPU has no Resize with antialias"
+
+
+def test_a_wrong_node_with_no_fix_is_refused(tmp_path):
+    proto = one_node(SamplingNode("Resize", 18, "int32", 4, "cubic"))
+    assert report(proto, tmp_path, status=1).endswith("refused: the model was not run\n")
+    with pytest.raises(RefusedError, match="no Resize in mode cubic for int32"):
+        onnxfit.run(proto, device="webgpu")
+
+
+@pytest.mark.parametrize("opset", [10, 18])
+def test_a_fix_in_memory_reaches_into_functions_and_dynamic_sizes(opset):
+    node = f'k = Resize <mode="linear"> ({"i, s" if opset == 10 else "i, , s"})'
+    function = f'<domain: "own", opset_import: ["": {opset}]> Grow (i, s) => (k) {{ {node} }}'
+    body, constants = "a = own.Grow(x, c) y = own.Grow(a, d)", "float[4] c = {1,1,1.1,1.1}, float[4] d = {1,2,2,1}"
+    proto = model("float[1,4,H,W] x", body, opset, constants=constants, own=1, functions=function)
+    x = noise([1, 4, 5, 8])
+    assert_same(onnxfit.run(proto, x, device="webgpu").outputs["y"], onnxfit.run(proto, x).outputs["y"])
+
+
+@pytest.mark.parametrize("case", mode_cases()[::9], ids=str)
+def test_what_is_written_for_it_agrees_and_stays_there(case):
+    trial = gpu_check.Trial(case.group, str(case), case.model("webgpu"), case.feeds())
+    assert gpu_check.judge(trial, Device.WEBGPU) == (gpu_check.Outcome.AGREES, None)
 
 
 @pytest.mark.parametrize(
@@ -142,9 +169,10 @@ def test_a_node_that_will_fail_is_named_first(tmp_path):
         ('Resize <mode="linear"> (x, , c)', "float[4] c = {1, 1, 1.1, 2}", False),
     ],
 )
-def test_wrong_values_are_foretold(node, constant, is_wrong, tmp_path):
+def test_wrong_values_are_foretold_and_never_returned(node, constant, is_wrong, tmp_path):
     proto = model("float[1,4,5,8] x", f"y = {node}", constants=constant)
-    assert ("webgpu-misread" in report(proto, tmp_path, "--compare", status=int(is_wrong))) == is_wrong
+    assert outcome(proto).agrees != is_wrong
+    assert ("webgpu-misread" in report(proto, tmp_path, "--compare")) == is_wrong
 
 
 @pytest.mark.parametrize(
@@ -159,11 +187,10 @@ def test_wrong_values_are_foretold(node, constant, is_wrong, tmp_path):
     ],
     ids=["grid_sample", "cropped_wrap", "pad", "antialias", "upsample", "affine_grid"],
 )
-def test_the_advised_opset_puts_the_model_on_the_device(proto, tmp_path):
+def test_convert_puts_the_model_on_the_device(proto, tmp_path):
     path = saved(proto, tmp_path)
-    text = CliRunner().invoke(main, ["run", str(path), "--device", "webgpu"]).stdout
     onnxfit_command("run", path, "-o", tmp_path / "before.npz")
-    moved = onnxfit.convert(proto, opset=int(re.search(r"--opset (\d+)", text)[1])).model
+    moved = onnxfit.convert(proto, target="webgpu").model
     text = report(moved, tmp_path, "-o", tmp_path / "after.npz")
     assert "warning" not in text and "on the CPU" not in text
     assert_same(np.load(tmp_path / "after.npz")["y"], np.load(tmp_path / "before.npz")["y"])
@@ -180,13 +207,13 @@ def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
 def test_the_gpu_check_needs_neither_z3_nor_pytorch():
     code = "import sys; sys.modules.update(z3=None, torch=None); from tools.gpu_check import main; sys.exit(main())"
     done = subprocess.run([sys.executable, "-c", code, "--every=40"], capture_output=True, text=True, check=True)
-    assert re.search(r"\| all \| 12 \|.* 0 \|\n", done.stdout) and "cannot run on CUDA" in done.stderr
+    assert re.search(r"\| all \| 13 \|.* 0 \|\n", done.stdout) and "cannot run on CUDA" in done.stderr
 
 
-def test_the_gpu_check_fails_on_a_fault_that_nothing_warns_of(monkeypatch, capsys):
-    monkeypatch.setattr(DeviceRun, "device_warnings", lambda run: [])
-    assert gpu_check.main(["--device=webgpu", "--every=1000"]) == 1
-    assert "**No warning**, but 60 of 200 values are off" in capsys.readouterr().out
+def test_the_gpu_check_fails_on_a_fault_that_nothing_cures(monkeypatch, capsys):
+    monkeypatch.setattr(gpu_check, "trials", lambda device, every: gpu_check.suspects())
+    assert gpu_check.main(["--device=webgpu"]) == 1
+    assert "60 of 200 values are off" in capsys.readouterr().out.partition("before they are converted")[0]
 
 
 def test_the_fix_for_channels_last_outlives_the_optimiser(tmp_path):
@@ -195,6 +222,5 @@ def test_the_fix_for_channels_last_outlives_the_optimiser(tmp_path):
         'y = Resize <mode="linear"> (x, , c)',
         constants="float[4] c = {1, 2, 3, 1}",
     )
-    assert "`onnxfit lint --device webgpu --fix` does that" in report(proto, tmp_path, "--compare", status=1)
     onnxfit_command("lint", path := saved(proto, tmp_path), "--device", "webgpu", "--fix")
-    assert "the CPU agrees" in onnxfit_command("run", path, "--device", "webgpu", "--compare").stdout
+    assert outcome(onnx.load(path)).agrees and not outcome(proto).agrees
