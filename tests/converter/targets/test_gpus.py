@@ -60,6 +60,7 @@ def test_a_call_stays_one_node_where_that_is_right(function, arguments, operator
 
 @GPUS
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.filterwarnings("ignore::onnxfit.InexactWarning")
 def test_no_pixel_hangs_on_a_division_in_float32(mode, target):
     made = onnxfit.make("interpolate", {"input": [1, 1, "H", "W"]}, size=(6, 46), mode=mode, target=target)
     foreign = onnxfit.make("interpolate", {"input": [1, 1, "H", "W"]}, size=(6, 46), mode=mode, native=True)
