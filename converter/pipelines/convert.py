@@ -116,7 +116,7 @@ def _converted(
     editor, old = Editor(source, folder, infer), opset_versions(source.opset_import).get("")
     sites = _in_stored_order(editor)
     kept = [site for site in sites if not is_skipped(site.node)]
-    if target.limitation_of(Form.SIZE_BRANCH):
+    if target.limitation_of(Form.SIZE_BRANCH) or target.limitation_of(Form.POSSIBLE_TIE):
         sites, kept = _reading_expansions(sites, kept, readings, target)
     opset, reason = (requested, "you asked for it") if requested else _lowest_opset(old, kept, readings, target, native)
     if declared.upsample_as and (opset or 0) < OLDEST_OPSET and any(map(is_old_linear, kept)):

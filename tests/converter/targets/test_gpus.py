@@ -65,7 +65,8 @@ def test_no_pixel_hangs_on_a_division_in_float32(mode, target):
     made = onnxfit.make("interpolate", {"input": [1, 1, "H", "W"]}, size=(6, 46), mode=mode, target=target)
     foreign = onnxfit.make("interpolate", {"input": [1, 1, "H", "W"]}, size=(6, 46), mode=mode, native=True)
     converted = onnxfit.convert(foreign, target=target).model
-    for proto in (made, converted):
+    for_cpu = onnxfit.make("interpolate", {"input": [1, 1, "H", "W"]}, size=(6, 46), mode=mode)
+    for proto in (made, converted, onnxfit.convert(for_cpu, target=target).model):
         assert "Resize" not in operators(proto)
         assert {site.dtype() for site in shapeinf.infer(proto).sites("Div")} == {"float64"}
     for shape in ([1, 1, 20, 14], [1, 1, 9, 26], [1, 1, 6, 46]):

@@ -192,7 +192,7 @@ def test_diff_shows_the_change_and_writes_nothing(tmp_path):
     [
         (10, 'y = Resize <mode="linear"> (x, s)', "float[4] s = {1, 2, 3, 1}"),
         (11, 'y = Resize <mode="linear"> (x, e, e, s)', "float[0] e = {}, int64[4] s = {1, 9, 4, 3}"),
-        (18, 'y = Resize <mode="cubic", antialias=1> (x, , s)', "float[4] s = {1, 0.5, 2, 1}"),
+        (18, 'y = Resize <mode="linear", antialias=1> (x, , s)', "float[4] s = {1, 0.5, 2, 1}"),
         (18, 'y = Resize <mode="linear", axes=[-2, 1]> (x, , , s)', "int64[2] s = {9, 4}"),
         (18, 'n = Shape(x) s = Mul(n, k) y = Resize <mode="linear"> (x, , , s)', "int64[4] k = {1, 2, 3, 1}"),
         (
