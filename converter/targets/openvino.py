@@ -14,6 +14,7 @@ from converter.sampling.lowering.nearest import TIE_TOLERANCE
 from converter.sampling.nodes import ResizedAxis, ResizeNode, StandardNode
 from converter.sampling.readers.expansions import float64_scale, source_of
 from converter.target import Edit, Effect, Form, Job, Limitation, Target, Violation
+from converter.targets.reordering import keep_order, reordered_steps
 from converter.targets.rows import COMPARE, expand, on_form
 from shapeinf.dims.bounds import bounds
 from shapeinf.sites import Site
@@ -48,21 +49,26 @@ def _is_known_to_change(axis: ResizedAxis) -> bool:
     return axis.scale not in (None, 1) or not growth.low <= 0 <= growth.high
 
 
-def _has_near_tie(node: ResizeNode) -> bool:
-    rounds = node.attribute("mode") == "nearest" and str(node.settings["nearest_mode"]).startswith("round")
-    side = 1 if node.settings["nearest_mode"] == "round_prefer_floor" else -1
-    misses = ((_places(node, axis) % 1 - 0.5) * side for axis in node.changed_axes)
-    return rounds and any(((miss > 0) & (miss < TIE_TOLERANCE)).any() for miss in misses)
+def _picks_other_pixels(node: ResizeNode) -> bool:
+    return node.attribute("mode") == "nearest" and any(_picks_otherwise(node, axis) for axis in node.changed_axes)
 
 
-def _places(node: ResizeNode, axis: ResizedAxis) -> np.ndarray:
-    """Where in the input the outputs lie, in float32; empty if that depends on the sizes."""
+def _picks_otherwise(node: ResizeNode, axis: ResizedAxis) -> bool:
+    """It has no tolerance at a tie, and with align_corners it divides first. An unknown scale says no."""
     n, m = (np.float32(size if isinstance(size, int) else 0) for size in (axis.input_size, axis.output_size))
     outputs, scale = np.arange(min(m or _MOST_OUTPUTS, _MOST_OUTPUTS), dtype=np.float32), axis.scale or (n and m / n)
+    if not scale or (node.coordinates == "align_corners" and not (n and m > 1)):
+        return False
     if node.coordinates == "align_corners":
-        return outputs * (n - 1) / (m - 1) if n and m > 1 else outputs[:0]
-    before, after = {"asymmetric": (0, 0), "tf_half_pixel_for_nn": (0.5, 0)}.get(node.coordinates, (0.5, 0.5))
-    return (outputs + before) / np.float32(scale) - after if scale else outputs[:0]
+        wanted, found = outputs * (n - 1) / (m - 1), outputs * ((n - 1) / (m - 1))
+    else:
+        before, after = {"asymmetric": (0, 0), "tf_half_pixel_for_nn": (0.5, 0)}.get(node.coordinates, (0.5, 0.5))
+        wanted = found = (outputs + before) / np.float32(scale) - after
+    mode = str(node.settings["nearest_mode"])
+    rounded, half = (np.ceil, -0.5) if mode in ("ceil", "round_prefer_floor") else (np.floor, 0.5)
+    shift = half if mode.startswith("round") else 0
+    tolerant = rounded(wanted.astype(np.float64) + shift * (1 + 2 * TIE_TOLERANCE))
+    return bool((tolerant.clip(0) != rounded(found.astype(np.float64) + shift).clip(0)).any())
 
 
 def _may_have_lone_corner(site: Site) -> object:
@@ -105,7 +111,7 @@ _LIMITATIONS = (
     _on_resize(
         "outer-axes", Effect.FAILS, "OpenVINO refuses or garbles a Resize of the first two axes", _resizes_outer_axes
     ),
-    _on_resize("near-tie", Effect.MISREAD, "OpenVINO picks another nearest pixel just beside a tie", _has_near_tie),
+    _on_resize("near-tie", Effect.MISREAD, "OpenVINO picks another nearest pixel at a tie", _picks_other_pixels),
     Limitation(
         "lone-corner",
         Effect.MISREAD,
@@ -123,6 +129,15 @@ _LIMITATIONS = (
         ("Cast",),
         _needs_float64,
         _in_integers,
+    ),
+    Limitation(
+        "reordered-index",
+        Effect.MISREAD,
+        "OpenVINO reorders the arithmetic of these indices, which moves those at a tie",
+        COMPARE,
+        ("Cast",),
+        reordered_steps,
+        keep_order,
     ),
     replace(on_form(Form.FLOAT64, Effect.UNVERIFIED, "OpenVINO computes float64 as float32"), fix=None),
 )

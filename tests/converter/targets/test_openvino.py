@@ -13,9 +13,13 @@ openvino = pytest.importorskip("openvino")
 CORE = openvino.Core()
 
 
-def on_openvino(proto, feeds):
+def compiled_for_cpu(proto):
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-    return CORE.compile_model(CORE.read_model(proto.SerializeToString()), "CPU", settings)(feeds)[0]
+    return CORE.compile_model(CORE.read_model(proto.SerializeToString()), "CPU", settings)
+
+
+def on_openvino(proto, feeds):
+    return compiled_for_cpu(proto)(feeds)[0]
 
 
 def errors(proto):
@@ -47,7 +51,10 @@ FAULTS = [
     ("coordinates", resize("1,2,7,10", f'{LINEAR}, coordinate_transformation_mode="half_pixel_symmetric"', scales="1,1,1.7,0.6"), IMAGE),
     ("exclude-outside", resize("1,2,7,10", f"{CUBIC}, exclude_outside=1", sizes="1,2,13,4"), IMAGE),
     ("outer-axes", resize("1,2,7,10", 'mode="nearest"', scales="2,1,1,1"), IMAGE),
-    ("near-tie", resize("1,1,2", 'nearest_mode="round_prefer_ceil"', sizes="1,1,41"), (1, 1, 2)),
+    ("near-tie", resize("1,1,20", 'nearest_mode="round_prefer_ceil"', sizes="1,1,6"), (1, 1, 20)),
+    ("near-tie", resize("1,1,4", 'coordinate_transformation_mode="align_corners"', sizes="1,1,43"), (1, 1, 4)),
+    ("reordered-index", onnxfit.make("interpolate", {"input": [1, 1, "L"]}, size=82), (1, 1, 6)),
+    ("reordered-index", onnxfit.make("interpolate", {"input": [1, 1, "L"]}, scale_factor=0.3, mode="nearest-exact"), (1, 1, 30)),
     ("lone-corner", model("float[1,2,3] x => float[1,1,5,2] y", "y = AffineGrid<align_corners=1>(x, s)", 20, constants="int64[4] s = {1,1,1,5}"), (1, 2, 3)),
     ("float64-length", model("float[L] x => int64[1] y", "n = Shape(x)\n d = Cast<to=11>(n)\n p = Mul(d, s)\n f = Floor(p)\n y = Cast<to=7>(f)", constants="double s = {0.7}"), (720,)),
 ]
@@ -56,7 +63,7 @@ FAULTS = [
 
 @pytest.mark.parametrize(("name", "proto", "shape"), FAULTS, ids=[name for name, *_ in FAULTS])
 def test_a_fault_is_real_and_is_found_and_cured(name, proto, shape):
-    feeds = {"x": noise(shape, "uint8" if name == "integer-filter" else "float32")}
+    feeds = {proto.graph.input[0].name: noise(shape, "uint8" if name == "integer-filter" else "float32")}
     wanted = run(proto, **feeds)[0]
     with pytest.raises((AssertionError, RuntimeError, openvino.frontend.OpConversionFailure)):
         assert_same(on_openvino(proto, feeds), wanted, 1e-4)
@@ -84,7 +91,7 @@ def test_each_row_with_a_fix_is_tried():
         ("interpolate", (1, 1, 720), {"scale_factor": 0.7}, None),
         # These pass what float32 holds exactly, and then int32.
         ("interpolate", (1, 1, 100_003), {"scale_factor": 2**-0.5}, None),
-        ("interpolate", (1, 1, 160_000), {"size": 50_001, "mode": "area"}, None),
+        ("interpolate", (1, 1, 160_001), {"scale_factor": 0.3, "mode": "area"}, None),
         ("pad", IMAGE, {"pad": (2, 1, 0, 3), "mode": "reflect"}, "Pad"),
         ("pad", IMAGE, {"pad": (2, -1, 1, 3), "mode": "circular"}, None),
     ],
@@ -96,6 +103,17 @@ def test_a_call_gives_pytorchs_values(op, shape, kwargs, node, dynamic):
     assert_same(on_openvino(proto, feeds), wanted)
     assert infer(proto, shapes={"input": shape}).shapes["output"].static == wanted.shape
     assert node is None or operators(proto) == [node]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("kwargs", [{"size": 150}, {"scale_factor": 0.3}])
+def test_nearest_picks_pytorchs_pixels_at_each_length(mode, kwargs):
+    compiled = compiled_for_cpu(
+        onnxfit.make("interpolate", {"input": [1, 1, "L"]}, mode=mode, target="openvino", **kwargs)
+    )
+    for length in range(90, 160):
+        feeds = {"input": noise((1, 1, length))}
+        assert_same(compiled(feeds)[0], pytorch("interpolate", feeds, mode=mode, **kwargs))
 
 
 @pytest.mark.parametrize("rank", [4, 5])
