@@ -78,8 +78,18 @@ _KEYS = {
     },
     "assumed-sizes": {r".*? values only where (.*)": r"\1", r"the model's fixed sizes .*": "fixed-sizes"},
     "bad-dim-name": {r"a dim has the size (.*)": r"\1", r".*? ('.*'), which .*": r"\1"},
-    "cpu-fallback": {r".*": "*"},
-    "cuda-misread": {r".*": "*"},
+    "cpu-fallback": {
+        r".* has no AffineGrid, .*": "affine-grid",
+        r".* at opset \d+ in older releases, .*": "later-opset",
+        r".* in older releases, .*": "later-type",
+        r".* at opset \d+, .*": "opset",
+        r".* in mode cubic for .*": "cubic-type|antialias",
+        r".* with antialias, .*": "antialias",
+        r".* for rank \d+, .*": "rank",
+        r".* has no \w+ for .*": "type",
+        r".*": "operator",
+    },
+    "cuda-misread": {r".*": "channels-last"},
     "damaged-assumptions": {r".*": "unreadable"},
     "differs-from-pytorch": {
         r"it does not compute the (.*) that it was exported from: .*": r"call: \1",
@@ -153,7 +163,12 @@ _KEYS = {
         r".* does not load (.*); a later release may": r"onnxruntime: \1",
     },
     "unportable-node": {r"(.*) is (?:deprecated|not standard ONNX)": r"\1"},
-    "webgpu-misread": {r".*": "*"},
+    "webgpu-misread": {
+        r".* with channels last": "channels-last",
+        r".* whose scale changes no size, .*": "idle-scale",
+        r".* can pick a neighbouring pixel .*": "*-tie",
+        r".* a wrapping Pad that also crops": "cropped-wrap",
+    },
 }
 """For each rule, the keys that a text stands for, by its first match. `*` is anything, and `|` separates choices."""
 
