@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from onnxfit.editing.sources import convert_source
 from onnxfit.editing.unpinning import unpinned
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile, ModelSource, read_model, write_model
+from onnxfit.files.halving import with_converted_weights
 from onnxfit.linting.baseline import Baseline
 from onnxfit.linting.config import Config
 from onnxfit.linting.config_file import SettingError, chosen, find_config, read_config, with_options
@@ -94,11 +95,14 @@ class Conversion:
     """A model that onnxfit wrote, with its changes. External weights stay in their files: `save` takes them along."""
 
     def __init__(self, converted: Converted) -> None:
-        self._converted = replace(converted, model=replace(converted.model, proto=converted.model.whole()))
+        model = converted.model
+        whole = model.proto if model.converted_locations else model.whole()
+        self._converted = replace(converted, model=replace(model, proto=whole))
 
-    @property
+    @cached_property
     def model(self) -> ModelProto:
-        return self._converted.model.proto
+        """External weights that became float16 lie in no file yet, so the first use loads them."""
+        return with_converted_weights(self._converted.model)
 
     @property
     def changes(self) -> list[Change]:
@@ -110,7 +114,10 @@ class Conversion:
         return self._converted.layers
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        for location in write_model(self._converted.model, Path(path)):
+        model = self._converted.model
+        if model.converted_locations and "model" in vars(self) and self.model != with_converted_weights(model):
+            model = replace(model, proto=self.model)  # the caller has edited it
+        for location in write_model(model, Path(path)):
             warnings.warn(f"the weights file '{location}' was not found; {path} still refers to it", stacklevel=2)
 
     def verify(self) -> Verification:

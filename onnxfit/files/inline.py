@@ -68,7 +68,7 @@ def with_weights(encoded: bytes) -> list[Piece]:
 
 
 def byte_count(pieces: Iterable[Piece]) -> int:
-    return sum(len(piece) if isinstance(piece, bytes) else piece.end - piece.start for piece in pieces)
+    return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in pieces)
 
 
 def blocks(pieces: Iterable[Piece]) -> Iterator[bytes]:

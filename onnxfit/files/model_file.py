@@ -15,7 +15,7 @@ from onnxfit.errors import FileError
 from onnxfit.files.tensors import stored_tensors
 from shapeinf.errors import MalformedModelError
 from shapeinf.graph.calls import checked_functions
-from shapeinf.graph.storage import is_left_on_disk, load_from_disk, stays_inside, weights_file
+from shapeinf.graph.storage import home_of, is_left_on_disk, load_from_disk, stays_inside, weights_file
 from shapeinf.input_names import fed_inputs
 
 
@@ -42,6 +42,11 @@ class ModelFile:
     def input_names(self) -> list[str]:
         return [value.name for value in fed_inputs(self.proto.graph)]
 
+    @property
+    def converted_locations(self) -> list[str]:
+        """Those of external data that is converted as it is read, so that no file holds it yet."""
+        return list(dict.fromkeys(filter(None, map(home_of, stored_tensors(self.proto)))))
+
     def whole(self) -> ModelProto:
         """The model with its inline weights: `proto` itself if it has them all. External data stays external.
 
@@ -55,16 +60,12 @@ class ModelFile:
             return self.proto
         model = deepcopy(self.proto)
         for tensor in filter(is_left_on_disk, stored_tensors(model)):
-            try:
-                load_from_disk(tensor)
-            except (OSError, DecodeError) as error:
-                cause = "its data is damaged" if isinstance(error, DecodeError) else error
-                raise FileError(f"cannot read the tensor '{tensor.name}' of {self.name}: {cause}") from error
+            _load(tensor, self.name)
         return model
 
     def weight_files(self) -> dict[str, Path | None]:
         """Each external-data location, and its file if that is there."""
-        locations = dict.fromkeys(entry.value for entry in location_entries(self.proto))
+        locations = dict.fromkeys([*(entry.value for entry in location_entries(self.proto)), *self.converted_locations])
         for location in locations:
             if not stays_inside(self.folder or Path(), location):
                 raise FileError(
@@ -93,6 +94,21 @@ class ModelFile:
         folder = Path(os.path.commonpath([file.parent for file in real.values()]))
         moves = {location: os.fsencode(file.relative_to(folder).as_posix()).decode() for location, file in real.items()}
         return ModelFile(self.relocated(moves).proto, folder / self.path.name)
+
+
+def with_data(tensor: TensorProto, model_name: str | None) -> TensorProto:
+    """A loaded copy, if the tensor was left on disk."""
+    if is_left_on_disk(tensor):
+        _load(tensor := deepcopy(tensor), model_name)
+    return tensor
+
+
+def _load(tensor: TensorProto, model_name: str | None) -> None:
+    try:
+        load_from_disk(tensor)
+    except (OSError, DecodeError) as error:
+        cause = "its data is damaged" if isinstance(error, DecodeError) else error
+        raise FileError(f"cannot read the tensor '{tensor.name}' of {model_name}: {cause}") from error
 
 
 def external_tensors(model: ModelProto) -> Iterator[TensorProto]:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from onnx import TensorProto
 
 from onnxfit.errors import FileError
-from onnxfit.files.inline import Piece, blocks, byte_count
+from onnxfit.files.inline import Piece, blocks
 from onnxfit.files.tensors import external_entries
-from shapeinf.graph.storage import Extent, bytes_needed, version_of
+from shapeinf.graph.storage import Extent, bytes_needed, extents_of, is_left_on_disk, version_of
 
 _MAPPED, _MAPPED_ALIGNMENT, _ALIGNMENT = 2**20, 2**16, 64
 """Bytes. A runtime maps a large tensor into memory, so that one keeps its place within a page."""
@@ -31,21 +31,37 @@ def digest_of(pieces: Iterable[Piece]) -> str:
     return digest.hexdigest()
 
 
+def external_data(tensor: TensorProto, file: Path) -> Extent:
+    source = whole_file(file.absolute())
+    start, end = _span(tensor, source)
+    return source._replace(start=start, end=end)
+
+
 class PackedWeights:
-    """What a copy of `file` holds. Bytes that tensors share stay shared, and no tensor loses its alignment."""
+    """What a copy of `file` holds. Bytes that tensors share stay shared, and no tensor loses its alignment.
+
+    Markers among the tensors stand for converted data, which comes last.
+    """
 
     def __init__(self, file: Path, tensors: Sequence[TensorProto]) -> None:
-        self.file, self._tensors, self._source = file, tensors, whole_file(file)
-        self._spans = [_span(tensor, self._source) for tensor in tensors]
+        self.file, self._source = file, whole_file(file)
+        self._tensors = [tensor for tensor in tensors if not is_left_on_disk(tensor)]
+        self._spans = [_span(tensor, self._source) for tensor in self._tensors]
         self._runs = _merged(self._spans)
         self._new_starts: list[int] = []
         self.pieces: list[Piece] = []
         self.size = 0
         for start, end in self._runs:
-            padding = (start - self.size) % (_MAPPED_ALIGNMENT if end - start >= _MAPPED else _ALIGNMENT)
-            self._new_starts.append(self.size + padding)
-            self.pieces += [bytes(padding), self._source._replace(start=start, end=end)]
-            self.size += byte_count(self.pieces[-2:])
+            self._new_starts.append(self._append(self._source._replace(start=start, end=end), start))
+        markers = filter(is_left_on_disk, tensors)
+        self._converted = [(tensor, extents_of(tensor)[0]._replace(header=())) for tensor in markers]
+        self._offsets = {data: self._append(data, 0) for data in dict.fromkeys(data for _, data in self._converted)}
+
+    def _append(self, data: Extent, aligned_as: int) -> int:
+        padding = (aligned_as - self.size) % (_MAPPED_ALIGNMENT if data.size >= _MAPPED else _ALIGNMENT)
+        self.pieces += [bytes(padding), data]
+        self.size += padding + data.size
+        return self.size - data.size
 
     @cached_property
     def digest(self) -> str:
@@ -56,7 +72,7 @@ class PackedWeights:
 
     def point_tensors_at(self, location: str) -> None:
         starts = [start for start, _ in self._runs]
-        is_whole = self._runs == [(0, self._source.end)]
+        is_whole = self._runs == [(0, self._source.end)] and not self._converted
         for tensor, (start, end) in zip(self._tensors, self._spans, strict=True):
             entries = external_entries(tensor) | {"location": location}
             if not is_whole:
@@ -65,9 +81,16 @@ class PackedWeights:
                 offset = self._new_starts[run] + start - starts[run] if end > start else self.size
                 entries |= {"offset": str(offset), "length": str(end - start)}
                 entries.pop("checksum", None)  # it is that of the whole file
-            del tensor.external_data[:]
-            for key, value in entries.items():
-                tensor.external_data.add(key=key, value=value)
+            _point(tensor, entries)
+        for tensor, data in self._converted:
+            offset = self._offsets[data] if data.size else self.size
+            _point(tensor, {"location": location, "offset": str(offset), "length": str(data.size)})
+
+
+def _point(tensor: TensorProto, entries: Mapping[str, str]) -> None:
+    del tensor.external_data[:]
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=value)
 
 
 def _span(tensor: TensorProto, source: Extent) -> tuple[int, int]:

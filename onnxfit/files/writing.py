@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from itertools import chain, count
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 
 from google.protobuf.message import EncodeError
 from onnx import ModelProto, TensorProto
@@ -20,8 +21,9 @@ from onnxfit.files.copies import copies_made_for, list_copies, listed_copies, re
 from onnxfit.files.inline import Piece, blocks, byte_count, with_weights
 from onnxfit.files.model_file import ModelFile, external_tensors
 from onnxfit.files.packing import PackedWeights
-from onnxfit.files.tensors import external_entries
-from shapeinf.graph.storage import path_at, stays_inside
+from onnxfit.files.reading import read_model
+from onnxfit.files.tensors import external_entries, stored_tensors
+from shapeinf.graph.storage import home_of, path_at, stays_inside
 
 LARGEST_FILE = 2**31 - 1
 _READ_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
@@ -33,7 +35,7 @@ def require_model_name(path: Path) -> None:
 
 
 def write_model(model: ModelFile, path: Path) -> list[str]:
-    """Write a model, with a copy of its external weights if they lie in another folder.
+    """Write a model, with a copy of its external weights if they lie in another folder, or are converted.
 
     Returns the locations of the weights that were not there to be copied.
     """
@@ -61,6 +63,17 @@ def write_model(model: ModelFile, path: Path) -> list[str]:
     return missing
 
 
+@contextmanager
+def with_weights_in_place(model: ModelFile) -> Iterator[ModelFile]:
+    """The model as a runtime can load it. Converted external data can be too much for a proto, so it gets a file."""
+    if not model.converted_locations:
+        yield model
+        return
+    with TemporaryDirectory(prefix="onnxfit-", ignore_cleanup_errors=True) as folder:
+        write_model(model, path := Path(folder, "model.onnx"))
+        yield read_model(path)
+
+
 def _mode_of(source: Path | None) -> int:
     """What is made from a private file is private. Nothing that is written is a program."""
     return source.stat().st_mode & ANYONE if source and source.is_file() else ANYONE
@@ -84,8 +97,11 @@ def _with_weights_beside(
 ) -> tuple[ModelProto, dict[Path, PackedWeights]]:
     """The model as it refers to its weights from these paths, and the files that have to be made for that."""
     folders = [path.parent for path in model_paths]
+    converted = set(ModelFile(source).converted_locations) if folders else ()
     distant = {
-        location: file for location, file in files.items() if not all(_leads_to(file, at, location) for at in folders)
+        location: file
+        for location, file in files.items()
+        if location in converted or not all(_leads_to(file, at, location) for at in folders)
     }
     if not distant:
         return source, {}
@@ -93,6 +109,9 @@ def _with_weights_beside(
     tensors: dict[str, list[TensorProto]] = {}
     for tensor in external_tensors(model):
         tensors.setdefault(external_entries(tensor).get("location", ""), []).append(tensor)
+    for tensor in stored_tensors(model):
+        if home := home_of(tensor):
+            tensors.setdefault(home, []).append(tensor)
     copies = {name: digest for name, digest in copies.items() if name not in distant}
     taken = {*map(_real, model_paths), *(_real(path_at(folder, name)) for folder in folders for name in missing)}
     for location in (location for location in distant if location in tensors):

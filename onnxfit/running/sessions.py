@@ -12,6 +12,7 @@ from typing import Any
 from converter.target import Release
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
+from onnxfit.files.writing import with_weights_in_place
 from shapeinf.values import NumpyArray
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -85,7 +86,6 @@ class Session:
         self, model: ModelFile, *, trust_names: bool = True, optimise: bool = True, providers: Providers = CPU_ONLY
     ) -> None:
         """Without `trust_names`, buffers are not reused: reuse takes dims with one name for equal."""
-        model = model.without_links()
         for location, file in model.weight_files().items():
             if file is None:
                 advice = f"put it in the folder of {model.name}" if model.name else _LOAD_WEIGHTS
@@ -95,13 +95,15 @@ class Session:
         options.enable_mem_reuse = trust_names
         if not optimise:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if model.folder:
-            options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", os.fsencode(model.folder.resolve())
-            )
-        encoded = model.whole().SerializeToString()
-        with _reported("load"):
-            self._session = providers.load(encoded, options)
+        with with_weights_in_place(model) as placed:
+            model = placed.without_links()
+            if model.folder:
+                options.add_session_config_entry(
+                    "session.model_external_initializers_file_folder_path", os.fsencode(model.folder.resolve())
+                )
+            encoded = model.whole().SerializeToString()
+            with _reported("load"):
+                self._session = providers.load(encoded, options)
         # A provider that fails to start is dropped without an error.
         for name in providers.options.keys() - self._session.get_providers():
             raise SetupError(f"onnxruntime could not start its {name} for this model")

@@ -10,13 +10,16 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from onnx import TensorProto, helper
 
 LFS_POINTER = b"version https://git-lfs"
 LEFT_ON_DISK = f"#{secrets.token_hex(16)}"
 """The location of inline data that was not read. No file can guess it, and onnx's checker looks for no file after #."""
+HOME = "home"
+"""A marker with this entry is written as external data, in place of the file at that location."""
 
 _BLOCK = 2**20
 
@@ -74,18 +77,28 @@ class Extent(NamedTuple):
     field: int
     start: int
     end: int
+    is_halved: bool = False
+    """Whether the file holds float32 numbers there, which are read as float16."""
+    header: Sequence[int] = ()
+    """Bytes that come first, and are not in the file."""
+
+    @property
+    def size(self) -> int:
+        return len(self.header) + (self.end - self.start) // (1 + self.is_halved)
 
     def blocks(self) -> Iterator[bytes]:
+        yield bytes(self.header)
         with Path(self.path).open("rb") as stream:
             stream.seek(self.start)
             for position in range(self.start, self.end, _BLOCK):
-                yield stream.read(min(_BLOCK, self.end - position))
+                block = stream.read(min(_BLOCK, self.end - position))
+                yield np.frombuffer(block, "<f4", len(block) // 4).astype("<f2").tobytes() if self.is_halved else block
             if version_of(stream.fileno()) != self.version:
                 raise OSError(f"{self.path} has changed since it was read")
 
 
-def marker(path: str, version: str) -> Callable[[list[list[int]]], bytes]:
-    """Encodes what takes the place of a tensor's fields in a file, given the number, start and end of each.
+def marker(path: str, version: str) -> Callable[[list[list[Any]]], bytes]:
+    """Encodes what takes the place of a tensor's fields in a file, given what `Extent` holds for each.
 
     To onnx, the tensor is then external data.
     """
@@ -93,8 +106,8 @@ def marker(path: str, version: str) -> Callable[[list[list[int]]], bytes]:
     tensor = TensorProto(external_data=entries, data_location=TensorProto.EXTERNAL)
     places = tensor.external_data.add(key="fields")
 
-    def encoded(fields: list[list[int]]) -> bytes:
-        places.value = str(fields)
+    def encoded(fields: list[list[Any]]) -> bytes:
+        places.value = json.dumps(fields)
         return tensor.SerializeToString()
 
     return encoded
@@ -104,9 +117,14 @@ def is_left_on_disk(tensor: TensorProto) -> bool:
     return bool(tensor.external_data) and tensor.external_data[0].value == LEFT_ON_DISK
 
 
+def home_of(tensor: TensorProto) -> str | None:
+    last = tensor.external_data[-1] if is_left_on_disk(tensor) else None
+    return last.value if last and last.key == HOME else None
+
+
 def extents_of(tensor: TensorProto) -> list[Extent]:
     """Where the fields of a tensor that was left on disk lie."""
-    (path, version), fields = (json.loads(entry.value) for entry in tensor.external_data[1:])
+    (path, version), fields = (json.loads(entry.value) for entry in tensor.external_data[1:3])
     return [Extent(path, version, *field) for field in fields]
 
 

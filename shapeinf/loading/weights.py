@@ -70,7 +70,7 @@ def _unread_fault(tensor: TensorProto, dims: Sequence[int]) -> str:
         return "does not keep its data in one field that suits its type"
     needed = bytes_needed(tensor, dims)
     header = 1 + -(-needed.bit_length() // 7)  # the field's tag, and its length at seven bits a byte
-    is_short = sum(extent.end - extent.start for extent in extents) < header + needed
+    is_short = sum(extent.size for extent in extents) < header + needed
     return "holds too little data for its shape" * (is_short and fields <= {"raw_data", "float_data", "double_data"})
 
 

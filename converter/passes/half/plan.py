@@ -31,6 +31,8 @@ class HalfOptions:
     kept: Mapping[str, Kept] = field(default_factory=dict)
     """Further values that must stay in float32, by name, with the nodes that write them."""
     weights: Weights = field(default_factory=Weights)
+    is_trial: bool = False
+    """Then weights in files stay as they are, behind a Cast. That gives the same values, and converts nothing."""
 
 
 class HalfPlan:
@@ -38,7 +40,9 @@ class HalfPlan:
         self.dataflow = dataflow = Dataflow(inference.graph)
         self.stored = stored_floats(inference.graph)
         largest = {
-            flow: size for flow, tensor in self.stored.items() if (size := options.weights.largest(tensor)) is not None
+            flow: size
+            for flow, tensor in self.stored.items()
+            if (size := options.weights.largest(flow, tensor)) is not None
         }
         keeping = Keeping(dataflow, Positions(dataflow, _bounds(inference, options.ranges)), largest)
         self.half_inputs: dict[Site, set[int]] = {}
@@ -69,12 +73,17 @@ class HalfPlan:
         for island in self._islands():
             self._keep(island if self._is_not_worth_casts(island) else [], Kept.ISLAND)
         is_fixed = inference.model.ir_version < 4  # later, an initializer that is an input too can be replaced
-        self.halved = {
+        wanted = {
             flow
-            for flow in largest.keys() - self._leaving
+            for flow in self.stored.keys() - self._leaving
             if (is_fixed or flow.name not in flow.body.input_names) and self._is_read_as_half(flow)
         }
-        """The stored tensors that become float16."""
+        self.unread = wanted - largest.keys()
+        """The stored tensors that would become float16 if their data were at hand."""
+        self.halved = {
+            flow for flow in wanted - self.unread if not (options.is_trial and self.stored[flow].data_location)
+        }
+        """Those that do."""
 
     def is_half(self, flow: Flow) -> bool:
         if flow.dtype != TensorProto.FLOAT:

@@ -33,7 +33,7 @@ def retype(editor: Editor, plan: HalfPlan, weights: Weights) -> dict[str, str]:
     """Values keep their names, except where an output is cast. Returns the old name for each new one."""
     for flow in plan.stored:
         if flow in plan.halved:
-            weights.halve(plan.stored[flow])
+            weights.halve(flow, plan.stored[flow])
     old_names: dict[str, str] = {}
     for body in editor.inference.graph.walk():
         casts: dict[str, NodeProto] = {}

@@ -22,6 +22,7 @@ from onnxfit.editing.half.report import HalfReport
 from onnxfit.editing.half.request import HalfRequest
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
+from onnxfit.files.halving import WeightsInFiles
 from onnxfit.files.tensors import stored_tensors
 from onnxfit.ranges import store_ranges
 from onnxfit.verifying.exports import check_scope, with_example
@@ -43,7 +44,9 @@ def in_half(converted: _C, request: HalfRequest) -> _C:
     """Raises ConversionError if float16 cannot be made right, and RefusedError if that cannot be found out."""
     source = replace(converted.model, proto=prepared_for_half(converted.model.proto, converted.model.folder))
     ranges = converted.request.ranges
-    options = suited_to(converted.target, source.proto, source.folder, HalfOptions(ranges, request.includes_io))
+    options = HalfOptions(ranges, request.includes_io, weights=WeightsInFiles(source))
+    options = suited_to(converted.target, source.proto, source.folder, options)
+    options = replace(options, is_trial=any(tensor.data_location for tensor in stored_tensors(source.proto)))
     result, gauge, error, why_unchecked = _halved(source, options), None, None, ""
     scope = converted.scope
     if inputs := request.inputs(source) if request.inputs else ():
@@ -59,6 +62,8 @@ def in_half(converted: _C, request: HalfRequest) -> _C:
             why_unchecked = str(refusal)
     if gauge:
         options, result, error = _repaired(source, options, result, gauge)
+    if options.is_trial:
+        result = _halved(source, replace(options, is_trial=False))
     if ranges and len(_halved(source, replace(options, ranges={})).plan.kept) != len(result.plan.kept):
         store_ranges(result.model, ranges)
     analysis, more = through_gate(result.model, converted.model)
@@ -71,6 +76,7 @@ def in_half(converted: _C, request: HalfRequest) -> _C:
         error and error.share,
         gauge.shapes if gauge else [],
         why_unchecked,
+        len(result.plan.unread),
     )
     changes = [*converted.changes, *report.changes(), *more]
     return replace(converted, model=analysis.model, changes=changes, details={"float16": report.to_dict()})

@@ -25,6 +25,7 @@ class HalfReport:
     """None if nothing was run."""
     shapes: Sequence[Mapping[str, Sequence[int]]]
     why_unchecked: str = ""
+    missing_weights: int = 0
 
     def changes(self) -> Iterator[Change]:
         share = "" if self.share_of_macs is None else f"they do {self.share_of_macs:.1%} of the multiply-adds; "
@@ -37,6 +38,9 @@ class HalfReport:
             yield Change(None, _counted(self.converted), "float16", reason, notes)
         elif self.kept:
             yield Change(None, "no node", "float16", "each must stay in float32", ("the model is still float32",))
+        if self.missing_weights:
+            tensors = f"{self.missing_weights:,} stored tensor{'s' * (self.missing_weights != 1)}"
+            yield Change(None, tensors, "kept in float32 behind a Cast", "their weights file is missing")
         for why, nodes in self.kept.items():
             more = f" and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else ""
             yield Change(
@@ -53,6 +57,7 @@ class HalfReport:
             "share_of_macs": self.share_of_macs,
             "bytes_before": self.bytes_before,
             "bytes_after": self.bytes_after,
+            "missing_weights": self.missing_weights,
             "error": self.error,
             "inputs": list(self.shapes),
         }
