@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from onnx import ModelProto
@@ -82,8 +83,8 @@ def _legalised(plan: Plan, provider: Target, target: Target, keeps_ranges: bool)
     model, request = analysis.model, analysis.request
     found = _violations(plan, provider, (*_WRONG, Effect.MAY_BE_MISREAD))
     chosen = {violation.site.output_name() for violation in found if violation.target == target}
-    bodies = (model.proto.graph, *model.proto.functions)
-    skipped = {name for body in bodies for node in nested_nodes(body.node) for name in node.output if name} - chosen
+    nodes = chain(model.proto.graph.node, *(function.node for function in model.proto.functions))
+    skipped = {name for node in nested_nodes(nodes) for name in node.output if name} - chosen
 
     def infer_for_run(proto: ModelProto, folder: Path | None) -> Inference:
         if keeps_ranges:
