@@ -31,7 +31,7 @@ from tests.support.lint import (
 from tests.support.networks import pyramid
 
 TENSORRT, WEBGPU, ON_TENSORRT = ("--target", "tensorrt"), ("--device", "webgpu"), ("--device", "tensorrt")
-CUDA = ("--device", "cuda")
+CUDA, OPENVINO = ("--device", "cuda"), ("--target", "openvino")
 VOLUME = "float[1,1,2,2,2] x, float[1,2,2,2,3] grid => float[?,?,?,?,?] y"
 RELU = model(IMAGE, "y = Relu(x)")
 FED_SHAPE = model("float[N,6] x, int64[2] s => float[?,?] y", "y = Reshape(x, s)")
@@ -278,6 +278,15 @@ CASES = {
         Case(pyramid(), None, sizes='dims.height = 64\n[[models]]\nfiles = "*"\ndims.width = 64'),
         Case(reshape("4, 3"), None),
         Case(RELU, None),
+    ],
+    "target-misread": [
+        Case(resize('mode="linear", antialias=1', 0.5), "error OpenVINO", OPENVINO),
+        Case(resize('mode="linear"'), None, OPENVINO),
+        Case(channels_last("linear"), None, ("--target", "webgpu")),
+    ],
+    "target-refused": [
+        Case(warp(opset=20, signature=VOLUME), "error OpenVINO", OPENVINO),
+        Case(warp(opset=20), None, OPENVINO),
     ],
     "tensorrt-misread": [
         Case(warp('mode="linear"', 20), "error TensorRT misreads GridSample's mode 'linear'", TENSORRT),
