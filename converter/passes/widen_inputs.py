@@ -15,6 +15,7 @@ from shapeinf.loading.declarations import is_stored
 from shapeinf.loading.forms import Form
 from shapeinf.sites import Site
 
+_DROPPED = CountedChange("Cast", "removed", "behind it, the empty scales of a Resize counted as given")
 _WIDENED = CountedChange("node", "given float32", "an input was float16, which the operator does not take there")
 
 
@@ -23,6 +24,19 @@ def widen_inputs(editor: Editor, nodes: Collection[Address]) -> None:
     for site in editor.sites():
         if site.node.address in nodes:
             editor.replace_by_nodes(site, _widened(site, editor.names(site.body)), _WIDENED)
+
+
+def has_cast_empty_scales(site: Site) -> bool:
+    """A converter put a Cast before the empty constant that stands for no scales, and onnxruntime takes it for some."""
+    cast = site.producer(2) if site.operator == "Resize" and site.opset >= 13 and site.input(3) else None
+    return cast is not None and cast.operator == "Cast" and site.shape(2) == (0,)
+
+
+def drop_empty_scales(editor: Editor) -> None:
+    for site in filter(has_cast_empty_scales, editor.sites("Resize")):
+        node = deepcopy(site.node.proto)
+        node.input[2] = ""
+        editor.replace_by_nodes(site, [node], _DROPPED)
 
 
 def _widened(site: Site, names: Names) -> list[NodeProto]:

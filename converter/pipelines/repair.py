@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 
 from onnx import ModelProto, NodeProto, TensorProto
@@ -12,7 +13,7 @@ from converter.passes.declare_types import declare_types
 from converter.passes.match_float_types import match_float_types
 from converter.passes.repair_layers import CONVOLUTIONS, crop_before_convolutions, use_batch_statistics
 from converter.passes.sort_nodes import sort_nodes, unsorted_bodies
-from converter.passes.widen_inputs import widen_inputs
+from converter.passes.widen_inputs import drop_empty_scales, widen_inputs
 from converter.sampling.readers import read_calls
 from shapeinf.graph.nodes import declarations, nested_graphs, nested_nodes
 from shapeinf.loading import Kind, load_problems
@@ -21,7 +22,7 @@ from shapeinf.loading.problem import HALF_CONVERSION
 
 def repaired(source: ModelProto, folder: Path | None) -> tuple[ModelProto, list[Change]]:
     """Most models need nothing, which shows without an inference."""
-    nodes = list(nested_nodes(node for body in (source.graph, *source.functions) for node in body.node))
+    nodes = list(nested_nodes(chain(source.graph.node, *(function.node for function in source.functions))))
     is_suspected: dict[Pass, bool] = {
         sort_nodes: any(unsorted_bodies(source)),
         crop_before_convolutions: any(map(_may_crop, nodes)),
@@ -54,7 +55,7 @@ def _sets_type(node: NodeProto) -> bool:
 
 
 def _repair_float16(editor: Editor) -> None:
-    editor.run(_widen_inputs, match_float_types, _widen_inputs)
+    editor.run(drop_empty_scales, _widen_inputs, match_float_types, _widen_inputs)
     declare_types(editor, lambda problem: HALF_CONVERSION in problem.advice)
 
 

@@ -10,7 +10,7 @@ from onnx import ModelProto, defs
 
 from converter.passes.declare_types import declare_types
 from converter.passes.match_float_types import match_float_types
-from converter.passes.widen_inputs import widen_inputs
+from converter.passes.widen_inputs import drop_empty_scales, has_cast_empty_scales, widen_inputs
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Stage, rule
@@ -29,6 +29,10 @@ _FIXABLE = (Kind.FLOAT16_INPUT, Kind.MIXED_FLOATS, Kind.DECLARED_TYPE)
 def _widen_inputs(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     nodes = {problem.node.address for problem in _problems(subject, findings, Kind.FLOAT16_INPUT) if problem.node}
     return subject.edited(partial(widen_inputs, nodes=nodes))
+
+
+def _drop_empty_scales(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    return subject.edited(drop_empty_scales)
 
 
 def _match_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
@@ -51,7 +55,12 @@ def _problems(subject: Subject, findings: Sequence[Finding], kind: Kind) -> list
     "invalid-model",
     Severity.ERROR,
     at_load=True,
-    fix={Stage.INPUT_TYPES: _widen_inputs, Stage.MIXED_TYPES: _match_types, Stage.DECLARED_TYPES: _declare_types},
+    fix={
+        Stage.INPUT_TYPES: _widen_inputs,
+        Stage.MIXED_TYPES: _match_types,
+        Stage.EMPTY_SCALES: _drop_empty_scales,
+        Stage.DECLARED_TYPES: _declare_types,
+    },
 )
 def invalid_model(subject: Subject) -> Iterator[Finding]:
     """onnxruntime does not load the model.
@@ -69,9 +78,11 @@ def invalid_model(subject: Subject) -> Iterator[Finding]:
     except MalformedModelError as error:
         yield invalid_model.finding(None, str(error), FIX_THE_SOURCE, key="graph")
         return
+    emptied = {site.node for site in subject.by_operator.get("Resize", ()) if has_cast_empty_scales(site)}
     for problem in problems:
         if not problem.is_valid and not _has_its_own_rule(subject, problem):
-            yield replace(_as_finding(problem), fix=Fix.SAFE if problem.kind in _FIXABLE else None)
+            is_fixable = problem.kind in _FIXABLE or (problem.kind is Kind.SETTING and problem.node in emptied)
+            yield replace(_as_finding(problem), fix=Fix.SAFE if is_fixable else None)
 
 
 def _has_its_own_rule(subject: Subject, problem: Problem) -> bool:

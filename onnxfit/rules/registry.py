@@ -30,6 +30,7 @@ class Stage(enum.Enum):
     NODE_ORDER = enum.auto()
     MODES = enum.auto()
     PADS = enum.auto()
+    EMPTY_SCALES = enum.auto()
     MIXED_TYPES = enum.auto()
     INPUT_TYPES = enum.auto()
     DECLARED_TYPES = enum.auto()

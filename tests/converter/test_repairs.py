@@ -112,6 +112,13 @@ def test_a_half_converted_model_loads_and_keeps_its_values(mended, case):
     np.testing.assert_allclose(run(result, x=HALVES)[0], wanted.astype(np.float16), rtol=2e-3, strict=True)
 
 
+def test_empty_scales_behind_a_cast_are_left_out(mended):
+    body = 'none = Cast <to=1> (empty) y = Resize <mode="nearest"> (x, , none, sizes)'
+    constants = "float16[0] empty = {}, int64[2] sizes = {2, 8}"
+    result = mended(model("float16[2,4] x => float16[2,8] y", body, constants=constants))
+    np.testing.assert_array_equal(run(result, x=HALVES)[0], HALVES.repeat(2, 1))
+
+
 def test_lengths_are_not_rounded_to_float16(mended):
     body = "s = Shape(x) c = Cast <to=1> (s) m = Mul(c, one) y = Cast <to=7> (m)"
     result = mended(model("float16[N] x => int64[1] y", body, constants="float16 one = {15360}, float16[1] c"))

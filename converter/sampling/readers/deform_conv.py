@@ -29,11 +29,9 @@ class DeformConv(OperatorCall):
 
     @property
     def output_shape(self) -> tuple[Size, ...]:
-        axes = zip(self.input.shape[2:], self.weight.shape[2:], self.stride, self.padding, self.dilation, strict=True)
-        lengths = (
-            (n + 2 * pad - (kernel - 1) * dilation - 1) // stride + 1 for n, kernel, stride, pad, dilation in axes
-        )
-        return self.input.shape[0], self.weight.shape[0], *lengths
+        axes = zip(self.input.dims[2:], self.weight.dims[2:], self.stride, self.padding, self.dilation, strict=True)
+        lengths = ((n + 2 * pad - (taps - 1) * gap - 1) // stride + 1 for n, taps, stride, pad, gap in axes)
+        return self.input.shape[0], self.weight.shape[0], *(length.size for length in lengths)
 
     @property
     def opset(self) -> int:
