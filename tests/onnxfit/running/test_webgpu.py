@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 import onnxfit
 from converter.target import Effect
@@ -18,8 +19,9 @@ from onnxfit.files import ModelFile
 from onnxfit.running.checked_run import plan_run
 from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device, start
+from onnxfit.running.sessions import Session
 from tests.support.command import onnxfit_command, saved
-from tests.support.graphs import model
+from tests.support.graphs import model, run
 from tests.support.pytorch import assert_same, noise, pytorch
 from tools import gpu_check
 from tools.mode_cases import mode_cases
@@ -202,6 +204,32 @@ def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
     assert "within the tolerance of 0.2" in report(proto, tmp_path, "--compare")
     text = report(proto, tmp_path, "--tolerance", "1e-5", status=1)
     assert "of 4096 values are off" in text and "WebGPU and the CPU disagree" in text
+
+
+def test_a_model_that_was_converted_to_float16_agrees_where_a_plain_conversion_does_not():
+    # Positions above 2,048 and the squares in the norm are both too much for float16.
+    nodes = """
+        h = MatMul(x, w) square = Mul(h, h) mean = ReduceMean<axes = [1]>(square) root = Sqrt(mean) n = Div(h, root)
+        angle = Cast<to = {type}>(position) turn = Cos(angle) turned = Mul(n, turn) y = MatMul(turned, w)
+    """
+    feeds = {"x": noise([32, 16]) * 100, "position": np.arange(6000, 6032, dtype=np.int32)[:, None]}
+
+    def network(dtype, number):
+        proto = model(f"{dtype}[N,16] x, int32[N,1] position => {dtype}[N,16] y", nodes.format(type=number), 17)
+        weights = np.random.default_rng(0).normal(size=(16, 16)).astype(helper.tensor_dtype_to_np_dtype(number))
+        proto.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+        return proto
+
+    def error_there(proto, x):
+        session = Session(ModelFile(proto), providers=start(Device.WEBGPU))
+        assert {provider for _, provider in session.assignment()} == {Device.WEBGPU.provider}
+        return np.sqrt(np.square(session.run({**feeds, "x": x})["y"] - wanted).mean()) / wanted.std()
+
+    (wanted,) = run(source := network("float", TensorProto.FLOAT), **feeds)
+    conversion = onnxfit.convert(source, dtype="float16")
+    assert conversion.to_dict()["float16"]["share_of_macs"] == 1
+    assert 1e-5 < error_there(conversion.model, feeds["x"]) < 0.01
+    assert not error_there(network("float16", TensorProto.FLOAT16), feeds["x"].astype(np.float16)) < 0.1
 
 
 def test_the_gpu_check_needs_neither_z3_nor_pytorch():
