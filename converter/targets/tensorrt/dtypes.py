@@ -48,9 +48,10 @@ def _takes_type(op_type: str, dtype: str) -> bool:
 
 
 def _types(site: Site) -> Iterator[str]:
-    """Those of its inputs and outputs."""
+    """Those of its inputs and outputs. A reduction's axes are only a setting."""
     proto = site.node.proto
-    for tensor in (*map(site.input, range(len(proto.input))), *map(site.output, range(len(proto.output)))):
+    count = 1 if site.op_type.startswith("Reduce") else len(proto.input)
+    for tensor in (*map(site.input, range(count)), *map(site.output, range(len(proto.output)))):
         if tensor and (name := dtype_name(tensor.dtype)):
             yield name
 

@@ -218,6 +218,11 @@ def test_a_stored_baseline_still_accepts_an_if_that_shapes_decide(tmp_path):
     assert report(path, *options)["findings"] and not report(path, *options, "--baseline", baseline)["findings"]
 
 
+def test_the_axes_of_a_norm_are_not_taken_for_its_type():
+    source = model("float[N,3] x => float[N,1] y", "y = ReduceL2(x, one)", constants="int64[1] one = {1}")
+    assert not refused(source) and builds(source)
+
+
 def scattered(operator, reduction):
     indices = "int64[2,1] i" if operator == "ScatterND" else "int64[2] i"
     return model(
