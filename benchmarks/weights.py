@@ -17,6 +17,8 @@ MOST_MEGABYTES = 250
 MOST_TIMES_BARE = 1.5
 
 ONNXFIT = [sys.executable, "-m", "onnxfit"]
+_HIDING_RUNTIME = "import runpy, sys; sys.modules['onnxruntime'] = None; runpy.run_module('onnxfit', None, '__main__')"
+WITHOUT_RUNTIME = [sys.executable, "-c", _HIDING_RUNTIME]
 ONNX = [sys.executable, "-c", "import onnx, sys; onnx.shape_inference.infer_shapes(onnx.load(sys.argv[1]))"]
 # By name: where the tensors are, the field that holds their data, and their width.
 LAYOUTS = {
@@ -100,6 +102,14 @@ def writing_rows(name, model):
     for command, *options in (["convert", "--opset=21"], ["pin", "--dim=N=1"], ["check"]):
         yield row(name, f"{command} -o", *measure([*ONNXFIT, command, model, *options, "-o", output]))
         shutil.rmtree(output.parent)
+    yield half_row(name, model, output)
+    shutil.rmtree(output.parent)
+
+
+def half_row(name, model, output):
+    """Without the runs that measure the error, for which onnxruntime holds the whole model."""
+    command = [*WITHOUT_RUNTIME, "convert", model, "--dtype=float16", "--unchecked", "-o", output]
+    return row(name, "to float16", *measure(command))
 
 
 def main():
