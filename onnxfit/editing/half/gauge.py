@@ -22,6 +22,7 @@ from onnxfit.running.feeds import named_arrays
 from onnxfit.running.sessions import Session
 from onnxfit.verifying.kinds import Kind
 from onnxfit.verifying.probes import with_outputs
+from onnxfit.verifying.tables import table_rows
 from onnxfit.verifying.trials import Scope, Trial, Trials
 from onnxfit.verifying.value_kinds import ValueKind
 from shapeinf.conditions.search import Sizes
@@ -36,7 +37,7 @@ from shapeinf.values import NumpyArray
 _LARGE = 2304
 """A little past the last position that float16 tells from its neighbour."""
 _MOST_GROWTH, _CHEAP_MACS, _MOST_BYTES = 4, 2e10, 2**30
-_FEW = 8
+_FEW, _LEAST_VOCABULARY = 8, 1000
 _LEAST_PROBABILITY = 0.02
 """A probability that varies less is judged against this. Its logits are judged too."""
 _ROUNDING = ("Ceil", "Floor", "Mod", "Round")
@@ -74,9 +75,9 @@ class Gauge:
         session = Session(with_outputs(source, [*self._watched, *self._choices]), trust_names=False, optimise=False)
         self._samples, refusal = list[_Sample](), "it gives no finite value"
         for choices in self._choices_of_trials(bool(scope.example)):
-            for trial in choices:
+            for trial, feeds in self._with_feeds(choices):
                 try:
-                    sample = _Sample(trial, feeds := self._trials.feeds(trial), session.run(feeds))
+                    sample = _Sample(trial, feeds, session.run(feeds))
                 except RefusedError as error:
                     if trial.given:
                         raise
@@ -133,6 +134,16 @@ class Gauge:
                 break
         return worst
 
+    def _with_feeds(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, dict[str, NumpyArray]]]:
+        """Tokens that are made up are like text, if the source takes that."""
+        for trial in trials:
+            feeds = self._trials.feeds(trial)
+            made_up = feeds.keys() - trial.given.keys() - self._trials.scope.request.values.keys()
+            rows = {name: table_rows(self.inference.graph, name) or 0 for name in made_up}
+            if tokens := [name for name in made_up if rows[name] >= _LEAST_VOCABULARY]:
+                yield trial, feeds | {name: _like_text(feeds[name], rows[name], trial.seed) for name in tokens}
+            yield trial, feeds
+
     def _floats(self, values: Mapping[str, Any]) -> dict[str, NumpyArray]:
         arrays = named_arrays({name: values[name] for name in self._watched})
         return {name: array for name, array in arrays if array.dtype.kind == "f"}
@@ -162,6 +173,14 @@ class Gauge:
                         return trial
                 size = size * 2 // 3
         return None
+
+
+def _like_text(ids: NumpyArray, rows: int, seed: int) -> NumpyArray:
+    """Ids by Zipf's law. A vocabulary starts with its commonest tokens, and a transformer's outliers arise on those."""
+    rng = np.random.default_rng(seed)
+    rows = min(rows, np.iinfo(ids.dtype).max) if ids.dtype.kind in "iu" else rows
+    ranks = rows ** ((np.arange(ids.size) + rng.random(ids.size)) / ids.size)
+    return rng.permutation(np.floor(ranks) - 1).astype(ids.dtype).reshape(ids.shape)
 
 
 def _logits(graph: Body) -> Iterator[tuple[str, str]]:
