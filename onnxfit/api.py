@@ -16,6 +16,7 @@ from converter.change import Change
 from converter.errors import InvalidCallError
 from converter.passes.pad_to_fit.choices import Choices
 from converter.passes.unpin.readings import CONSTANT, Answers
+from converter.photos.model_input import ImageInput
 from converter.pipelines.make import build_model
 from converter.targets import target_named
 from converter.tensorrt.annotations import NodeLayer
@@ -39,6 +40,9 @@ from onnxfit.linting.config import Config
 from onnxfit.linting.config_file import SettingError, chosen, find_config, read_config, with_options
 from onnxfit.linting.report import LintReport
 from onnxfit.linting.runner import IN_MEMORY, Job, lint_file
+from onnxfit.preprocessing.fitting import preprocessed
+from onnxfit.preprocessing.readers import read_pipeline
+from onnxfit.preprocessing.reading import Asked
 from onnxfit.pytorch import require_pytorch
 from onnxfit.running.checked_run import CheckFailed, plan_run
 from onnxfit.running.device_run import DeviceRun
@@ -240,6 +244,26 @@ def check(
     """
     request = _request(shapes, dims, values)
     return CheckReport(Assessment(Analysis(read_model(model), request)), cost)
+
+
+def preprocess(
+    model: ModelSource,
+    pipeline: Any,
+    *,
+    library: str | None = None,
+    input: str | None = None,
+    target: str = "onnxruntime",
+    bgr: bool = False,
+) -> Conversion:
+    """Put a library's pipeline in front of the model, which then takes uint8 RGB of [batch, height, width, 3].
+
+    `pipeline` is the path of a Hugging Face preprocessor_config.json or a timm config.json, a torchvision transform or
+    a processor, or "letterbox". `library` says whether a Hugging Face config means "torchvision" or "pillow".
+    """
+    source = read_model(model)
+    image = ImageInput.of(source.proto.graph, input)
+    reading = read_pipeline(pipeline, Asked(image, library))
+    return Conversion(preprocessed(source, reading, image, target_named(target), bgr))
 
 
 def pin(

@@ -66,7 +66,16 @@ def test_no_folders_import_each_other_in_a_cycle(package):
 
 
 def test_imports_run_one_way_between_the_converters_folders():
-    levels = {"target": 0, "graph": 0, "sampling": 1, "tensorrt": 2, "passes": 3, "pipelines": 4, "targets": 5}
+    levels = {
+        "target": 0,
+        "graph": 0,
+        "sampling": 1,
+        "tensorrt": 2,
+        "photos": 2,
+        "passes": 3,
+        "pipelines": 4,
+        "targets": 5,
+    }
     for module, imported in IMPORTS.items():
         if (level := levels.get(part_of("converter", module))) is not None:
             assert not [name for name in imported if levels.get(part_of("converter", name), 0) > level], module

@@ -66,6 +66,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "Exp": np.exp,
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     "Floor": np.floor,
+    "Round": np.round,
     "Gather": lambda x, index, axis=0: np.take(x, index, axis),
     "GatherElements": _elements,
     "Greater": np.greater,

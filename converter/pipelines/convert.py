@@ -97,6 +97,16 @@ def _placed_in(source: ModelProto, edited: ModelProto, changes: list[Change]) ->
         yield replace(change, address=() if place is None else (place, *inside))
 
 
+def with_opset(source: ModelProto, least: int, folder: Path | None, reason: str) -> tuple[ModelProto, list[Change]]:
+    """The same model at a later opset, if an edit needs one."""
+    opset = opset_versions(source.opset_import).get("", 1)
+    if opset >= least:
+        return source, []
+    every_node = {site.node.address for site in Editor(source, folder).sites()}
+    moved, _ = convert_model(source, least, Target(), False, folder, skip=every_node)
+    return moved, [Change(None, f"opset {opset}", f"opset {least}", reason)]
+
+
 def _converted(
     source: ModelProto,
     requested: int | None,

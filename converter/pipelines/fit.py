@@ -14,17 +14,13 @@ from converter.graph.opset_range import OLDEST_OPSET
 from converter.passes.pad_to_fit import pad_to_fit
 from converter.passes.pad_to_fit.plan import Plan
 from converter.passes.write_shapes import refresh_shapes
-from converter.pipelines.convert import convert_model
+from converter.pipelines.convert import with_opset
 from converter.target import Target
 from shapeinf.graph.nodes import declarations, nested_graphs
 
 
 def fit_model(source: ModelProto, folder: Path | None, plan: Plan, target: Target) -> tuple[ModelProto, list[Change]]:
-    moves: list[Change] = []
-    if (opset := plan.graph.opsets.get("", 1)) < OLDEST_OPSET:
-        every_node = {site.node.address for site in plan.solution.inference.sites()}
-        source, _ = convert_model(source, OLDEST_OPSET, Target(), False, folder, skip=every_node)
-        moves = [Change(None, f"opset {opset}", f"opset {OLDEST_OPSET}", "an older Pad takes only constant pads")]
+    source, moves = with_opset(source, OLDEST_OPSET, folder, "an older Pad takes only constant pads")
     editor = Editor(source, folder)
     editor.run(partial(pad_to_fit, plan=plan, target=target))
     padded, identifiers = (

@@ -9,12 +9,20 @@ from typing import Any
 
 import click
 
-from onnxfit.cli import check, convert, fit, lint, make, modes, run, simplify, unpin, verify
+from onnxfit.cli import check, convert, fit, lint, make, modes, preprocess, run, simplify, unpin, verify
 from onnxfit.errors import RefusedError, SetupError, require_own_packages
 
 _SECTIONS = {
     "Diagnose": [check.check, lint.lint],
-    "Write a model": [convert.convert, fit.fit, unpin.unpin, simplify.pin, simplify.simplify, make.make],
+    "Write a model": [
+        convert.convert,
+        fit.fit,
+        preprocess.preprocess,
+        unpin.unpin,
+        simplify.pin,
+        simplify.simplify,
+        make.make,
+    ],
     "Run a model": [verify.verify, run.run],
     "Look up": [lint.rules, modes.modes],
 }

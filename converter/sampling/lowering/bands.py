@@ -44,13 +44,13 @@ class Band:
 
 def apply_bands(x: SamplingArray, lengths: Sequence[SamplingArray], bands: Mapping[int, Band]) -> SamplingArray:
     """Resample axes of `x`, which has these lengths, in the order given. Any layout serves if the batch is first."""
-    resampled, lengths = _by_products, list(lengths)
+    resampled, lengths, dtype = _by_products, list(lengths), x.dtype
     if x.builder.target.sums_taps or not x.builder.may_write(Form.INNER_BYTES):
         resampled, x = _by_gathers, x.to(np.float32)
     for axis, band in bands.items():
         x = resampled(x, lengths, axis, band)
         lengths[axis] = band.first.length(0)
-    return x.to(np.uint8)
+    return x.to(dtype)
 
 
 def _by_gathers(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
@@ -84,7 +84,8 @@ def _resampled_rows(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Ba
     outputs = (builder.positions(blocks, np.int64).unsqueeze(1) * _BLOCK + np.arange(_BLOCK)).minimum(m - 1)
     firsts = band.first.take(outputs)
     starts = firsts.take([0], 1)
-    rise = builder.op("Ceil", band.step * (_BLOCK - 1)).to(np.int64) + 1
+    rise = band.step * (_BLOCK - 1)
+    rise = (builder.op("Ceil", rise).to(np.int64) if rise.dtype.kind == "f" else rise) + 1
     offsets = builder.positions(rise + band.weights.length(1), np.int64)
     rows = x.reshape(*shape).take((starts + offsets).clip(0, n - 1), 1)
     matrices = _weights_at(band, outputs, offsets - (firsts - starts).unsqueeze(2))

@@ -86,16 +86,25 @@ def _filtered_bytes(x: SamplingArray, axes: Sequence[Axis]) -> SamplingArray:
 
 
 def _band(axis: Axis) -> Band:
-    builder, taps = axis.builder, _taps(axis, np.float64)
+    taps = _taps(axis, np.float64)
     assert taps.weights is not None
     weights, candidates = (taps.weights,) * 2 if axis.call.antialias else _merged(taps.index, taps.weights, axis)
-    peak = candidates.along("ReduceMax", [0, 1], keepdims=0)
-    units = builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), np.float64)
-    unit = (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
-    # A Cast truncates, so this rounds half away from zero.
-    whole = (weights * unit + ((weights > 0).to(np.float64) - 0.5)).to(np.int32)
+    unit = fixed_point_unit(candidates)
+    whole = rounded_away(weights * unit)
     step = axis.step(np.float64) if axis.scale is None else axis.step(np.float64).maximum(1)  # a copy's step is 1
     return Band(taps.index.take(0, 1), step, whole, 16, unit.to(np.int32), unit.to(np.int32) / 2)
+
+
+def fixed_point_unit(weights: SamplingArray) -> SamplingArray:
+    """The number that stands for 1 among PyTorch's int16 weights."""
+    peak = weights.along("ReduceMax", [0, 1], keepdims=0)
+    units = weights.builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), np.float64)
+    return (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
+
+
+def rounded_away(weights: SamplingArray) -> SamplingArray:
+    """To int32, with halves away from zero, as a Cast truncates."""
+    return (weights + ((weights > 0).to(weights.dtype) - 0.5)).to(np.int32)
 
 
 def _merged(index: SamplingArray, weights: SamplingArray, axis: Axis) -> tuple[SamplingArray, SamplingArray]:

@@ -39,10 +39,10 @@ def cubic(distance: SamplingArray, a: float) -> SamplingArray:
 def lanczos(distance: SamplingArray) -> SamplingArray:
     """Lanczos' kernel with three lobes."""
     x = abs(distance)
-    return (x < 3).choose(_sinc(x) * _sinc(x / 3), 0)
+    return (x < 3).choose(sinc(x) * sinc(x / 3), 0)
 
 
-def _sinc(x: SamplingArray) -> SamplingArray:
+def sinc(x: SamplingArray) -> SamplingArray:
     angle = x * np.pi
     return (x > 0).choose(x.builder.op("Sin", angle) / angle, 1)
 

@@ -1,0 +1,163 @@
+"""The rules by which libraries choose a size. Each rounds where its library does, as one pixel moves all others."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from converter.sampling.lowering.builder import SamplingArray
+
+Sides: TypeAlias = tuple[SamplingArray, SamplingArray]
+"""The height and the width."""
+
+
+@dataclass(frozen=True)
+class Side:
+    n: SamplingArray
+    """Its length in the photo."""
+    m: SamplingArray
+    """Its length when resized."""
+    wanted: SamplingArray
+    """The positions below `m` that are computed, as a crop needs only some. Each is the last one or the next."""
+
+    @property
+    def everywhere(self) -> SamplingArray:
+        return self.n.builder.positions(self.m, np.int64)
+
+
+class SizeRule(Protocol):
+    """Its text completes "resize to"."""
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides: ...
+
+
+class Rounding(enum.Enum):
+    DOWN = "rounded down"
+    UP = "rounded up"
+    TO_EVEN = "rounded"
+    HALF_UP = "rounded, halves up"
+
+    def of(self, x: SamplingArray) -> SamplingArray:
+        operator = {Rounding.UP: "Ceil", Rounding.TO_EVEN: "Round"}.get(self, "Floor")
+        return x.builder.op(operator, x + 0.5 if self is Rounding.HALF_UP else x).to(np.int64)
+
+
+def real(x: SamplingArray) -> SamplingArray:
+    """As Python's float."""
+    return x.to(np.float64)
+
+
+def _oriented(height: SamplingArray, width: SamplingArray, short: SamplingArray, long: SamplingArray) -> Sides:
+    is_wide = height < width
+    return is_wide.choose(short, long), is_wide.choose(long, short)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    height: int
+    width: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        return height.builder.array(self.height, np.int64), width.builder.array(self.width, np.int64)
+
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}"
+
+
+@dataclass(frozen=True)
+class ShortSide:
+    """torchvision's `Resize(length, max_size=longest)`."""
+
+    length: int
+    longest: int | None = None
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        if self.longest is None:
+            short = height.minimum(width)
+            return height * self.length / short, width * self.length / short
+        long = height.maximum(width) * self.length / height.minimum(width)
+        short = (height.builder.array(self.longest * self.length, np.int64) / long).minimum(self.length)
+        return _oriented(height, width, short, long.minimum(self.longest))
+
+    def __str__(self) -> str:
+        return f"a short side of {self.length}" + (
+            f", and a long one of at most {self.longest}" if self.longest else ""
+        )
+
+
+@dataclass(frozen=True)
+class DetrSides(ShortSide):
+    """DETR's, which keeps the unrounded short side to work out the long one."""
+
+    longest: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        short, long = height.minimum(width), height.maximum(width)
+        is_cut = real(long) / real(short) * self.length > self.longest
+        unrounded = is_cut.choose(real(short * self.longest) / real(long), self.length)
+        new_short = Rounding.TO_EVEN.of(unrounded)
+        new_long = new_short.equals(short).choose(long, Rounding.DOWN.of(unrounded * real(long) / real(short)))
+        return _oriented(height, width, new_short, new_long)
+
+
+@dataclass(frozen=True)
+class Within:
+    """Both sides by the one scale at which they fit."""
+
+    height: int
+    width: int
+    rounding: Rounding
+    enlarges: bool = True
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        scale = (self.height / real(height)).minimum(self.width / real(width))
+        scale = scale if self.enlarges else scale.minimum(1)
+        return self.rounding.of(real(height) * scale), self.rounding.of(real(width) * scale)
+
+    def __str__(self) -> str:
+        return f"fit within {self.height}x{self.width}, {self.rounding.value}" + ", never enlarged" * (
+            not self.enlarges
+        )
+
+
+@dataclass(frozen=True)
+class LeastChange:
+    """DPT's: both sides by whichever scale is nearer 1, and then to a multiple."""
+
+    height: int
+    width: int
+    multiple: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        down, across = self.height / real(height), self.width / real(width)
+        scale = (abs(1 - across) < abs(1 - down)).choose(across, down)
+        first, second = (Rounding.TO_EVEN.of(scale * real(side) / self.multiple) for side in (height, width))
+        return first * self.multiple, second * self.multiple
+
+    def __str__(self) -> str:
+        return f"a height of {self.height} or a width of {self.width}, whichever is nearer, in steps of {self.multiple}"
+
+
+@dataclass(frozen=True)
+class Multiples:
+    multiple: int
+    rounds_up: bool = True
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        first, second = ((side + (self.multiple - 1) * self.rounds_up) / self.multiple for side in (height, width))
+        return first * self.multiple, second * self.multiple
+
+    def __str__(self) -> str:
+        return f"the {'next' if self.rounds_up else 'last'} multiples of {self.multiple}"
+
+
+@dataclass(frozen=True)
+class Square:
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        return height.maximum(width), height.maximum(width)
+
+    def __str__(self) -> str:
+        return "a square on the long side"
