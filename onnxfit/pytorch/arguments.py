@@ -110,4 +110,5 @@ def _suits(leaf: Any, declared: ValueInfoProto) -> bool:
     fits = len(dims) == leaf.ndim and all(
         dim.dim_value <= 0 or dim.dim_value == size for dim, size in zip(dims, leaf.shape, strict=True)
     )
-    return str(leaf.dtype) == f"torch.{dtype}" and (fits or not tensor_type.HasField("shape"))
+    is_halved = dtype == "float16" and leaf.dtype == torch.float32
+    return (is_halved or str(leaf.dtype) == f"torch.{dtype}") and (fits or not tensor_type.HasField("shape"))

@@ -62,7 +62,7 @@ class Plan:
         )
 
     def session(self) -> Session:
-        """On the CPU."""
+        """On the CPU, with a GPU's rounding of float16."""
         return Session(self.assessment.analysis.model, trust_names=self.names_hold)
 
 

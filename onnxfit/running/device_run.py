@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from converter.passes.half.emulate import holds_half
 from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Severity
 from onnxfit.running.assignment import Assignment, SamplingNodes, merged
@@ -14,6 +15,7 @@ from onnxfit.running.comparing.comparer import Comparer
 from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.devices import Device, is_emulated, start
 from onnxfit.running.fixes import FixedPlan, fixed_for
+from onnxfit.running.overflow import overflows
 from onnxfit.running.sessions import Session
 from onnxfit.running.tensorrt_profile import derive_profile
 
@@ -28,6 +30,10 @@ class RunResult:
     assignment: Assignment | None
     differences: dict[str, Difference]
     """From the CPU's outputs, if those were asked for."""
+    rounds_float16: bool
+    """Whether the CPU was made to round as a GPU does, for the results or for those that they are compared with."""
+    overflows: dict[str, int]
+    """By output, the elements that are infinite or NaN, and would not be in float32."""
 
     @property
     def agrees(self) -> bool:
@@ -39,7 +45,7 @@ class RunResult:
 
     @property
     def is_fine(self) -> bool:
-        return self.is_as_predicted and self.agrees and not self.left_device_idle
+        return self.is_as_predicted and self.agrees and not self.left_device_idle and not self.overflows
 
 
 class DeviceRun:
@@ -64,8 +70,12 @@ class DeviceRun:
         options = self.profile.provider_options() if self.profile else {}
         providers = start(self.device, tf32=not compare, tensorrt_options=options)
         model = sampling.tagged_model() if sampling else plan.assessment.analysis.model
-        session = Session(model, trust_names=plan.names_hold, providers=providers)
+        session = Session(model, trust_names=plan.names_hold, rounds=False, providers=providers)
         results, seconds = self._timed(session)
+        source, is_cpu = plan.assessment.analysis.model, self.device is Device.CPU
+        is_half = holds_half(source.proto)
+        if is_half and is_cpu:
+            results = plan.session().run(plan.feeds)
         return RunResult(
             results,
             [seconds, *(self._timed(session)[1] for _ in range(repeat))],
@@ -73,6 +83,8 @@ class DeviceRun:
             is_emulated(providers),
             sampling.assignment(session.assignment()) if sampling else None,
             self._differences(results, tolerance) if compare else {},
+            is_half and (is_cpu or compare),
+            overflows(source, plan.feeds, results) if is_half else {},
         )
 
     def _timed(self, session: Session) -> tuple[dict[str, Any], float]:

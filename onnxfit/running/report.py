@@ -26,7 +26,7 @@ class RunReport:
 
     @property
     def verdict(self) -> str:
-        """`error` if a dim is not as predicted or the device ran none of its nodes, and otherwise `ok`."""
+        """`error` if a dim is not as predicted, float16 overflows or the device ran none of its nodes; else `ok`."""
         return "ok" if self._result.is_fine else "error"
 
     def to_dict(self) -> dict[str, Any]:
@@ -40,6 +40,8 @@ class RunReport:
             "outputs": {name: list(array.shape) for name, array in named_arrays(self.outputs)},
             "nodes": dict(assignment.counts) if assignment else None,
             "changes": [change.to_dict() for change in self._run.fixed.changes],
+            "rounds_float16": self._result.rounds_float16,
+            "float16_overflows": self._result.overflows,
             "findings": [finding.to_dict(file) for finding in findings],
         }
 

@@ -6,9 +6,11 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from converter.graph.editor import apply
+from converter.passes.half.emulate import emulate_half, holds_half
 from converter.target import Release
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
@@ -83,14 +85,25 @@ _LOAD_WEIGHTS = "pass the model's path, or load it with its external data"
 
 class Session:
     def __init__(
-        self, model: ModelFile, *, trust_names: bool = True, optimise: bool = True, providers: Providers = CPU_ONLY
+        self,
+        model: ModelFile,
+        *,
+        trust_names: bool = True,
+        optimise: bool = True,
+        rounds: bool = True,
+        providers: Providers = CPU_ONLY,
     ) -> None:
-        """Without `trust_names`, buffers are not reused: reuse takes dims with one name for equal."""
+        """Without `trust_names`, buffers are not reused: reuse takes dims with one name for equal.
+
+        With `rounds`, the CPU rounds each float16 result as a GPU does, which takes an edited copy of the model.
+        """
         for location, file in model.weight_files().items():
             if file is None:
                 advice = f"put it in the folder of {model.name}" if model.name else _LOAD_WEIGHTS
                 raise FileError(f"the weights file '{location}' is missing; {advice}")
         ort = import_onnxruntime()
+        if rounds and providers == CPU_ONLY and holds_half(model.proto):
+            model, optimise = replace(model, proto=apply(model.proto, [emulate_half], model.folder)[0]), False
         options = ort.SessionOptions()
         options.enable_mem_reuse = trust_names
         if not optimise:

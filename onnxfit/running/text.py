@@ -17,7 +17,7 @@ from onnxfit.running.checked_run import CheckFailed, Plan
 from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.device_run import DeviceRun, RunResult
 from onnxfit.running.devices import Device, provider_label
-from onnxfit.terminal import bold, columns, paragraphs
+from onnxfit.terminal import bold, columns, paragraphs, plain
 from shapeinf.values import NumpyArray
 
 
@@ -52,6 +52,8 @@ def outcome_text(run: DeviceRun, outcome: RunResult) -> str:
         ),
         *_section("latency, with TF32 off" if without_tf32 else "latency", _latency(*outcome.seconds)),
     ]
+    if outcome.rounds_float16:
+        sections.append("on the CPU, float16 was rounded after each node, as on a GPU")
     cpu_fallbacks = _findings(plan.assessment, assignment.cpu_fallbacks if assignment else ())
     return paragraphs([sections, *cpu_fallbacks, [_verdict(run, outcome)]])
 
@@ -122,6 +124,10 @@ def _verdict(run: DeviceRun, outcome: RunResult) -> str:
     device = run.device
     if not outcome.is_as_predicted:
         return f"{bold('error', 'red')}: it ran, but not with the predicted dims"
+    if outcome.overflows:
+        lost = ", ".join(f"{counted(count, 'element')} of '{plain(name)}'" for name, count in outcome.overflows.items())
+        cure = "`onnxfit verify` against the float32 model names the node"
+        return f"{bold('error', 'red')}: it ran, but float16 gives inf or NaN in {lost}, and float32 does not; {cure}"
     if not outcome.agrees:
         return f"{bold('error', 'red')}: it ran, but {device.label} and the CPU disagree"
     if outcome.left_device_idle:

@@ -15,9 +15,9 @@ from onnxfit.files import ModelFile
 from onnxfit.pytorch.eager import EagerModel
 from onnxfit.pytorch.source import ExportSource
 from onnxfit.pytorch.traced_steps import traced_steps
-from onnxfit.verifying.diagnosis import first_parting
 from onnxfit.verifying.exports import PyTorchReference, scope_of
 from onnxfit.verifying.kinds import Kind
+from onnxfit.verifying.parting import first_parting
 from onnxfit.verifying.references import Reference, Step
 from onnxfit.verifying.report import Run
 from onnxfit.verifying.runner import Runner
@@ -104,7 +104,7 @@ class ExportCheck:
         reason = f"on {inputs}, the output '{wrong.name}' differs from PyTorch's: {wrong.difference.fault}"
         if self._is_training:
             reason += "; the module is in training mode, so call eval() first"
-        parting = first_parting(self._trials, self._traced, trial, None, self._runner.comparer.share)
+        parting = first_parting(self._trials, self._traced, trial, None, self._runner.comparer)
         return parting.reference if parting else "the program", f"{reason}; `verify=False` exports it all the same"
 
 

@@ -19,6 +19,7 @@ from onnxfit.errors import FileError, RefusedError
 from onnxfit.files import ModelFile, ModelSource, is_program, read_model
 from onnxfit.files.formats import EXPORT_FIRST
 from onnxfit.pytorch import require_pytorch
+from onnxfit.running.comparing.differences import in_type
 from onnxfit.running.feeds import with_arrays
 from onnxfit.verifying.references import OnnxReference, Reference, Step, fixed_sizes
 from onnxfit.verifying.report import PYTORCH, Verification
@@ -135,7 +136,10 @@ class PyTorchReference(Reference):
         self._eager, self.is_traced, self.is_half = eager, eager.is_program, eager.is_half
 
     def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
-        return self._eager.run(feeds)
+        return self._eager.run(self._like_example(feeds))
 
     def steps(self, feeds: Mapping[str, NumpyArray]) -> Mapping[Hashable, Step]:
-        return {key: Step(value, place) for key, (value, place) in self._eager.steps(feeds).items()}
+        return {key: Step(value, place) for key, (value, place) in self._eager.steps(self._like_example(feeds)).items()}
+
+    def _like_example(self, feeds: Mapping[str, NumpyArray]) -> dict[str, NumpyArray]:
+        return {name: in_type(array, self._eager.example.get(name, array).dtype) for name, array in feeds.items()}

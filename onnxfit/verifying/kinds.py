@@ -22,6 +22,7 @@ EXAMPLE, LARGER = "the example", "a larger size"
 _MOST_DIMS, _MOST_STRIDES, _MOST_BRANCHES = 4, 4, 8
 _GROWTHS = (32, 8, 4, 2, 1.5)
 _ROUND, _MANY_SAMPLES, _LONG = 32, 9, 2112
+_LAST_EXACT_HALF, _PAST_HALF, _LONG_GROWTH = 2048, 2304, 4
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,14 @@ class Kinds:
             changes.append({**others, dim: max(_LONG, 2 * self._example[dim])})
         name, alone = self._analysis.printer(truth), {batch: 1 for batch in self.batches if batch not in dims}
         yield from (Kind(name, truth, [alone | change]) for change in changes)
+
+    def long_sides(self) -> Iterator[Kind]:
+        """Each length where float16 no longer tells positions apart. The others are short, which keeps it cheap."""
+        short = {symbol: min(self._example[symbol], 2 * _ROUND) for symbol in self._lengths}
+        for symbol in self._lengths[:_MOST_DIMS]:
+            least = max(_LAST_EXACT_HALF, self._example[symbol])
+            near = short | dict.fromkeys(self.batches, 1) | {symbol: past_half(self._example[symbol])}
+            yield Kind(f"{symbol.name} is above {least}", less(least, symbol.expr), [near])
 
     def descriptions(self, right: Sequence[Sizes]) -> Iterator[tuple[str, Truth]]:
         """The ways to set wrong sizes apart from these right ones, the most telling first."""
@@ -177,6 +186,11 @@ class Kinds:
         larger = [{symbol: _rounded(int(size * growth)) for symbol, size in sizes.items()} for growth in _GROWTHS]
         is_larger = any_of(at_most(ceil_divide(3 * size, 2), symbol.expr) for symbol, size in sizes.items())
         yield Kind(LARGER, is_larger, larger)
+
+
+def past_half(size: int) -> int:
+    """Well above a size, and past the last position that float16 tells from its neighbour."""
+    return max(_PAST_HALF, _LONG_GROWTH * size)
 
 
 def _rounded(size: int) -> int:

@@ -1,4 +1,4 @@
-"""How much memory a run's tensors take, from their formulas. A length that data decides is left out."""
+"""How much memory and work a run takes, from the formulas. A length that data decides is left out."""
 
 from __future__ import annotations
 
@@ -29,6 +29,11 @@ class Footprint:
         """Bytes, if each tensor is freed after its last use."""
         evaluate = Sweep(sizes)
         return max((int(evaluate(moment.live_bytes)) for moment in self._cost.certain_peaks), default=0)
+
+    def macs(self, sizes: Mapping[Symbol, int]) -> float:
+        """0 if they cannot be counted."""
+        count = self._cost.total_macs
+        return float(Sweep(sizes)(count)) if count and sources_of(count) <= {Source.INPUT} else 0
 
     def total(self, sizes: Mapping[Symbol, int]) -> int:
         """Bytes, if all of the main graph's are kept."""

@@ -9,15 +9,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from onnx import NodeProto, helper
 
+from converter.passes.half.emulate import holds_half
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.wording import bracketed
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.layouts import fits
 from onnxfit.running.comparing.comparer import computes_in_half
+from onnxfit.running.comparing.differences import in_type
 from onnxfit.running.sessions import Session
-from onnxfit.verifying.probes import inner_values
+from onnxfit.verifying.probes import inner_values, with_outputs
 from shapeinf import infer
 from shapeinf.input_names import DimNames, fed_inputs
 from shapeinf.values import NumpyArray
@@ -30,6 +33,8 @@ class Step:
     value: NumpyArray
     place: str
     """For people: the module and line, or the value's name."""
+    node: str = ""
+    """The name of the node whose first output it is."""
 
 
 class Reference(ABC):
@@ -40,6 +45,8 @@ class Reference(ABC):
     """Whether it is itself a trace, which refuses sizes that its module takes."""
     is_half = False
     """Whether it computes in 16 bits."""
+    rounds = False
+    """Whether it is an ONNX model that holds float16."""
 
     @abstractmethod
     def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
@@ -53,6 +60,15 @@ class Reference(ABC):
         """In the order in which they are computed, under keys that are the same at each size."""
         return {}
 
+    @property
+    def nodes(self) -> Mapping[str, NodeProto]:
+        """Those of an ONNX model's main graph, by the values that they write."""
+        return {}
+
+    def values(self, feeds: Mapping[str, NumpyArray], names: Collection[str]) -> Mapping[str, Any]:
+        """Some of what those nodes read or write."""
+        return {}
+
 
 class OnnxReference(Reference):
     """Another model. Inputs and outputs pair up by name where both have the same names, and otherwise by position."""
@@ -60,6 +76,10 @@ class OnnxReference(Reference):
     def __init__(self, name: str, reference: ModelFile, model: ModelFile, repaired: Collection[str] = ()) -> None:
         self.name, self.repaired, self._reference = name, repaired, reference
         self._session = Session(reference, trust_names=False)
+        self._watching: dict[frozenset[str], Session] = {}
+        self.rounds = holds_half(reference.proto)
+        types = {value.name: value.type.tensor_type.elem_type for value in reference.proto.graph.input}
+        self._dtypes = {name: helper.tensor_dtype_to_np_dtype(dtype) for name, dtype in types.items() if dtype}
         self._shapes = DimNames(fed_inputs(reference.proto.graph)).declared
         self._inputs = _paired(reference.input_names, model.input_names)
         self._outputs = _paired(*([output.name for output in file.proto.graph.output] for file in (model, reference)))
@@ -78,10 +98,21 @@ class OnnxReference(Reference):
 
     def steps(self, feeds: Mapping[str, NumpyArray]) -> Mapping[Hashable, Step]:
         values = inner_values(self._reference, self._renamed(feeds))
-        return {name: Step(value, f"'{name}' in {self.name}") for name, value in values.items()}
+        nodes = {node.output[0]: node.name for node in self.nodes.values()}
+        return {name: Step(value, f"'{name}' in {self.name}", nodes.get(name, "")) for name, value in values.items()}
+
+    @property
+    def nodes(self) -> Mapping[str, NodeProto]:
+        return {name: node for node in self._reference.proto.graph.node for name in node.output}
+
+    def values(self, feeds: Mapping[str, NumpyArray], names: Collection[str]) -> Mapping[str, Any]:
+        if (key := frozenset(names)) not in self._watching:
+            self._watching[key] = Session(with_outputs(self._reference, names), trust_names=False)
+        return self._watching[key].run(self._renamed(feeds))
 
     def _renamed(self, feeds: Mapping[str, NumpyArray]) -> dict[str, NumpyArray]:
-        return {self._inputs.get(name, name): array for name, array in feeds.items()}
+        renamed = {self._inputs.get(name, name): array for name, array in feeds.items()}
+        return {name: in_type(array, self._dtypes.get(name, array.dtype)) for name, array in renamed.items()}
 
 
 def fixed_sizes(reference: ModelFile, model: Analysis) -> dict[str, int]:

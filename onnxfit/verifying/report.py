@@ -90,6 +90,8 @@ class Verification:
     parting: Parting | None = None
     is_approximate: bool = False
     """Whether the two were meant to differ a little, by a tolerance or by 16-bit floats."""
+    rounds_float16: bool = False
+    """Whether an ONNX model on either side holds float16, and so ran with a GPU's rounding."""
 
     @property
     def verdict(self) -> Literal["match", "partial", "mismatch", "unknown"]:
@@ -101,6 +103,19 @@ class Verification:
             return "unknown"
         return "partial" if self.omissions or any(run.omissions for run in self.runs) else "match"
 
+    def followed_by(self, later: Verification) -> Verification:
+        """Of two edits in a row. The first that went wrong explains a mismatch."""
+        wrong = self if self.verdict == "mismatch" else later
+        return Verification(
+            [*self.runs, *later.runs],
+            list(dict.fromkeys([*self.omissions, *later.omissions])),
+            list(dict.fromkeys([*self.skipped, *later.skipped])),
+            wrong.wrong_when,
+            wrong.parting,
+            self.is_approximate or later.is_approximate,
+            self.rounds_float16 or later.rounds_float16,
+        )
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "verdict": self.verdict,
@@ -109,4 +124,5 @@ class Verification:
             "skipped": list(map(asdict, self.skipped)),
             "wrong_when": self.wrong_when,
             "first_difference": asdict(self.parting) if self.parting else None,
+            "rounds_float16": self.rounds_float16,
         }

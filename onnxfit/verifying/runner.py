@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from converter.passes.half.emulate import holds_half
 from onnxfit.analysis.wording import shapes_text
 from onnxfit.errors import RefusedError
 from onnxfit.running.comparing.comparer import Comparer
 from onnxfit.running.comparing.differences import Difference, difference
 from onnxfit.running.sessions import Session
+from onnxfit.verifying.choices import Choices
 from onnxfit.verifying.judging import Judge
 from onnxfit.verifying.probes import Probe, with_outputs
 from onnxfit.verifying.progress import showing
@@ -33,6 +38,8 @@ class Runner:
         self.trials, self.reference, self._probes = trials, reference, probes
         self.model, with_half = trials.analysis.model, reference is not None and reference.is_half
         self.comparer = Comparer(self.model, trials.analysis.inference, trials.scope.tolerance, with_half)
+        self._holds_half = holds_half(self.model.proto)
+        self.rounds = self._holds_half or (reference is not None and reference.rounds)
         self.runs: list[tuple[Trial, Run]] = []
 
     @property
@@ -59,7 +66,11 @@ class Runner:
     @cached_property
     def _session(self) -> Session:
         """With onnxruntime's defaults, as in production."""
-        return Session(self.model)
+        return Session(self.model, rounds=False)
+
+    @cached_property
+    def _rounding_session(self) -> Session:
+        return Session(self.model, trust_names=False)
 
     @cached_property
     def _probed_session(self) -> Session:
@@ -75,15 +86,35 @@ class Runner:
                 return run
             try:
                 got = self._session.run(feeds)
+                if self._holds_half:
+                    got = self._rounding_session.run(feeds)
                 inside = self._probed_session.run(feeds) if self._probes else {}
             except RefusedError as error:
                 _record(run, self._failure(judge, feeds, error))
                 return run
-            for result in judge.outputs(got) if judge else ():
+            for result in self._outputs(judge, got) if judge else ():
                 _record(run, result)
             for probe in self._probes:
                 _record(run, _compare_call(probe, trial, inside))
         return run
+
+    def _outputs(self, judge: Judge, got: Mapping[str, Any]) -> list[ValueComparison | Omission]:
+        results = list(judge.outputs(got))
+        if self._choices and not all(map(_agrees, results)):
+            with suppress(RefusedError):
+                if followed := self._choices.following_reference(judge.feeds):
+                    again = judge.outputs({name: followed[name] for name in got})
+                    pairs = zip(results, again, strict=True)
+                    return [
+                        old if _agrees(old) or not _agrees(new) else _as_flips(new, got, followed) for old, new in pairs
+                    ]
+        return results
+
+    @cached_property
+    def _choices(self) -> Choices | None:
+        if not self.reference or not self.rounds or self.comparer.is_asked_for:
+            return None
+        return Choices(self.model, self.trials.analysis.inference.graph, self.comparer.decisions, self.reference)
 
     def _failure(
         self, judge: Judge | None, feeds: Mapping[str, NumpyArray], error: RefusedError
@@ -91,6 +122,8 @@ class Runner:
         """It counts against the model only where the same inputs are known to run."""
         output, why = next((output.name for output in self.model.proto.graph.output), ""), f"{_FAILS}: {error}"
         with suppress(RefusedError):
+            if self._holds_half:  # or its rounding is at fault, and not the buffers
+                Session(self.model, trust_names=False, rounds=False).run(feeds)
             self._probed_session.run(feeds)
             why = f"{_FAILS} unless buffer reuse is turned off, as the file declares false shapes: {error}"
             return ValueComparison("output", output, judge.reference.name if judge else PYTORCH, Difference(fault=why))
@@ -116,6 +149,20 @@ class Runner:
         passed = (comparison for comparison in found if comparison.kind == "output" and comparison.outcome == "match")
         rising = sorted(passed, key=lambda comparison: comparison.difference.largest or 0)
         return {comparison.name: comparison.difference for comparison in rising}
+
+
+def _agrees(result: ValueComparison | Omission) -> bool:
+    return isinstance(result, ValueComparison) and not (result.difference.fault or result.difference.doubt)
+
+
+def _as_flips(
+    result: ValueComparison | Omission, own: Mapping[str, Any], followed: Mapping[str, Any]
+) -> ValueComparison:
+    """What the model's own choices change in an output is counted, and not held against it."""
+    assert isinstance(result, ValueComparison)
+    ours, theirs = own[result.name], followed[result.name]
+    is_alike = isinstance(ours, np.ndarray) and ours.shape == theirs.shape
+    return replace(result, difference=replace(result.difference, flips=int((ours != theirs).sum()) if is_alike else 1))
 
 
 def _compare_call(probe: Probe, trial: Trial, got: Mapping[str, Any]) -> ValueComparison | Omission:

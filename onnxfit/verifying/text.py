@@ -28,6 +28,8 @@ def verification_lines(verification: Verification) -> Iterator[str]:
     omissions = [*(omission for run in runs for omission in run.omissions), *verification.omissions]
     yield from map(_omitted, dict.fromkeys(omissions))
     yield from _skipped(verification.skipped)
+    if verification.rounds_float16:
+        yield "float16 was rounded after each node, as on a GPU"
     yield from _explanation(verification)
     verdict = bold(verification.verdict, _COLOURS.get(verification.verdict, COLOURS["warning"]))
     yield f"{verdict}: {_summary(runs)}"

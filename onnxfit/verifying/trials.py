@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import count
 
 import numpy as np
+from onnx import TensorProto
 
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
@@ -16,6 +17,7 @@ from onnxfit.assumptions import Cause
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.comparing.comparer import computes_in_half
+from onnxfit.running.comparing.differences import in_type
 from onnxfit.running.feeds import make_feeds
 from onnxfit.verifying.kinds import EXAMPLE, LARGER, Kind, Kinds
 from onnxfit.verifying.memory import DEFAULT_BUDGET, Footprint, memory_text
@@ -36,6 +38,8 @@ from shapeinf.values import NumpyArray, Tensor
 # The larger size takes at most so many times the example's memory, or so many bytes.
 _MOST_GROWTH, _CHEAP = 8, 2**24
 _MOST_TABLE_RUNS = 8
+# A run with a long side takes at most so many times the example's multiply-adds, or so many; and so many bytes.
+_MOST_WORK, _CHEAP_MACS, _MOST_LONG_BYTES = 4, 2e10, 2**30
 
 
 @dataclass(frozen=True)
@@ -155,17 +159,31 @@ class Trials:
     def exceeds_memory(self, trial: Trial) -> bool:
         return self.footprint.peak(trial.sizes) > max(self.scope.memory, self.footprint.peak(self.start))
 
+    def is_affordable(self, trial: Trial) -> bool:
+        footprint = self.footprint
+        most_macs = max(_MOST_WORK * footprint.macs(self.start), _CHEAP_MACS)
+        most_bytes = min(_MOST_LONG_BYTES, self.scope.memory)
+        return footprint.macs(trial.sizes) <= most_macs and footprint.peak(trial.sizes) <= most_bytes
+
     def feeds(self, trial: Trial) -> dict[str, NumpyArray]:
         """The same arrays on each call, so that a trial need not hold them."""
         unranked = {name: array for name, array in self.scope.example.items() if self._shapes.get(name) is None}
-        given = {**unranked, **trial.given}
+        given = {name: self._as_declared(name, array) for name, array in {**unranked, **trial.given}.items()}
         feeds = make_feeds(self.analysis, given, trial.seed, trial.sizes)
         for name, noise in feeds.items():
             if name not in given and name not in self.scope.request.values:
                 feeds[name] = noise = without_example(name, noise, trial.seed)
                 if (example := self.scope.example.get(name)) is not None:
-                    feeds[name] = like_example(name, example, noise, self._batch_axis(name), trial.seed)
+                    feeds[name] = like_example(
+                        name, self._as_declared(name, example), noise, self._batch_axis(name), trial.seed
+                    )
         return feeds | self._varied(trial, feeds)
+
+    def _as_declared(self, name: str, array: NumpyArray) -> NumpyArray:
+        """The example can be that of a float32 reference."""
+        value = self.analysis.inputs.values.get(name)
+        is_half = isinstance(value, Tensor) and value.dtype == TensorProto.FLOAT16
+        return in_type(array, np.dtype(np.float16)) if is_half else array
 
     def _varied(self, trial: Trial, usual: Mapping[str, NumpyArray]) -> dict[str, NumpyArray]:
         if trial.values is None:

@@ -9,9 +9,10 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.sessions import import_onnxruntime
-from onnxfit.verifying.diagnosis import Explanation, first_parting
+from onnxfit.verifying.diagnosis import Explanation
 from onnxfit.verifying.kinds import LARGER
 from onnxfit.verifying.memory import memory_text
+from onnxfit.verifying.parting import first_parting
 from onnxfit.verifying.probes import Probe
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import Omission, Parting, Verification
@@ -53,7 +54,7 @@ class _Verifier:
         is_wrong = any(run.is_wrong for _, run in self._runner.runs)
         when, parting = (self._wrong_when(), self._parting()) if is_wrong else (None, None)
         runs, is_approximate = [run for _, run in self._runner.runs], self._runner.comparer.share is not None
-        return Verification(runs, self._omissions, self._skipped, when, parting, is_approximate)
+        return Verification(runs, self._omissions, self._skipped, when, parting, is_approximate, self._runner.rounds)
 
     def _run_all(self) -> None:
         trials, reference = self._trials, self._runner.reference
@@ -68,6 +69,12 @@ class _Verifier:
                 # Where tracing is known to have assumed something, silence would pass for a match.
                 is_frozen = kind.name == LARGER and reference and reference.is_traced
                 (self._omissions if kind.breaks_assumption or is_frozen else self._skipped).append(refusal)
+        for kind in trials.kinds.long_sides() if self._runner.rounds else ():
+            choices = list(trials.of_kind(kind))
+            if not all(map(trials.is_affordable, choices)):
+                self._skipped.append(Omission(kind.name, "such a run is costly, so add one with `also`"))
+            elif refusal := self._refusal(choices):
+                self._skipped.append(refusal)
         if not self._runner.compared:
             self._skipped.clear()
             return
@@ -133,4 +140,4 @@ class _Verifier:
         reference = self._runner.reference
         if not reference or reference.repaired:
             return None
-        return first_parting(self._trials, reference, wrong, right, self._runner.comparer.share)
+        return first_parting(self._trials, reference, wrong, right, self._runner.comparer)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from onnx import ModelProto
 
@@ -20,6 +19,7 @@ from onnxfit.editing.half.gauge import Error, Gauge
 from onnxfit.editing.half.repair import at_fault, near_overflow
 from onnxfit.editing.half.report import HalfReport
 from onnxfit.editing.half.request import HalfRequest
+from onnxfit.editing.half.result import InHalf
 from onnxfit.errors import FileError, RefusedError, SetupError
 from onnxfit.files import ModelFile
 from onnxfit.files.halving import WeightsInFiles
@@ -37,10 +37,9 @@ LIMIT = 0.01
 _AIM = 0.007
 """Once nodes must be chosen, they are chosen with room for other inputs."""
 _USUAL_LENGTH = 256
-_C = TypeVar("_C", bound=Converted)
 
 
-def in_half(converted: _C, request: HalfRequest) -> _C:
+def in_half(converted: Converted, request: HalfRequest) -> Converted:
     """Raises ConversionError if float16 cannot be made right, and RefusedError if that cannot be found out."""
     source = replace(converted.model, proto=prepared_for_half(converted.model.proto, converted.model.folder))
     ranges = converted.request.ranges
@@ -79,7 +78,10 @@ def in_half(converted: _C, request: HalfRequest) -> _C:
         len(result.plan.unread),
     )
     changes = [*converted.changes, *report.changes(), *more]
-    return replace(converted, model=analysis.model, changes=changes, details={"float16": report.to_dict()})
+    kept = converted.target, converted.source, converted.request
+    return InHalf(
+        analysis.model, changes, *kept, {"float16": report.to_dict()}, in_float32=converted, measured_on=scope
+    )
 
 
 def _halved(source: ModelFile, options: HalfOptions) -> Halved:

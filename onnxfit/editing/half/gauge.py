@@ -8,36 +8,29 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import TensorProto
 
-from converter.graph.editor import apply
-from converter.graph.names import Names, value_names
-from converter.passes.half.emulate import emulate_half
 from converter.passes.half.weights import largest_of
 from converter.pipelines.half import Halved
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.running.comparing.decisions import Decisions
+from onnxfit.running.comparing.differences import share_of_spread
 from onnxfit.running.feeds import named_arrays
 from onnxfit.running.sessions import Session
-from onnxfit.verifying.kinds import Kind
+from onnxfit.verifying.choices import with_inputs
+from onnxfit.verifying.kinds import Kind, past_half
 from onnxfit.verifying.probes import with_outputs
 from onnxfit.verifying.tables import table_rows
 from onnxfit.verifying.trials import Scope, Trial, Trials
 from onnxfit.verifying.value_kinds import ValueKind
 from shapeinf.conditions.search import Sizes
-from shapeinf.cost import Cost
-from shapeinf.dims.evaluation import Sweep
-from shapeinf.dims.expr import Source, sources_of
 from shapeinf.dims.logic import at_most
 from shapeinf.positions import MOVERS
 from shapeinf.sites import Body
 from shapeinf.values import NumpyArray
 
-_LARGE = 2304
-"""A little past the last position that float16 tells from its neighbour."""
-_MOST_GROWTH, _CHEAP_MACS, _MOST_BYTES = 4, 2e10, 2**30
-_FEW, _LEAST_VOCABULARY = 8, 1000
+_MOST_BYTES, _LEAST_VOCABULARY = 2**30, 1000
 _LEAST_PROBABILITY = 0.02
 """A probability that varies less is judged against this. Its logits are judged too."""
 _ROUNDING = ("Ceil", "Floor", "Mod", "Round")
@@ -114,8 +107,8 @@ class Gauge:
         """The largest. One above `enough` ends the runs."""
         new_names = {old: new for new, old in halved.old_names.items()}
         choices = {new_names.get(name, name): name for name in self._choices}
-        model = replace(self._source, proto=apply(halved.model, [emulate_half], self._source.folder)[0])
-        _feed_instead(model.proto, {new: self._samples[0].wanted[old].dtype for new, old in choices.items()})
+        dtypes = {new: self._samples[0].wanted[old].dtype for new, old in choices.items()}
+        model = replace(self._source, proto=with_inputs(halved.model, dtypes))
         session = Session(with_outputs(model, self._watched), trust_names=False, optimise=False)
         worst = Error(0, "", {})
         for sample in self._samples:
@@ -127,7 +120,7 @@ class Gauge:
                 return Error(math.inf, self._watched[0], _shapes(sample))
             floats = self._floats(got)
             for name, wanted in self._floats(sample.wanted).items():
-                share = _error(floats.get(name), wanted, _LEAST_PROBABILITY if name in self._logits else 0)
+                share = share_of_spread(floats.get(name), wanted, _LEAST_PROBABILITY if name in self._logits else 0)
                 worst = max(worst, Error(share, name, _shapes(sample)), key=lambda error: error.share)
             if worst.share > enough:
                 self._samples.sort(key=lambda other: other is not sample)
@@ -158,18 +151,12 @@ class Gauge:
 
     def _large(self) -> Trial | None:
         """One side grows, as a strip has large positions and is still cheap."""
-        trials, macs = self._trials, Cost(self.inference).total_macs
-        is_counted = macs is not None and sources_of(macs) <= {Source.INPUT}
-
-        def work(sizes: Sizes) -> float:
-            return float(Sweep(sizes)(macs)) if is_counted and macs else 0
-
-        most_work = max(_MOST_GROWTH * work(trials.start), _CHEAP_MACS)
+        trials = self._trials
         for symbol in reversed([symbol for symbol in trials.start if symbol not in trials.kinds.batches]):
-            size = max(_LARGE, _MOST_GROWTH * trials.start[symbol])
+            size = past_half(trials.start[symbol])
             while size > trials.start[symbol]:
                 for trial in trials.of_kind(Kind("a large size", at_most(size, symbol.expr), [{symbol: size}])):
-                    if work(trial.sizes) <= most_work and trials.footprint.peak(trial.sizes) <= _MOST_BYTES:
+                    if trials.is_affordable(trial):
                         return trial
                 size = size * 2 // 3
         return None
@@ -207,25 +194,5 @@ def _steps(graph: Body) -> tuple[list[str], list[str]]:
     return before, after
 
 
-def _feed_instead(model: ModelProto, dtypes: Mapping[str, np.dtype[Any]]) -> None:
-    """Make inputs of these values."""
-    names = Names(value_names(model.graph))
-    for node in model.graph.node if dtypes else ():
-        node.output[:] = [names.new(name) if name in dtypes else name for name in node.output]
-    for name, dtype in dtypes.items():
-        model.graph.input.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None))
-
-
 def _shapes(sample: _Sample) -> dict[str, list[int]]:
     return {name: list(array.shape) for name, array in sample.feeds.items()}
-
-
-def _error(got: NumpyArray | None, wanted: NumpyArray, least_spread: float) -> float:
-    finite = np.isfinite(wanted)
-    if got is None or got.shape != wanted.shape or not np.isfinite(got[finite]).all():
-        return math.inf
-    exact = wanted[finite].astype(np.float64)
-    if not (difference := float(np.square(got[finite] - exact).sum())):
-        return 0
-    spread = exact.std() if exact.size > _FEW and np.ptp(exact) else np.abs(exact).max()
-    return math.sqrt(difference / exact.size) / max(float(spread), least_spread, 1e-30)

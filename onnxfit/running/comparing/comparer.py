@@ -32,9 +32,9 @@ class Comparer:
         self, model: ModelFile, inference: Inference, tolerance: float | None = None, with_half: bool = False
     ) -> None:
         """`with_half` says that what the model is compared with computes in 16 bits."""
-        is_half = with_half or computes_in_half(inference)
-        self.share = HALF_PRECISION_TOLERANCE if tolerance is None and is_half else tolerance
-        self._is_asked_for = tolerance is not None
+        self.is_half = with_half or computes_in_half(inference)
+        self.share = HALF_PRECISION_TOLERANCE if tolerance is None and self.is_half else tolerance
+        self.is_asked_for = tolerance is not None
         self.decisions = Decisions(inference.graph)
         self.jitter_share = JITTER_SHARE * (self.share or TOLERANCE)
         self._jitter = Jitter(model, inference.graph, self.decisions, self.jitter_share)
@@ -54,7 +54,7 @@ class Comparer:
 
     def _allowance(self, name: str, skips_nan: bool) -> Allowance:
         is_label, is_ranked = name in self.decisions.labels, name in self.decisions.ranked
-        return Allowance(self.share, self._is_asked_for, is_label, is_ranked, skips_nan, name)
+        return Allowance(self.share, self.is_asked_for, is_label, is_ranked, skips_nan, name)
 
 
 def _only(name: str, runs: Iterator[list[Mapping[str, Any]]]) -> Iterator[list[Any]]:

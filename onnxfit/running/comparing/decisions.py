@@ -47,6 +47,10 @@ class Decisions:
     def ranks(self, site: Site) -> bool:
         return site.operator in _RANKING and self.is_measured(site, site.input_name())
 
+    def chooses(self, site: Site) -> bool:
+        """Whether it ranks or compares measured values."""
+        return site.operator in _RANKING | _COMPARING and bool(self.stepped_inputs(site))
+
     def stepped_inputs(self, site: Site) -> list[int]:
         """The positions of the inputs that a node rounds, compares or ranks."""
         output = site.output()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,6 +24,9 @@ _MOST_LABELS, _MOST_HALF_LABELS = 2**16, 2**6
 _DARKEST_IMAGE, _BRIGHTEST_IMAGE = 32, 511
 # Flips are few up to this share of an output. Of them, jitter may miss a share, as it is random.
 _FEW_FLIPS, _MISSED_FLIPS = 0.1, 0.05
+_HALF_OUTLIER = 10
+"""The errors of 16 bits have long tails. In an output that is close as a whole, one may be so many tolerances."""
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,36 @@ def difference(got: Any, wanted: Any, allowed: Allowance = _STRICT, reruns: Reru
         if _is_count_at_a_tie(got, wanted, reruns):
             return Difference(doubt="its length hangs on a tie or a threshold")
         return Difference(fault=f"the shape is {list(got.shape)}, not {list(wanted.shape)}")
+    if _is_halved(got.dtype, wanted.dtype) and allowed.share is not None:
+        got, wanted = got.astype(np.float32), wanted.astype(np.float32)
     if got.dtype != wanted.dtype:
         return Difference(fault=f"the type is {got.dtype}, not {wanted.dtype}")
     if wanted.dtype.kind not in "fiub":
         return Difference(0.0, 0.0) if np.array_equal(got, wanted) else Difference(fault="the values differ")
     with np.errstate(all="ignore"):
         return _Comparison(got, wanted, allowed).judged(reruns) if wanted.size else Difference()
+
+
+def in_type(array: NumpyArray, dtype: np.dtype[Any]) -> NumpyArray:
+    """Cast between float16 and float32, as a model can have one where its reference has the other."""
+    with np.errstate(over="ignore"):
+        return array.astype(dtype) if _is_halved(array.dtype, dtype) else array
+
+
+def _is_halved(one: np.dtype[Any], other: np.dtype[Any]) -> bool:
+    return {one.name, other.name} == {"float16", "float32"}
+
+
+def share_of_spread(got: NumpyArray | None, wanted: NumpyArray, least_spread: float = 0) -> float:
+    """The RMS difference as a share of the standard deviation, or for a few values of the largest."""
+    finite = np.isfinite(wanted)
+    if got is None or got.shape != wanted.shape or not np.isfinite(got[finite]).all():
+        return math.inf
+    exact = wanted[finite].astype(np.float64)
+    if not (squares := float(np.square(got[finite] - exact).sum())):
+        return 0
+    spread = exact.std() if exact.size > _FEW_VALUES and np.ptp(exact) else np.abs(exact).max()
+    return math.sqrt(squares / exact.size) / max(float(spread), least_spread, 1e-30)
 
 
 def _is_count_at_a_tie(got: NumpyArray, wanted: NumpyArray, reruns: Reruns) -> bool:
@@ -112,11 +140,19 @@ class _Comparison:
         self.is_image = has_levels and is_bright and wanted.ndim > 1 and not allowed.is_label
         self.is_exact = is_whole & self._may_be_label(magnitudes)
         measured = np.maximum(self.share * self.scales.local(min(10 * self.share, 1)), NEGLIGIBLE)
+        if (self.gaps > measured).any() and self._is_close_in_half():
+            measured = measured * _HALF_OUTLIER
         self.tolerances = np.maximum(np.where(self.is_exact, 0, measured), self.is_image and not self._is_float)
 
     @property
     def _is_float(self) -> bool:
         return self.wanted.dtype.kind == "f"
+
+    def _is_close_in_half(self) -> bool:
+        if not self._is_float or self.allowed.share is None or self.allowed.is_asked_for or self.is_image:
+            return False
+        ordinary = self.is_finite & ~self.scales.is_fill
+        return share_of_spread(self.got[ordinary], self.wanted[ordinary]) <= self.share
 
     def _may_be_label(self, magnitudes: NumpyArray) -> Any:
         if self.allowed.is_label or not self._is_float:
