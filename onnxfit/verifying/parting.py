@@ -50,18 +50,17 @@ def _first_parting(
     trials: Trials, reference: Reference, wrong: Trial, right: Trial | None, comparer: Comparer
 ) -> Parting | None:
     model, graph = trials.analysis.model, trials.analysis.inference.graph
+    # Rounding makes many tensors look alike, and a converter to float16 keeps most names.
+    theirs = reference.nodes
+    trusts_names = comparer.is_half and 2 * len(theirs.keys() & graph.values.keys()) > len(theirs)
     twins = None
-    if right:
+    if right and not trusts_names:
         feeds = trials.feeds(right)
         twins = _twins(reference.steps(feeds), inner_values(model, feeds), _SAME_IN_HALF if comparer.is_half else _SAME)
     feeds = trials.feeds(wrong)
     steps = reference.steps(feeds)
     values = inner_values(model, feeds) if steps else {}
-    named = _namesakes(steps, graph, values)
-    if twins is None:
-        twins = named
-    elif comparer.is_half:  # 16 bits make many tensors look alike
-        twins |= {key: names for key, names in named.items() if set(names) <= set(twins.get(key, ()))}
+    twins = _namesakes(steps, graph, values) if twins is None else twins
 
     def differs(name: str, wanted: NumpyArray) -> str | None:
         return difference(values[name], wanted, Allowance(comparer.share, comparer.is_asked_for, skips_nan=True)).fault

@@ -26,6 +26,8 @@ _DARKEST_IMAGE, _BRIGHTEST_IMAGE = 32, 511
 _FEW_FLIPS, _MISSED_FLIPS = 0.1, 0.05
 _HALF_OUTLIER = 10
 """The errors of 16 bits have long tails. In an output that is close as a whole, one may be so many tolerances."""
+_SPARSE_SPREAD = 0.1
+"""Of its range: the least spread that an output counts as having, as a mask that is nearly blank has none."""
 _FEW_VALUES = 8
 
 
@@ -152,7 +154,8 @@ class _Comparison:
         if not self._is_float or self.allowed.share is None or self.allowed.is_asked_for or self.is_image:
             return False
         ordinary = self.is_finite & ~self.scales.is_fill
-        return share_of_spread(self.got[ordinary], self.wanted[ordinary]) <= self.share
+        got, wanted = self.got[ordinary], self.wanted[ordinary].astype(np.float64)
+        return share_of_spread(got, wanted, _SPARSE_SPREAD * np.ptp(wanted) if wanted.size else 0) <= self.share
 
     def _may_be_label(self, magnitudes: NumpyArray) -> Any:
         if self.allowed.is_label or not self._is_float:
