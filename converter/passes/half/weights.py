@@ -58,11 +58,12 @@ def fits(largest: float) -> bool:
 
 
 def stored_floats(graph: Body) -> dict[Flow, TensorProto]:
-    """The float32 initializers and Constant nodes' tensors, at any depth."""
+    """The float32 initializers and Constant nodes' tensors, at any depth. One that nothing reads may be damaged."""
     found: dict[Flow, TensorProto] = {}
     for body in graph.walk():
         if isinstance(body.proto, GraphProto):
             found |= {Flow(body, tensor.name): tensor for tensor in body.proto.initializer}
         for site in (site for site in body.sites if site.operator == "Constant"):
             found |= {Flow(body, site.output_name()): value.t for value in site.node.proto.attribute}
-    return {flow: tensor for flow, tensor in found.items() if tensor.data_type == TensorProto.FLOAT}
+    used = (flow for flow in found if flow.body.users(flow.name) or flow.name in flow.body.output_names)
+    return {flow: found[flow] for flow in used if found[flow].data_type == TensorProto.FLOAT}

@@ -130,6 +130,12 @@ def test_weights_that_change_before_they_are_saved_are_refused(tmp_path):
     assert files_in(tmp_path) == before
 
 
+def test_a_damaged_tensor_that_nothing_reads_is_left_alone():
+    proto = network()
+    proto.graph.initializer.add(name="unread", dims=[5], data_type=TensorProto.FLOAT, raw_data=b"abc")
+    assert tensors(onnxfit.convert(proto, dtype="float16").model)["unread"] == tensors(proto)["unread"]
+
+
 def test_each_tensor_is_measured_and_converted_once(source, monkeypatch):
     calls = []
     for name in ("_measured", "_converted"):
