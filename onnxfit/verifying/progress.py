@@ -1,26 +1,24 @@
-"""One line on a terminal that says what is running, and goes away."""
+"""What is running, on one line of a terminal that goes away."""
 
 from __future__ import annotations
 
-import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
 
 from onnxfit.terminal import plain
 
-_CLEAR_LINE = "\r\x1b[K"
+_T = TypeVar("_T")
 
 
-@contextmanager
-def showing(text: str) -> Iterator[None]:
-    _show(plain(text)[: shutil.get_terminal_size().columns - 1])
-    try:
-        yield
-    finally:
-        _show("")
+def showing(text: str) -> AbstractContextManager[object]:
+    return Console(stderr=True).status(escape(plain(text)))
 
 
-def _show(text: str) -> None:
-    if sys.stderr and sys.stderr.isatty():
-        print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
+def with_bar(items: Sequence[_T], text: str) -> Iterable[_T]:
+    console = Console(stderr=True)
+    return track(items, text, console=console, transient=True, disable=not console.is_terminal)
