@@ -254,16 +254,21 @@ def preprocess(
     input: str | None = None,
     target: str = "onnxruntime",
     bgr: bool = False,
+    photos: str | os.PathLike[str] | None = None,
+    dtype: Any = None,
 ) -> Conversion:
     """Put a library's pipeline in front of the model, which then takes uint8 RGB of [batch, height, width, 3].
 
     `pipeline` is the path of a Hugging Face preprocessor_config.json or a timm config.json, a torchvision transform or
     a processor, or "letterbox". `library` says whether a Hugging Face config means "torchvision" or "pillow".
+    `photos` is a folder on which `verify()` compares, and on which `dtype="float16"` is measured.
     """
     source = read_model(model)
     image = ImageInput.of(source.proto.graph, input)
     reading = read_pipeline(pipeline, Asked(image, library))
-    return Conversion(preprocessed(source, reading, image, target_named(target), bgr))
+    half, files = HalfRequest.of(dtype), photos_in(Path(photos)) if photos else []
+    result = preprocessed(source, reading, image, target_named(target), bgr, files)
+    return Conversion(in_half(result, half) if half else result)
 
 
 def pin(

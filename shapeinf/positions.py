@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from shapeinf.dataflow import Dataflow, Flow
 from shapeinf.dims.bounds import Bounds
@@ -171,7 +171,7 @@ def _of_numbers(numbers: NumpyArray) -> Span:
 
 def _filled(site: Site) -> Span | None:
     value = site.attribute("value")
-    return _of_numbers(value) if isinstance(value, np.ndarray) else None
+    return None if value.data_location else _of_numbers(numpy_helper.to_array(value))
 
 
 def _of_integers(flow: Flow) -> Span:

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from converter.photos.modes import RELEASES, PhotoMode
 from converter.pipelines.modes import ModeRow
 from converter.tensorrt import SampleMode
 from converter.tensorrt.layers import setting_text
 from onnxfit.terminal import bold, columns, paragraphs
 
 
-def modes_json(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> dict[str, Any]:
+def modes_json(
+    rows: Sequence[ModeRow], sample_mode: SampleMode | None, photo_modes: Sequence[PhotoMode]
+) -> dict[str, Any]:
     return {
         "format": 1,
         "sample_mode": None if sample_mode is None else {"name": sample_mode.cpp, "value": sample_mode.value},
@@ -27,10 +30,11 @@ def modes_json(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> dict[
             }
             for row in rows
         ],
+        "photo_modes": [{"mode": mode.value, "matches": RELEASES[mode.library]} for mode in photo_modes],
     }
 
 
-def modes_text(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> str:
+def modes_text(rows: Sequence[ModeRow], sample_mode: SampleMode | None, photo_modes: Sequence[PhotoMode]) -> str:
     blocks = []
     if sample_mode is not None:
         meaning = "these PyTorch modes" if rows else "no PyTorch mode: it is for a slice that stays in bounds"
@@ -52,4 +56,8 @@ def modes_text(rows: Sequence[ModeRow], sample_mode: SampleMode | None) -> str:
         blocks.append(
             ["If this node would differ from PyTorch, `make` and `convert` write several nodes that match it."]
         )
+    if photo_modes:
+        by_library = groupby(photo_modes, lambda mode: mode.library)
+        filters = [(RELEASES[library], ", ".join(mode.filter for mode in modes)) for library, modes in by_library]
+        blocks.append([bold("preprocess, on uint8 photos: several nodes, exact to the byte"), *columns(filters, "  ")])
     return paragraphs(blocks)

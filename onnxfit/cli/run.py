@@ -22,7 +22,7 @@ from onnxfit.cli.options import (
 @click.command(short_help="Run and time a model on the CPU or a GPU.")
 @model_argument
 @size_options
-@click.option("--inputs", type=file_path, metavar="FILE", help="An .npz or .npy file of inputs. Others are random.")
+@click.option("--inputs", type=file_path, metavar="FILE", help="A photo, or an .npz or .npy file. Others are random.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seed for random inputs.")
 @click.option(
     "--device",
@@ -63,6 +63,7 @@ def run(
     Examples:
       onnxfit run unet.onnx --shape 1,3,64,64 --repeat 20
       onnxfit run unet.onnx --device cuda --compare
+      onnxfit run photo.onnx --inputs cat.jpg -o answer.npz
     """
     from onnxfit.running.checked_run import CheckFailed, plan_run
     from onnxfit.running.device_run import DeviceRun

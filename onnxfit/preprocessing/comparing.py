@@ -85,7 +85,9 @@ class _Comparison:
         try:
             run.comparisons += self._compared(feeds, wanted)
         except RefusedError as error:
-            run.comparisons.append(ValueComparison("call", self._image.name, self._library, Difference(fault=str(error))))
+            run.comparisons.append(
+                ValueComparison("call", self._image.name, self._library, Difference(fault=str(error)))
+            )
         return run
 
     def _compared(self, feeds: Mapping[str, NumpyArray], image: NumpyArray) -> Iterator[ValueComparison]:

@@ -17,6 +17,7 @@ from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, RefusedError, cause_of
 from onnxfit.files import ModelFile, replacing
 from onnxfit.layouts import transposition
+from onnxfit.running.photos import is_photo, photo_feed, read_photo
 from shapeinf.conditions.search import Sizes
 from shapeinf.errors import SizeError
 from shapeinf.input_names import fed_inputs
@@ -28,7 +29,9 @@ _NAMELESS = {"", "arr_0"}
 
 
 def read_arrays(path: Path, model: ModelFile, warn: Callable[[str], None]) -> dict[str, NumpyArray]:
-    """An .npz file's arrays by input name, in the inputs' types. A model's only input may have any name."""
+    """A photo, or an .npz file's arrays by input name, in the inputs' types. A model's only input may have any name."""
+    if is_photo(path):
+        return photo_feed(model.proto, read_photo(path))
     try:
         stored = np.load(path)
         arrays = {"": stored} if isinstance(stored, np.ndarray) else dict(stored)

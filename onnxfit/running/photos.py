@@ -24,7 +24,9 @@ def photos_in(folder: Path) -> list[Path]:
     """Subfolders count, as a dataset has one for each class."""
     found = [folder] if folder.is_file() else sorted(filter(is_photo, folder.rglob("[!.]*")))
     if not found:
-        raise FileError(f"{folder} holds no photos" if folder.exists() else f"cannot read {folder}: there is no such folder")
+        raise FileError(
+            f"{folder} holds no photos" if folder.exists() else f"cannot read {folder}: there is no such folder"
+        )
     return found
 
 

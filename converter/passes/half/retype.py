@@ -54,7 +54,8 @@ def _retype_node(editor: Editor, plan: HalfPlan, site: Site, casts: dict[str, No
     if places is not None and site.operator == "Cast":
         site.node.attributes["to"].i = _HALF
     elif places is not None and site.operator == "ConstantOfShape":
-        value = numpy_helper.from_array(np.asarray(site.attribute("value", [0]), np.float16).reshape(1))
+        fill = numpy_helper.to_array(stored) if (stored := site.attribute("value")) else np.zeros(1)
+        value = numpy_helper.from_array(fill.astype(np.float16))
         del node.attribute[:]
         node.attribute.append(helper.make_attribute("value", value))
     for place, flow in plan.dataflow.inputs[site].items() if site.operator not in TAKES_ANY_TYPE else ():

@@ -45,6 +45,7 @@ class Flows:
         self.changes: list[Change] = []
         self.taken: dict[Topic, tuple[Question, Reading[Any]]] = {}
         self.answered = set[Topic]()
+        self.offered: dict[Site, set[str]] = {}
         """Those of them that the user decided."""
         self.misfits = 0
         """How often a node joins free axes whose lengths have different formulas."""
@@ -120,6 +121,7 @@ class Flows:
     def choose(self, site: Site, what: str, readings: Sequence[Reading[T]], changes_shapes: bool = True) -> T:
         """The reading that the user gave, or else the one to try. Their values must compare with `==`."""
         keys = self._answers.read.get(site.node.name, ())
+        self.offered.setdefault(site, {CONSTANT}).update(reading.key for reading in readings)
         asked = next((reading for reading in readings if reading.key in keys), None)
         distinct: list[Reading[T]] = []
         for reading in readings:
@@ -133,6 +135,11 @@ class Flows:
         if asked:
             self.answered.add(question.topic)
         return taken.value
+
+    def refuse_unknown_keys(self) -> None:
+        for site, keys in self.offered.items():
+            for key in sorted(set(self._answers.read.get(site.node.name, ())) - keys):
+                raise SiteError(site, f"it has no reading '{key}'; choose from {', '.join(sorted(keys))}")
 
     def is_kept(self, site: Site) -> bool:
         return CONSTANT in self._answers.read.get(site.node.name, ())

@@ -95,6 +95,7 @@ def _followed(
         return Attempt(picks, flows, None, len(body.sites))
 
     flows, questions = decided(attempt)
+    flows.refuse_unknown_keys()
     return decided(partial(attempt, unjoined=flows.repeated)) if flows.repeated else (flows, questions)
 
 

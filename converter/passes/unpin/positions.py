@@ -28,6 +28,8 @@ def read_position(flows: Flows, site: Site, axis: Axis, written: int, changes_sh
     if not isinstance(length, int) or not 0 < abs(written) < length:
         return written
     readings = [*_others(flows, axis, length, written), as_constant(written)]
+    if FEW < abs(written) <= length / 2:  # possible, but less likely than the constant
+        readings.append(_from_other_end(axis, length, written))
     return flows.choose(site, f"position {written} of {length}", readings, changes_shapes)
 
 
@@ -38,8 +40,7 @@ def _others(flows: Flows, axis: Axis, old: int, written: int) -> Iterator[Readin
     alike = ((text, sign * length) for text, length in others if symbols_of(length) <= symbols_of(new))
     yield from numbered("length", alike)
     if 2 * count > old and (count > FEW or old - count <= 2) and written != -1:
-        side = "end" if written > 0 else "start"
-        yield Reading(side, f"{old - count} from the {side}", sign * (new - (old - count)))
+        yield _from_other_end(axis, old, written)
     for parts, name in _FRACTIONS.items():
         if count <= FEW and (parts > (3 if written > 0 else 2) or (count == 1 and old > 2) or written == -1):
             continue
@@ -49,6 +50,11 @@ def _others(flows: Flows, axis: Axis, old: int, written: int) -> Iterator[Readin
                 yield Reading(name, f"{text}, rounded down", sign * floor_divide(times * new, parts))
             if written == times * -(-old // parts):
                 yield Reading(f"{name}-up", f"{text}, as chunk() rounds it", sign * times * ceil_divide(new, parts))
+
+
+def _from_other_end(axis: Axis, old: int, written: int) -> Reading[Size]:
+    side, sign, rest = "end" if written > 0 else "start", 1 if written > 0 else -1, old - abs(written)
+    return Reading(side, f"{rest} from the {side}", sign * (new_length(axis) - rest))
 
 
 def slice_bounds(flows: Flows, site: Site) -> NewSizes:

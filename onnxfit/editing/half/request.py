@@ -21,7 +21,9 @@ class HalfRequest:
     allows_unchecked: bool = False
 
     @classmethod
-    def of(cls, dtype: Any, inputs: Inputs | None, float16_io: bool, unchecked: bool) -> HalfRequest | None:
+    def of(
+        cls, dtype: Any, inputs: Inputs | None = None, float16_io: bool = False, unchecked: bool = False
+    ) -> HalfRequest | None:
         """None if the types are to stay. `dtype` is a name, or numpy's or PyTorch's type."""
         if dtype is None:
             if inputs or float16_io or unchecked:

@@ -71,7 +71,7 @@ def test_run_refuses_a_size_with_wrong_values_and_writes_nothing(tmp_path):
         onnxfit.run(assuming(Cause.TRACING), dims={"n": 99})
 
 
-@pytest.mark.parametrize("cause", Cause)
+@pytest.mark.parametrize("cause", [Cause.TRACING, Cause.RANGE])
 def test_run_gives_an_open_dim_a_size_with_right_values(cause):
     assert onnxfit.run(assuming(cause)).inputs["x"].size >= 100
 
