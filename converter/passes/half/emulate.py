@@ -24,7 +24,8 @@ _COPYING = {
 
 def holds_half(model: ModelProto) -> bool:
     """Whether anything in the file brings float16 in. It takes no inference, so any model can be asked."""
-    return any(_HALF in _types_brought_in(body) for body in (model.graph, *model.functions))
+    bodies: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
+    return any(_HALF in _types_brought_in(body) for body in bodies)
 
 
 def _types_brought_in(body: GraphProto | FunctionProto) -> Iterator[int]:
