@@ -48,6 +48,7 @@ from onnxfit.running.checked_run import CheckFailed, plan_run
 from onnxfit.running.device_run import DeviceRun
 from onnxfit.running.devices import Device
 from onnxfit.running.feeds import as_array, input_arrays
+from onnxfit.running.photos import photos_in
 from onnxfit.running.report import RunReport
 from onnxfit.verifying.exports import verify_model
 from onnxfit.verifying.memory import DEFAULT_BUDGET
