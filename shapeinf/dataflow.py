@@ -70,6 +70,12 @@ class Dataflow:
             for flow in dict.fromkeys(flows.values()):
                 self.readers[flow].append(site)
 
+    def is_square(self, site: Site) -> bool:
+        """Whether a node squares its first input, and perhaps sums that."""
+        if site.operator == "Mul":
+            return len(set(self.inputs[site].values())) == 1
+        return site.operator == "ReduceSumSquare" or (site.operator == "Pow" and site.numbers(1) == [2])
+
 
 def _flows(body: Body, names: tuple[str, ...]) -> dict[int, Flow]:
     return {place: Flow.at(body, name) for place, name in enumerate(names) if not body.is_omitted(name)}

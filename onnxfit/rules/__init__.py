@@ -7,6 +7,7 @@ from onnxfit.rules import (  # noqa: F401
     declarations,
     default_session,
     deployment,
+    float16,
     loading,
     sampling,
     size_conditions,

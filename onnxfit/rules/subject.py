@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
 
 from converter.graph.editor import Pass, apply
 from converter.sampling.nodes import ResizeNode, StandardNode
@@ -17,8 +17,10 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
+from shapeinf.dataflow import Dataflow
 from shapeinf.graph.nodes import Address
 from shapeinf.sites import Site
+from shapeinf.values import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,14 @@ class Subject:
             if branch.guard is False
             for inner in branch.nested_sites()
         }
+
+    @cached_property
+    def half_dataflow(self) -> Dataflow | None:
+        """None unless the model holds float16, and its nodes are well formed."""
+        graph = self.analysis.inference.graph
+        values = (value for body in graph.walk() for value in body.values.values())
+        has_half = any(isinstance(value, Tensor) and value.dtype == TensorProto.FLOAT16 for value in values)
+        return Dataflow(graph) if has_half and not self.analysis.refused_nodes else None
 
     def standard(self, *operators: str) -> Iterator[StandardNode]:
         """The nodes of some standard operators. Sampling nodes come even where their shapes are not known."""

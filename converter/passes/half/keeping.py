@@ -136,10 +136,7 @@ class Keeping:
         inputs = self._dataflow.inputs[site]
         if not self.floats(inputs):
             return None
-        is_square = (site.operator == "Pow" and site.numbers(1) == [2]) or (
-            site.operator == "Mul" and inputs[0] == inputs[1]
-        )
-        if is_square or site.operator in ("ReduceL2", "ReduceSumSquare"):
+        if self._dataflow.is_square(site) or site.operator == "ReduceL2":
             return Kept.NORM
         if inputs[0] in self._tails:
             return None

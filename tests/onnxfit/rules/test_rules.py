@@ -16,6 +16,7 @@ from onnxfit.rules import LINT_RULES, RULES
 from shapeinf.graph.storage import Extent
 from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model, ones, run, session
+from tests.support.half_faults import HALF, SINGLE, at_the_limit, counting, rms_norm
 from tests.support.lint import (
     IMAGE,
     NEAREST,
@@ -210,6 +211,20 @@ CASES = {
         Case(assuming(True, "guess"), None),
     ],
     "damaged-assumptions": [Case(assuming(["exec"]), "assumption 1 holds an unknown"), Case(assuming(True), None)],
+    "float16-clamped": [
+        Case(at_the_limit("y = Div(x, top)"), "warning Div#0 the float16 constant 'top' holds 65,504"),
+        Case(at_the_limit("s = Add(x, bottom) y = Softmax(s)"), None),
+        Case(at_the_limit("y = Clip(x, bottom, top)"), None),
+    ],
+    "float16-norm": [Case(rms_norm(HALF), "warning Mul#1 a norm squares its input"), Case(rms_norm(SINGLE), None)],
+    "float16-position": [
+        Case(counting(HALF), "stops being exact from n = 2,050"),
+        Case(counting(HALF), "stops being exact from n = 2,050", sizes="dims = { n = 4096 }"),
+        Case(counting(HALF, length=3000), "is inexact at every input size"),
+        Case(counting(HALF), None, sizes='dims = { n = "1..2049" }'),
+        Case(counting(HALF, length=2049), None),
+        Case(counting(SINGLE), None),
+    ],
     "frozen-dynamic-dim": [
         Case(reshape("4, 3"), "warning N is declared dynamic, but must be 2"),
         Case(reshape("1, -1"), "N is declared dynamic, but this node reshapes axis 0 to the constant 1"),
