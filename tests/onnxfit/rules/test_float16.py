@@ -16,7 +16,7 @@ def messages(proto):
 
 @pytest.mark.parametrize(
     ("use", "size"),
-    [("w = Neg(p)", 2050), ("c = Constant<value_float=0.5>() h = CastLike(c, p) w = Add(p, h)", 1025)],
+    [("w = Abs(p)", 2050), ("c = Constant<value_float=0.5>() h = CastLike(c, p) w = Add(p, h)", 1025)],
 )
 def test_the_named_size_is_the_first_that_is_wrong(use, size):
     (message,) = messages(counting(HALF, use))
