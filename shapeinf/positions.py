@@ -166,7 +166,10 @@ class Positions:
         else:
             operands = [flow for flow in flows.values() if flow.dtype == output.dtype]
         if site.operator == "ConstantOfShape":
-            return Span(Interval(0, 0), reach=0) if site.attribute("value") is None else _filled(site)
+            value = site.attribute("value")
+            if value is None:
+                return _of_numbers(np.zeros(1))
+            return None if value.data_location else _of_numbers(numpy_helper.to_array(value))
         spans = [self.of(flow) for flow in operands]
         merged = _merged(spans)
         if not merged or merged.has_data:
@@ -201,11 +204,6 @@ def _of_numbers(numbers: NumpyArray) -> Span:
     are_steps = numbers.size > FEW and unit >= 0.5
     reach = min(max(map(abs, values)), len(np.unique(numbers))) if are_steps else 0
     return Span(values, unit, reach)
-
-
-def _filled(site: Site) -> Span | None:
-    value = site.attribute("value")
-    return None if value.data_location else _of_numbers(numpy_helper.to_array(value))
 
 
 def _truncated(span: Span) -> Span:
