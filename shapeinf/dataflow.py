@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shapeinf.sites import Body, Site
@@ -77,7 +77,7 @@ class Dataflow:
         return site.operator == "ReduceSumSquare" or (site.operator == "Pow" and site.numbers(1) == [2])
 
 
-def _flows(body: Body, names: tuple[str, ...]) -> dict[int, Flow]:
+def _flows(body: Body, names: Sequence[str]) -> dict[int, Flow]:
     return {place: Flow.at(body, name) for place, name in enumerate(names) if not body.is_omitted(name)}
 
 
