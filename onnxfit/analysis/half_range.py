@@ -81,7 +81,8 @@ def overflowing_squares(dataflow: Dataflow) -> Iterator[Site]:
 def _constant(flow: Flow) -> NumpyArray | None:
     tensor, maker = flow.tensor, flow.maker
     if maker and maker.operator == "ConstantOfShape":
-        return numpy_helper.to_array(maker.attribute_protos["value"].t)
+        fill = maker.attribute("value")
+        return None if fill.data_location else numpy_helper.to_array(fill)
     is_stored = not maker or maker.operator == "Constant"
     is_small = tensor and tensor.known_shape is not None and tensor.shape.holds_at_most(_LARGEST_READ)
     return flow.body.stored(flow.name) if is_stored and is_small else None

@@ -18,6 +18,7 @@ from shapeinf.dims.facts import Facts
 from shapeinf.dims.intervals import Interval
 from shapeinf.graph.nodes import Node
 
+_FAR = 2**15
 _CONVERT = "convert the float32 model with `onnxfit convert --dtype float16`"
 _SUBJECTS = {
     Use.LENGTH: "a length",
@@ -47,7 +48,8 @@ def float16_position(subject: Subject) -> Iterator[Finding]:
     half, findings = HalfPositions(dataflow), dict[Use, Finding]()
     for required in (subject.required or [subject.analysis]) if half.causes else ():
         for loss in half.losses(_limits(subject.analysis, required)):
-            findings.setdefault(loss.use, _position_finding(dataflow, loss))
+            if subject.required or not _is_remote(subject.analysis, loss):
+                findings.setdefault(loss.use, _position_finding(dataflow, loss))
     yield from findings.values()
     for flow in half.fed_angles(subject.analysis.inputs.symbols.values())[: Use.ANGLE not in findings]:
         message = "fed positions pass through float16 on their way to a sine or cosine, and are exact only up to 2,048"
@@ -110,9 +112,15 @@ def _limits(free: Analysis, required: Analysis) -> Limits:
     return limits
 
 
+def _is_remote(analysis: Analysis, loss: Loss) -> bool:
+    """A length that overflows only on tens of thousands of tokens or rows. Audio does get so long."""
+    is_far = loss.use is Use.LENGTH and loss.onset.size > _FAR
+    return is_far and analysis.solution.usual.signals.isdisjoint(loss.onset.dims)
+
+
 def _position_finding(dataflow: Dataflow, loss: Loss) -> Finding:
     if loss.use is Use.LENGTH:
-        effect = "overflows"
+        effect = "passes 65,504"
     elif loss.onset.is_counted:
         effect = "stops being exact" if loss.onset.dims else "is inexact"
     else:

@@ -53,3 +53,10 @@ def test_a_norm_that_convert_wrote_is_clean():
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "area"])
 def test_what_make_writes_is_clean(mode):
     assert not messages(onnxfit.make("interpolate", {"input": [1, 2, "H", "W"]}, dtype="float16", size=700, mode=mode))
+
+
+@pytest.mark.parametrize(("shape", "ends"), [("1,T", ["from T = 65,505"]), ("1,T,8", [])])
+def test_a_length_that_only_scales_counts_where_inputs_get_so_long(shape, ends):
+    body = "s = Shape<start=1, end=2>(x) n = Cast<to=10>(s) y = Div(x, n)"
+    found = messages(model(f"float16[{shape}] x => float16[{shape}] y", body))
+    assert [message.partition("65,504 ")[2] for message in found] == ends
