@@ -58,9 +58,8 @@ def lower_steps(photo: SamplingArray, sides: Sides, steps: Sequence[Step]) -> Im
                 image = replace(image, pixels=((sums + _GREY_UNIT // 2) / _GREY_UNIT).to(pixels.dtype), channels=1)
             case Table(values):
                 rows = builder.array(256 * np.arange(len(values)), np.int32)
-                looked_up = builder.op(
-                    "Gather", builder.array(values.ravel(), values.dtype), image.pixels.to(np.int32) + rows
-                )
+                levels = image.pixels.to(np.int32) if image.pixels.dtype == np.uint8 else image.pixels.clip(0, 255)
+                looked_up = builder.op("Gather", builder.array(values.ravel(), values.dtype), levels + rows)
                 image = replace(image, pixels=looked_up, channels=max(image.channels, len(values)))
     return image
 

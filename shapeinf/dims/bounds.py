@@ -93,6 +93,10 @@ class Bounds:
                 case Extremum(function, choices) if expr.weight <= _MAX_WEIGHT_TO_SPLIT:
                     pick = max if (function == "max") == (times > 0) else min
                     return Interval(*map(pick, zip(*(self.of(rest + each * times) for each in choices), strict=True)))
+                case Extremum(function, choices):  # a clip bounds one side, however large the rest is
+                    for choice in choices:
+                        if isinstance(end := rest + choice * times, int):
+                            return Interval(low=end) if (function == "max") == (times > 0) else Interval(high=end)
                 case Choice(_, then, otherwise) if expr.weight <= _MAX_WEIGHT_TO_SPLIT:
                     return self.of(rest + then * times).hull(self.of(rest + otherwise * times))
         return Interval()

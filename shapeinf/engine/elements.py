@@ -38,8 +38,8 @@ class Lookup(NamedTuple):
 class ElementReader:
     """One question about elements, with the symbols that were made to answer it."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, max_depth: int = MAX_ELEMENT_DEPTH) -> None:
+        self._ctx, self._max_depth = ctx, max_depth
         self.positions: dict[Symbol, DimensionHandle] = {}
         """The length of the axis along which each runs."""
         self.lookups: dict[Symbol, Lookup] = {}
@@ -67,7 +67,7 @@ class ElementReader:
         key = tensor, tuple(position.size for position in index)
         if key not in self._read:
             element = None
-            if self._depth < MAX_ELEMENT_DEPTH and len(self._read) < MAX_ELEMENT_READS:
+            if self._depth < self._max_depth and len(self._read) < MAX_ELEMENT_READS:
                 self._depth += 1
                 try:
                     element = self._element(tensor, tuple(index))
@@ -107,8 +107,8 @@ class ElementReader:
         inner = self._ctx.maximum(product(lengths[1:]), 1)  # a condition must be defined where the tensor is empty
         return (position // inner, *self.unravelled(position % inner, lengths[1:]))
 
-    def unknown(self, tensor: Tensor, low: float = -math.inf) -> Element:
-        """An element of which nothing is known but its least value, and whether the data has a say in it."""
+    def unknown(self, tensor: Tensor, low: float = -math.inf, high: float = math.inf) -> Element:
+        """An element of which nothing is known but its bounds, and whether the data has a say in it."""
         source = Source.DATA if tensor.from_data else Source.UNKNOWN
         name = str(tensor.origin.node or tensor.origin.tensor) if tensor.origin else str(self._ctx.node)
         if tensor.dtype == TensorProto.BOOL:
@@ -116,7 +116,7 @@ class ElementReader:
         if tensor.dtype in FLOAT_BITS:  # any fraction
             top, bottom = (self._ctx.workspace.symbols.new(name, source, least).expr for least in (low, 1))
             return reals.compute("/", FLOAT_BITS[tensor.dtype], top, bottom)
-        return self._ctx.workspace.symbols.dim(name, source, low) if tensor.dtype in INDEX_TYPES else None
+        return self._ctx.workspace.symbols.dim(name, source, low, high) if tensor.dtype in INDEX_TYPES else None
 
     def unknown_whole(self, low: float = -math.inf) -> Size:
         return self._symbol(Source.UNKNOWN, low, math.inf).expr

@@ -271,7 +271,10 @@ def cast(ctx: Context, x: Tensor, *, to: int) -> Tensor:
 
     if x.known_shape is None:
         return Tensor(None, to)
-    return computed(ctx, x.shape, to, (x,), np.asarray if to in _PLAIN_TYPES else None, symbolic)
+    result = computed(ctx, x.shape, to, (x,), np.asarray if to in _PLAIN_TYPES else None, symbolic)
+    if x.dtype == TensorProto.UINT8 and to in INDEX_TYPES:  # as into a table with an entry for each byte
+        result.formula = lambda reader, _: reader.unknown(result, 0, 255)
+    return result
 
 
 _PLAIN_TYPES = frozenset(range(TensorProto.FLOAT, TensorProto.UINT64 + 1)) - {TensorProto.STRING}

@@ -29,6 +29,7 @@ from shapeinf.limits import MAX_SWEPT_ELEMENTS
 from shapeinf.pairs import Requirement
 from shapeinf.values import INDEX_TYPES, Shape, Tensor, is_from_data
 
+_CLIP_DEPTH = 3
 _MAX_SPLITS = 7
 _MAX_LISTED = 16
 _MAX_SAMPLES = 128
@@ -58,10 +59,16 @@ def require_everywhere(ctx: Context, tensor: Tensor, demand: Demand, column: int
     if tensor.dtype not in INDEX_TYPES:
         ctx.leave_to_values(demand.reason, tensor)
         return
+
+    def read(reader: ElementReader) -> DimensionHandle:
+        index = reader.anywhere(tensor.shape if column is None else Shape(tensor.shape[:-1]))
+        return handle_of(reader.element(tensor, index if column is None else (*index, handle_of(column))))
+
+    # Clipped values are safe whatever they were before, and that can be costly to work out.
+    if ctx.trail.facts.decide(demand.holds(read(ElementReader(ctx, _CLIP_DEPTH)))):
+        return
     reader = ElementReader(ctx)
-    index = reader.anywhere(tensor.shape if column is None else Shape(tensor.shape[:-1]))
-    element = reader.element(tensor, index if column is None else (*index, handle_of(column)))
-    values = _Values(ctx, reader, element, used)
+    values = _Values(ctx, reader, read(reader), used)
     for name, fill in reader.unpadded.items():
         ctx.workspace.unpadded.setdefault(name, Unpadded(ctx.node, fill))
     claim = demand.holds(values.element)

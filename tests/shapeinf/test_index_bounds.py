@@ -195,3 +195,16 @@ def test_no_verdict_on_random_indices_is_wrong(seed):
         assert accepts(report, N=length) == does_run or (report["verdict"] == "unknown" and not does_run), length
         if length in (9, 161):
             assert onnxfit.check(proto, dims={"N": length}).verdict in ("ok" if does_run else "error", "unknown")
+
+
+@pytest.mark.parametrize(("rows", "notes"), [(256, 0), (255, 1)])
+def test_a_byte_indexes_a_table_of_256(rows, notes):
+    report = onnxfit.check(lookup("i = Cast<to = 7>(x)", rows, "uint8[N] x"))
+    assert len([finding for finding in report.findings if "in range" in finding.message]) == notes
+
+
+@pytest.mark.parametrize(("last", "is_safe"), [("l", True), ("n", False)])
+def test_a_clip_is_seen_after_any_arithmetic(last, is_safe):
+    steps = " ".join(f"p{k} = Mul(r{k}, n) r{k + 1} = Div(p{k}, ten)" for k in range(12))
+    body = f"{RAMP} r0 = Identity(r) {steps} l = Sub(n, one) i = Clip(r12, zero, {last}) y = Gather(x, i)"
+    assert (conditions(model("float[N] x", body, constants=CONSTANTS)) == ("ok", [])) == is_safe

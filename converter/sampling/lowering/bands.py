@@ -93,7 +93,7 @@ def _resampled_rows(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Ba
     y = _levels(sums, band.unit).to(np.uint8).reshape(images, blocks * _BLOCK, width)
     if m.value is not None and not m.value % _BLOCK:
         return y
-    return builder.op("Slice", y, *(builder.vector([entry]) for entry in (0, m, 1)))
+    return y.take(builder.positions(m, np.int64).minimum(blocks * _BLOCK - 1), 1)  # the minimum is for `check`
 
 
 def _weights_at(band: Band, outputs: SamplingArray, taps: SamplingArray) -> SamplingArray:
