@@ -60,6 +60,12 @@ __all__ = [
     "unpin",
     "verify",
 ]
+_REPORTS = {
+    "CheckReport": "onnxfit.checking.report",
+    "LintReport": "onnxfit.linting.report",
+    "RunReport": "onnxfit.running.report",
+    "Verification": "onnxfit.verifying.report",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -67,7 +73,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'onnxfit' has no attribute '{name}'")
     require_own_packages()
-    modules = map(importlib.import_module, ("onnxfit.api", "onnxfit.errors", "converter", "shapeinf"))
+    homes = (_REPORTS[name],) if name in _REPORTS else ("onnxfit.api", "onnxfit.errors", "converter", "shapeinf")
+    modules = map(importlib.import_module, homes)
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

@@ -1,4 +1,4 @@
-"""The Python interface. A model that is passed in is never changed."""
+"""The Python interface. A model that is passed in is never changed. Each function imports what it needs."""
 
 from __future__ import annotations
 
@@ -8,53 +8,25 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
 from converter.change import Change
 from converter.errors import InvalidCallError
-from converter.passes.pad_to_fit.choices import Choices
-from converter.passes.unpin.readings import CONSTANT, Answers
-from converter.photos.model_input import ImageInput
-from converter.pipelines.make import build_model
-from converter.targets import target_named
-from converter.tensorrt.annotations import NodeLayer
-from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
-from onnxfit.checking.report import Assessment, CheckReport
-from onnxfit.editing.converting import Converted
-from onnxfit.editing.fitting import fitted
-from onnxfit.editing.gate import through_gate
-from onnxfit.editing.half.converting import in_half
-from onnxfit.editing.half.request import HalfRequest
-from onnxfit.editing.pinning import assess_pins, pinned
-from onnxfit.editing.simplifying import simplified
-from onnxfit.editing.sources import convert_source
-from onnxfit.editing.unpinning import unpinned
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile, ModelSource, read_model, write_model
-from onnxfit.files.halving import with_converted_weights
-from onnxfit.linting.baseline import Baseline
-from onnxfit.linting.config import Config
-from onnxfit.linting.config_file import SettingError, chosen, find_config, read_config, with_options
-from onnxfit.linting.report import LintReport
-from onnxfit.linting.runner import IN_MEMORY, Job, lint_file
-from onnxfit.preprocessing.fitting import preprocessed
-from onnxfit.preprocessing.readers import read_pipeline
-from onnxfit.preprocessing.reading import Asked
-from onnxfit.pytorch import require_pytorch
-from onnxfit.running.checked_run import CheckFailed, plan_run
-from onnxfit.running.device_run import DeviceRun
-from onnxfit.running.devices import Device
-from onnxfit.running.feeds import as_array, input_arrays
-from onnxfit.running.photos import photos_in
-from onnxfit.running.report import RunReport
-from onnxfit.verifying.exports import verify_model
 from onnxfit.verifying.memory import DEFAULT_BUDGET
-from onnxfit.verifying.report import Verification
-from onnxfit.verifying.trials import Scope
 from shapeinf.values import NumpyArray
+
+if TYPE_CHECKING:
+    from converter.tensorrt.annotations import NodeLayer
+    from onnxfit.checking.report import CheckReport
+    from onnxfit.editing.converting import Converted
+    from onnxfit.linting.report import LintReport
+    from onnxfit.running.report import RunReport
+    from onnxfit.verifying.report import Verification
 
 
 class InexactWarning(UserWarning):
@@ -90,6 +62,10 @@ def make(
     `inputs` gives the shape of "input" (theta, for affine_grid) and, for grid_sample, of "grid".
     A name in a shape is a dynamic dim. `native` asks for one node even where that is not exact.
     """
+    from converter.pipelines.make import build_model
+    from converter.targets import target_named
+    from onnxfit.editing.gate import through_gate
+
     made = build_model(op, inputs, kwargs, dtype, opset, target_named(target), native)
     for note in made.lowered.notes:
         warnings.warn(note, InexactWarning, stacklevel=2)
@@ -107,6 +83,8 @@ class Conversion:
     @cached_property
     def model(self) -> ModelProto:
         """External weights that became float16 lie in no file yet, so the first use loads them."""
+        from onnxfit.files.halving import with_converted_weights
+
         return with_converted_weights(self._converted.model)
 
     @property
@@ -119,6 +97,8 @@ class Conversion:
         return self._converted.layers
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        from onnxfit.files.halving import with_converted_weights
+
         model = self._converted.model
         if model.converted_locations and "model" in vars(self) and self.model != with_converted_weights(model):
             model = replace(model, proto=self.model)  # the caller has edited it
@@ -161,6 +141,11 @@ def convert(
     `dtype="float16"` converts what is safe in float16, and measures the result on `inputs` or on noise. `float16_io`
     converts the inputs and outputs too. `unchecked` goes on even if the model cannot be run.
     """
+    from converter.targets import target_named
+    from onnxfit.editing.half.converting import in_half
+    from onnxfit.editing.half.request import HalfRequest
+    from onnxfit.editing.sources import convert_source
+
     half = HalfRequest.of(dtype, None if inputs is None else partial(_input_sets, inputs), float16_io, unchecked)
     converted = convert_source(model, opset, target_named(target), native, dims or {}, upsample_as, trust)
     return Conversion(in_half(converted, half) if half else converted)
@@ -168,6 +153,8 @@ def convert(
 
 def _input_sets(inputs: Any, model: ModelFile) -> list[dict[str, NumpyArray]]:
     """From one array, one mapping or several."""
+    from onnxfit.running.feeds import as_array, input_arrays
+
     if hasattr(inputs, "shape"):
         inputs = {"": inputs}
     sets = [inputs] if isinstance(inputs, Mapping) else inputs or ()
@@ -201,6 +188,11 @@ def export(
     fail at sizes where tracing made it wrong. `keep_source` leaves folders and lines of code in its metadata.
     `dtype` and `float16_io` are as for `convert`, which then measures on the example.
     """
+    from converter.targets import target_named
+    from onnxfit.editing.half.converting import in_half
+    from onnxfit.editing.half.request import HalfRequest
+    from onnxfit.pytorch import require_pytorch
+
     require_pytorch()
     from onnxfit.editing.exporting import exported
     from onnxfit.pytorch.source import ExportSource
@@ -224,6 +216,9 @@ def export(
 
 def translation_table(*, target: str = "onnxruntime", native: bool = False) -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` with which `torch.onnx.export` writes sampling calls as `export` does."""
+    from converter.targets import target_named
+    from onnxfit.pytorch import require_pytorch
+
     require_pytorch()
     from onnxfit.pytorch.table import lowering_table
 
@@ -243,6 +238,9 @@ def check(
     `shapes` pins inputs' shapes, `dims` pins named dims or gives them a range, and `values` pins small inputs.
     `cost` adds multiply-adds, weight bytes and the peak of live tensor bytes to the report.
     """
+    from onnxfit.analysis.analysis import Analysis
+    from onnxfit.checking.report import Assessment, CheckReport
+
     request = _request(shapes, dims, values)
     return CheckReport(Assessment(Analysis(read_model(model), request)), cost)
 
@@ -264,6 +262,15 @@ def preprocess(
     a processor, or "letterbox". `library` says whether a Hugging Face config means "torchvision" or "pillow".
     `photos` is a folder on which `verify()` compares, and on which `dtype="float16"` is measured.
     """
+    from converter.photos.model_input import ImageInput
+    from converter.targets import target_named
+    from onnxfit.editing.half.converting import in_half
+    from onnxfit.editing.half.request import HalfRequest
+    from onnxfit.preprocessing.fitting import preprocessed
+    from onnxfit.preprocessing.readers import read_pipeline
+    from onnxfit.preprocessing.reading import Asked
+    from onnxfit.running.photos import photos_in
+
     source = read_model(model)
     image = ImageInput.of(source.proto.graph, input)
     reading = read_pipeline(pipeline, Asked(image, library))
@@ -281,6 +288,8 @@ def pin(
     simplify: bool = False,
 ) -> Conversion:
     """Fix some or all dynamic dims, given as for `check`. A size that cannot run raises ConversionError."""
+    from onnxfit.editing.pinning import assess_pins, pinned
+
     request = _request(shapes, dims, values)
     return Conversion(pinned(assess_pins(read_model(model), request), simplify))
 
@@ -300,12 +309,18 @@ def fit(
     means "not there". `coordinates` gives the format of each input or output that is relative to the image, or "keep".
     What padding cannot cure raises ConversionError.
     """
+    from converter.passes.pad_to_fit.choices import Choices
+    from converter.targets import target_named
+    from onnxfit.editing.fitting import fitted
+
     names = [dims] if isinstance(dims, str) else list(dims or ())
     return Conversion(fitted(read_model(model), names, Choices.of(mode, fill, coordinates), target_named(target)))
 
 
 def simplify(model: ModelSource) -> Conversion:
     """Write each size once from its formula, fold constants, and drop equal and dead nodes. The model stays dynamic."""
+    from onnxfit.editing.simplifying import simplified
+
     return Conversion(simplified(read_model(model)))
 
 
@@ -323,6 +338,9 @@ def unpin(
     What cannot be made dynamic raises ConversionError, and so does a constant with several readings. `read` then gives
     the key of the right one by node, `keep` names the nodes whose constants stay, and `guess` takes the likeliest.
     """
+    from converter.passes.unpin.readings import CONSTANT, Answers
+    from onnxfit.editing.unpinning import unpinned
+
     picks = [(node, CONSTANT) for node in _listed(keep)]
     picks += [(node, key) for node, keys in (read or {}).items() for key in _listed(keys)]
     return Conversion(unpinned(read_model(model), _request(shapes).shapes, batch, Answers.of(picks, guess)))
@@ -355,6 +373,9 @@ def verify(
     `tolerance` is the share by which a value may be off, for a model that is meant to differ, such as an int8 one.
     `trust` loads a .pt2 file even if that can run code.
     """
+    from onnxfit.verifying.exports import verify_model
+    from onnxfit.verifying.trials import Scope
+
     file = read_model(model)
     scope = Scope(
         _request(shapes, dims, values),
@@ -377,6 +398,12 @@ def lint(
     config: str | os.PathLike[str] | None = None,
 ) -> LintReport:
     """Find a model's faults, as `onnxfit lint` does. A file's configuration and baseline are found as there."""
+    from onnxfit.linting.baseline import Baseline
+    from onnxfit.linting.config import Config
+    from onnxfit.linting.config_file import SettingError, find_config, read_config, with_options
+    from onnxfit.linting.report import LintReport
+    from onnxfit.linting.runner import IN_MEMORY, Job, lint_file
+
     read = read_model(model)
     settings = read_config(Path(config)) if config else find_config([read.path]) if read.path else Config()
     try:
@@ -401,6 +428,13 @@ def run(
 
     `inputs` has arrays by name, or is the array of a model's only input. Inputs that it lacks are random.
     """
+    from onnxfit.linting.config_file import SettingError, chosen
+    from onnxfit.running.checked_run import CheckFailed, plan_run
+    from onnxfit.running.device_run import DeviceRun
+    from onnxfit.running.devices import Device
+    from onnxfit.running.feeds import as_array, input_arrays
+    from onnxfit.running.report import RunReport
+
     try:
         chosen_device = Device[chosen(str(device), map(str.lower, Device.__members__), "device").upper()]
     except SettingError as error:

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -94,20 +95,35 @@ def test_only_onnxfit_knows_a_terminal_or_a_runtime():
     )
 
 
+WRITING = {
+    "onnx_graphsurgeon",
+    "jinja2",
+    "filelock",
+    "converter.pipelines",
+    "converter.passes.unpin",
+    "converter.targets.tensorrt",
+    "onnxfit.editing",
+    "onnxfit.running",
+}
+BEYOND_SHAPES = {"converter.graph.editor", "converter.sampling.calls", "converter.target", "onnxfit.linting"}
+
+
 @pytest.mark.parametrize(
-    ("command", "unneeded"),
+    ("arguments", "unneeded"),
     [
-        ("--help", {"numpy", "onnx", "z3", "onnx_graphsurgeon"}),
-        ("modes", {"z3"}),
-        ("check model.onnx", {"onnx_graphsurgeon", "jinja2"}),
-        ("lint model.onnx", {"onnx_graphsurgeon", "jinja2"}),
-        ("convert model.onnx -o out.onnx", {"z3", "jinja2"}),
+        ("-m onnxfit --help", {"numpy", "onnx", "z3", "onnx_graphsurgeon"}),
+        ("-m onnxfit modes", {"z3"}),
+        ("-m onnxfit check model.onnx", WRITING | BEYOND_SHAPES),
+        ("-c \"import onnxfit; onnxfit.check('model.onnx').to_dict()\"", WRITING | BEYOND_SHAPES | {"click"}),
+        ("-m onnxfit lint model.onnx", WRITING),
+        ("-c \"import onnxfit; onnxfit.lint('model.onnx').to_dict()\"", WRITING),
+        ("-m onnxfit convert model.onnx -o out.onnx", {"z3", "jinja2"}),
     ],
 )
-def test_a_command_loads_only_what_it_needs(command, unneeded, tmp_path):
+def test_a_command_loads_only_what_it_needs(arguments, unneeded, tmp_path):
     saved(pyramid(), tmp_path)
-    arguments = [sys.executable, "-X", "importtime", "-m", "onnxfit", *command.split()]
-    log = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    command = [sys.executable, "-X", "importtime", *shlex.split(arguments)]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "click" in loaded
-    assert loaded.isdisjoint({"onnxruntime", "torch", *unneeded})
+    assert "onnxfit.errors" in loaded
+    assert not loaded & {"onnxruntime", "torch", *unneeded}

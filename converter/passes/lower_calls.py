@@ -6,10 +6,10 @@ from converter.change import change_at
 from converter.errors import UnreadableError
 from converter.passes.convert_job import ConvertJob
 from converter.sampling.calls import Call, Interpolate
+from converter.sampling.labels import CALL_KEY
 from converter.sampling.lowering import Lowered, lower
 from converter.sampling.lowering.nearest import lean_ranges
 from converter.sampling.readers import Reading, reader_for
-from converter.sampling.readers.fx_records import CALL_KEY
 from shapeinf.sites import Site
 
 _UNREAD = Reading(None, "its inputs are not what this operator takes")

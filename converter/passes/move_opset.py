@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.change import change_at
 from converter.graph.opset_range import OLDEST_OPSET
-from converter.graph.opsets import Move, moved
+from converter.graph.opsets.moving import Move, moved
 from converter.passes.convert_job import ConvertJob
 from converter.passes.drop_invalid_branches import drop_if_invalid
 from converter.sampling.declared import UpsampleMeaning

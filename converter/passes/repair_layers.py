@@ -5,8 +5,8 @@ from __future__ import annotations
 from converter.change import change_at
 from converter.errors import ConversionError
 from converter.graph.editor import Editor
-from converter.graph.opsets import OpsetError, rewritten
-from converter.graph.opsets.operations import Operation, as_attributes
+from converter.graph.opsets.moving import rewritten
+from converter.graph.opsets.operations import Operation, OpsetError, as_attributes
 from converter.graph.opsets.rules.normalisation import batch_statistics
 from converter.graph.opsets.writer import END, Rewrite, Rewritten, Writer
 from shapeinf.sites import Site

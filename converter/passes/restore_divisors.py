@@ -8,7 +8,7 @@ from converter.change import change_at
 from converter.errors import UnreadableError
 from converter.graph.builder import Array, Builder
 from converter.passes.convert_job import ConvertJob
-from converter.sampling.readers.fx_records import CALL_KEY
+from converter.sampling.labels import CALL_KEY
 from converter.sampling.readers.pool_divisors import pool_without_divisor
 from shapeinf.sites import Site
 

@@ -14,7 +14,7 @@ from converter.graph.editor import Editor, apply
 from converter.graph.imports import domains_in_use, lowest_ir_version, set_imports
 from converter.graph.names import Names
 from converter.graph.opset_range import OLDEST_OPSET, checked_opset
-from converter.graph.opsets import OpsetError
+from converter.graph.opsets.operations import OpsetError
 from converter.passes.convert_job import ConvertJob
 from converter.passes.expand_sampling import expand_sampling
 from converter.passes.legalise import legalise

@@ -11,7 +11,7 @@ from onnx import ModelProto
 from converter.change import Change
 from converter.graph.editor import Editor
 from converter.graph.opset_range import OLDEST_OPSET
-from converter.passes.pad_to_fit import pad_to_fit
+from converter.passes.pad_to_fit.edit import pad_to_fit
 from converter.passes.pad_to_fit.plan import Plan
 from converter.passes.write_shapes import refresh_shapes
 from converter.pipelines.convert import with_opset

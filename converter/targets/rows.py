@@ -10,7 +10,8 @@ from converter.change import change_at
 from converter.errors import InvalidCallError, UnreadableError
 from converter.graph.names import Names
 from converter.graph.opset_range import OLDEST_OPSET
-from converter.graph.opsets import OpsetError, rewritten
+from converter.graph.opsets.moving import rewritten
+from converter.graph.opsets.operations import OpsetError
 from converter.graph.opsets.writer import Rewrite
 from converter.sampling.expansion import Expansion
 from converter.sampling.forms import has_form

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from converter.passes.pad_to_fit.plan import Plan
-from converter.sampling.call_shapes import output_of_call
-from converter.sampling.readers import reader_for
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import Wording
 from onnxfit.assumptions import StoredAssumptions, input_dims, read_assumptions
@@ -30,6 +28,9 @@ from shapeinf.inference import Inference, infer_with
 from shapeinf.loading import Problem, load_problems
 from shapeinf.pairs import Requirement, Status
 from shapeinf.values import Tensor, Value
+
+if TYPE_CHECKING:
+    from converter.passes.pad_to_fit.plan import Plan
 
 # Parts of an expression that are longer than this get a name.
 _LONGEST_PART = 32
@@ -70,6 +71,9 @@ class Analysis:
         )
 
     def _see_through(self, ctx: Context) -> Tensor | None:
+        from converter.sampling.call_shapes import output_of_call
+        from converter.sampling.readers import reader_for
+
         if reader_for(ctx.node.proto):
             self.nodes_to_convert.setdefault(ctx.node.address, ctx.node)
         return output_of_call(ctx)
@@ -131,6 +135,8 @@ class Analysis:
 
     @cached_property
     def fit_plan(self) -> Plan:
+        from converter.passes.pad_to_fit.plan import Plan
+
         return Plan(self.solution, list(self.inputs.symbols.values()))
 
     @cached_property

@@ -8,10 +8,9 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.frozen import silent_constants
 from onnxfit.analysis.offers import offers_for
 from onnxfit.analysis.wording import Wording, dims_of, values_text
-from onnxfit.checking.cost import cost_dict
 from onnxfit.checking.fidelity import Fidelity
 from onnxfit.findings import Finding, Severity
-from onnxfit.rules import assumed, declarations, default_session, loading, sampling, sizes, tracing, unchecked
+from onnxfit.rules import assumed, declarations, default_session, foreign, loading, sizes, tracing, unchecked
 from shapeinf.collector import collector_paused
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.simplification import Condition
@@ -46,7 +45,7 @@ class Assessment:
         cases = [] if errors else [Assessment(case) for case in analysis.cases]
         differ = any(case.errors or case.gaps or case.conditions or case.misled for case in cases)
         self.cases = cases if differ else []
-        unconverted = list(sampling.unconverted_nodes(analysis))
+        unconverted = list(foreign.unconverted_nodes(analysis))
         self.needs_only_converting = bool(unconverted) and not self.gaps and not analysis.cases
         """Whether all was judged, and the verdict is unknown just because onnxruntime lacks some kernels."""
         self.gaps = [*self.gaps, *unconverted] or [gap for case in self.cases for gap in case.gaps]
@@ -111,6 +110,8 @@ class Assessment:
         return sorted({symbol.name for case in self.cases for symbol in symbols_of(case.analysis.given)})
 
     def to_dict(self, cost: bool = False) -> dict[str, Any]:
+        from onnxfit.checking.cost import cost_dict
+
         analysis = self.analysis
         graph, values = analysis.model.proto.graph, analysis.inference.graph.values
         tensors = {

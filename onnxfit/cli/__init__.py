@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -12,6 +14,7 @@ import click
 from onnxfit.cli import check, convert, fit, lint, make, modes, preprocess, run, simplify, unpin, verify
 from onnxfit.errors import RefusedError, SetupError, require_own_packages
 
+_OBJECTS_BEFORE_COLLECTING = 200_000
 _SECTIONS = {
     "Diagnose": [check.check, lint.lint],
     "Write a model": [
@@ -29,6 +32,12 @@ _SECTIONS = {
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a process of its own. Searching its modules for cycles, as they load and at exit, would free nothing."""
+        gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             require_own_packages()

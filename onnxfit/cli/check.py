@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,13 +64,8 @@ def check(
       onnxfit check unet.onnx --report report.html
       onnxfit check unet.onnx --dim height=64..1024:32 --dim width=640
     """
-    from converter.targets.tensorrt.shape_tensors import shape_inputs
     from onnxfit.analysis.analysis import Analysis
-    from onnxfit.checking import profiles
     from onnxfit.checking.report import Assessment
-    from onnxfit.editing.pinning import pinned
-    from onnxfit.editing.text import change_lines
-    from onnxfit.size_syntax import parse_profile
 
     if print_profile and any((least, usual, greatest, cost, everything, form, report, output)):
         raise click.UsageError("--print-profile can be combined only with --shape, --dim and --value")
@@ -83,11 +79,8 @@ def check(
     if print_profile:
         _print_profile(analysis)
         return
-    flags = zip(profiles.FLAGS, (least, usual, greatest), strict=True)
-    profile = {
-        flag: parse_profile(text, model.input_names, shape_inputs(analysis.inference)) for flag, text in flags if text
-    }
-    trouble = profiles.assess_profile(analysis, profile)
+    profile = (least, usual, greatest)
+    trouble = _profile_trouble(analysis, profile) if any(profile) else None
     assessment = trouble or Assessment(analysis)
     click.echo(_rendered(assessment, None if report else form, everything, cost))
     if report:
@@ -97,15 +90,32 @@ def check(
         if output:
             click.echo("no model was written", err=True)
         sys.exit(1)
-    if profile:
+    if any(profile):
         click.echo(_profile_remark(assessment, is_valid=trouble is None), err=True)
     if output:
-        written = pinned(assessment if assessment.analysis is analysis else Assessment(analysis))
-        for line in change_lines(written.changes):
-            click.echo(line, err=True)
-        save_model(written.model, output)
+        _save_with_shapes(assessment if assessment.analysis is analysis else Assessment(analysis), output)
     # A profile is for TensorRT, to which onnxruntime's faults and the CPU's kernels do not matter.
-    sys.exit(int(assessment.fails and not profile))
+    sys.exit(int(assessment.fails and not any(profile)))
+
+
+def _profile_trouble(analysis: Analysis, texts: Sequence[str | None]) -> Assessment | None:
+    from converter.targets.tensorrt.shape_tensors import shape_inputs
+    from onnxfit.checking.profiles import FLAGS, assess_profile
+    from onnxfit.size_syntax import parse_profile
+
+    names, shapers = analysis.model.input_names, shape_inputs(analysis.inference)
+    profile = {flag: parse_profile(text, names, shapers) for flag, text in zip(FLAGS, texts, strict=True) if text}
+    return assess_profile(analysis, profile)
+
+
+def _save_with_shapes(assessment: Assessment, path: Path) -> None:
+    from onnxfit.editing.pinning import pinned
+    from onnxfit.editing.text import change_lines
+
+    written = pinned(assessment)
+    for line in change_lines(written.changes):
+        click.echo(line, err=True)
+    save_model(written.model, path)
 
 
 def _print_profile(asked: Analysis) -> None:
@@ -165,8 +175,11 @@ def _rendered(assessment: Assessment, form: str | None, everything: bool, cost: 
         from onnxfit.checking.html.page import check_html
 
         return check_html(assessment, cost)
-    from onnxfit.checking.cost_text import cost_text
     from onnxfit.checking.text import check_text
 
     text = check_text(assessment, everything)
-    return f"{text}\n\n{cost_text(assessment, everything)}" if cost else text
+    if not cost:
+        return text
+    from onnxfit.checking.cost_text import cost_text
+
+    return f"{text}\n\n{cost_text(assessment, everything)}"

@@ -106,7 +106,7 @@ def _overridden(config: Config, options: dict[str, Any]) -> Config:
 
 def _warn_of_idle_rules(config: Config, work: Sequence[Job]) -> None:
     """Silence from a rule that was asked for by name must not pass for a clean result."""
-    from onnxfit.rules import RULES
+    from onnxfit.rules.catalogue import RULES
 
     for name in sorted(config.select - config.ignore):
         if not any(RULES[name].applies(job.config.target, job.config.device) for job in work):
@@ -176,7 +176,8 @@ def rules(name: str | None, form: str | None) -> None:
       onnxfit rules size-condition
     """
     from onnxfit.linting.config_file import SettingError, chosen
-    from onnxfit.rules import RULES, manual
+    from onnxfit.rules import manual
+    from onnxfit.rules.catalogue import RULES
 
     try:
         listed = [RULES[chosen(name, RULES, "rule")]] if name else list(RULES.values())

@@ -12,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import SoftFileLock, Timeout
-
 from onnxfit.errors import FileError, cause_of
 
 LOCK_TIMEOUT = 30
@@ -63,6 +61,8 @@ def replacing(path: Path, mode: int = ANYONE) -> Iterator[BinaryIO]:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for other processes that update a file. The lock is a file of its own, as `replacing` swaps the other."""
+    from filelock import SoftFileLock, Timeout
+
     with reported_as_unwritable(path):
         final = _writable_file(path)
         lock = SoftFileLock(f"{final}.lock")  # a FileLock would leave its file behind

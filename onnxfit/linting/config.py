@@ -13,7 +13,7 @@ from converter.target import Target
 from converter.targets import PROVIDERS, target_named
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.findings import Finding, Severity
-from onnxfit.rules import LINT_RULES
+from onnxfit.rules.catalogue import LINT_RULES
 
 
 @dataclass(frozen=True)

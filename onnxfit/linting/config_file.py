@@ -16,7 +16,7 @@ from onnxfit.analysis.request import SizeRequest
 from onnxfit.errors import FileError, cause_of
 from onnxfit.findings import Severity
 from onnxfit.linting.config import Config, ModelSettings
-from onnxfit.rules import LINT_RULES
+from onnxfit.rules.catalogue import LINT_RULES
 from onnxfit.size_syntax import parse_shape, parse_size
 from shapeinf import SizeError
 from shapeinf.backports import tomllib

@@ -16,7 +16,7 @@ from onnxfit.editing.unpinning import unpinned
 from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Fix
 from onnxfit.linting.baseline import Entry
-from onnxfit.rules import LINT_RULES
+from onnxfit.rules.catalogue import LINT_RULES
 from onnxfit.rules.registry import FixFunction, Stage
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.tracing import frozen_dynamic_dim

@@ -19,7 +19,7 @@ from onnxfit.checking.text import finding_lines
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.linting.baseline import Entry
 from onnxfit.linting.runner import IN_MEMORY, Outcome
-from onnxfit.rules import LINT_RULES
+from onnxfit.rules.catalogue import LINT_RULES
 from onnxfit.terminal import COLOURS, as_json, bold, paragraphs, plain
 
 FORMAT = 1

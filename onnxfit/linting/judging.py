@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from onnxfit.findings import Finding, Severity
 from onnxfit.linting.config import Config
-from onnxfit.rules import LINT_RULES
+from onnxfit.rules.catalogue import LINT_RULES
 from onnxfit.rules.loading import invalid_model
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.unchecked import crashed_rule

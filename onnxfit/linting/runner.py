@@ -18,8 +18,6 @@ from onnxfit.files import ModelFile, read_model, write_model
 from onnxfit.findings import Finding, Severity
 from onnxfit.linting.baseline import Entry, StoredEntry, not_accepted
 from onnxfit.linting.config import Config
-from onnxfit.linting.diff import model_diff
-from onnxfit.linting.fixes import fixed
 from onnxfit.linting.judging import judge
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node
@@ -136,6 +134,9 @@ def _lint(job: Job, model: ModelFile, outcome: Outcome) -> None:
 
 def _fix(job: Job, subject: Subject, outcome: Outcome) -> list[str]:
     """Fix the outcome's findings, unless the result cannot be linted in full. Returns why it cannot."""
+    from onnxfit.linting.diff import model_diff
+    from onnxfit.linting.fixes import fixed
+
     problems: list[str] = []
 
     def lint_again(changed: Subject) -> list[Finding]:

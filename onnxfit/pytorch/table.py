@@ -12,8 +12,8 @@ from onnxscript import evaluator, opset18
 
 from converter.graph.names import Names
 from converter.pipelines.convert import convert_model
+from converter.sampling.labels import CALL_KEY
 from converter.sampling.readers.aten import ADAPTIVE_POOL
-from converter.sampling.readers.fx_records import CALL_KEY
 from converter.target import Target
 from onnxfit.pytorch.operators import SAMPLING_OPERATORS, AtenCall
 from onnxfit.pytorch.optimiser import ExactTable, optimise_running_export_exactly

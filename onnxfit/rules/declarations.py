@@ -10,8 +10,6 @@ from functools import partial
 
 from onnx import ModelProto, TensorShapeProto
 
-from converter.passes.rename_dims import rename_dims
-from converter.passes.write_shapes import refresh_shapes
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.frozen import silent_constants
 from onnxfit.analysis.wording import bracketed, declared_text
@@ -34,6 +32,8 @@ Place = tuple[str, int]
 
 
 def _refresh_shapes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.write_shapes import refresh_shapes
+
     names = {claim.declared.name for claim in stale_claims(subject.analysis)}
     return subject.edited(partial(refresh_shapes, names=names))
 
@@ -122,6 +122,8 @@ def _branches_on_sizes(site: Site) -> bool:
 
 
 def _rename_dims(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.rename_dims import rename_dims
+
     places = {place for found in _badly_named(subject.analysis).values() for place in found}
     return subject.edited(partial(rename_dims, places=places))
 

@@ -12,8 +12,8 @@ from converter.sampling.readers.dynamo import export_fault
 from converter.target import Effect, Target, Violation
 from converter.targets import PROVIDERS, provider_of, target_named
 from onnxfit.findings import Finding, Fix, Severity
+from onnxfit.rules.foreign import convert_nodes
 from onnxfit.rules.registry import Rule, Stage, rule
-from onnxfit.rules.sampling import convert_nodes
 from onnxfit.rules.subject import Subject
 from shapeinf.sites import Site
 

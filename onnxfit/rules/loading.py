@@ -8,13 +8,10 @@ from functools import partial
 
 from onnx import ModelProto, defs
 
-from converter.passes.declare_types import declare_types
-from converter.passes.match_float_types import match_float_types
-from converter.passes.widen_inputs import drop_empty_scales, has_cast_empty_scales, widen_inputs
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
+from onnxfit.rules.foreign import is_foreign
 from onnxfit.rules.registry import Stage, rule
-from onnxfit.rules.sampling import is_foreign
 from onnxfit.rules.subject import Subject
 from onnxfit.rules.validity import undefined_settings
 from shapeinf import MalformedModelError
@@ -27,19 +24,27 @@ _FIXABLE = (Kind.FLOAT16_INPUT, Kind.MIXED_FLOATS, Kind.DECLARED_TYPE)
 
 
 def _widen_inputs(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.widen_inputs import widen_inputs
+
     nodes = {problem.node.address for problem in _problems(subject, findings, Kind.FLOAT16_INPUT) if problem.node}
     return subject.edited(partial(widen_inputs, nodes=nodes))
 
 
 def _drop_empty_scales(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.widen_inputs import drop_empty_scales
+
     return subject.edited(drop_empty_scales)
 
 
 def _match_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.match_float_types import match_float_types
+
     return subject.edited(match_float_types) if _problems(subject, findings, Kind.MIXED_FLOATS) else subject.model.proto
 
 
 def _declare_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.declare_types import declare_types
+
     chosen = {problem.message for problem in _problems(subject, findings, Kind.DECLARED_TYPE)}
     return subject.edited(partial(declare_types, is_chosen=lambda problem: problem.message in chosen))
 
@@ -73,6 +78,8 @@ def invalid_model(subject: Subject) -> Iterator[Finding]:
     `--fix` keeps in float32 the inputs that cannot be float16, gives one type to inputs that mix the two, and corrects
     declared types. For the rest, fix the exporter or the script that last edited the file.
     """
+    from converter.passes.widen_inputs import has_cast_empty_scales
+
     try:
         problems = subject.analysis.load_problems
     except MalformedModelError as error:

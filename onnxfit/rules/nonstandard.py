@@ -9,7 +9,6 @@ from itertools import islice
 
 from onnx import FunctionProto, GraphProto, ModelProto, checker, helper
 
-from converter.passes.sort_nodes import sort_in_place
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.files.model_file import location_entries
 from shapeinf.graph.nodes import canonical_domain, nested_nodes
@@ -100,6 +99,8 @@ def _complaint(model: ModelProto, sites: list[Site]) -> Iterator[Problem]:
 
 def _excused(model: ModelProto, operators: set[str], domains: set[str]) -> ModelProto:
     """A copy without what has been reported, with its nodes in order, and with no weights file to look for."""
+    from converter.passes.sort_nodes import sort_in_place
+
     proto = deepcopy(model)
     for entry in location_entries(proto):
         entry.value = LEFT_ON_DISK

@@ -6,19 +6,21 @@ import enum
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from onnx import ModelProto
 
-from converter.target import Target
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node
 
+if TYPE_CHECKING:
+    from converter.target import Target
+
 Judged = TypeVar("Judged", Subject, Analysis)
 """Lint's rules judge a Subject. The others judge the Analysis of one request."""
-Applies: TypeAlias = Callable[[Target, str], bool]
+Applies: TypeAlias = Callable[["Target", str], bool]
 """Whether a rule has anything to say for a target and a device."""
 FixFunction: TypeAlias = Callable[[Subject, Sequence[Finding]], ModelProto]
 """The model with these findings fixed, and nothing else changed."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from converter.passes.repair_layers import CONVOLUTIONS, crop_before_convolutions, has_negative_pads
+from onnx import ModelProto
+
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.offers import Offers, offers_for
 from onnxfit.analysis.wording import Wording, bracketed, shapes_text
@@ -26,7 +27,13 @@ _UNMET = "unmet"
 """One key for all the requirements of a node, as which fails first is a matter of chance."""
 
 
-@rule("shape-mismatch", Severity.ERROR, fix={Stage.PADS: lambda subject, _: subject.edited(crop_before_convolutions)})
+def _crop_before_convolutions(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.repair_layers import crop_before_convolutions
+
+    return subject.edited(crop_before_convolutions)
+
+
+@rule("shape-mismatch", Severity.ERROR, fix={Stage.PADS: _crop_before_convolutions})
 def shape_mismatch(subject: Subject) -> Iterator[Finding]:
     """The model fails at every size, or at a size that the configuration requires.
 
@@ -95,6 +102,8 @@ def _conflict_advice(analysis: Analysis) -> str:
 
 def _mismatch(analysis: Analysis, fault: Requirement, offers: Offers, sizes: Sizes | None = None) -> Finding:
     """`sizes` are those at which the fault arises, unless it does at all that the analysis allows."""
+    from converter.passes.repair_layers import CONVOLUTIONS, has_negative_pads
+
     wording = Wording(analysis.printer, sizes)
     with analysis.printer.recording() as names:
         origins, message = wording.origins(fault), wording.failure(fault)

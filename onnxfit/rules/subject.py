@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from onnx import ModelProto, TensorProto
 
-from converter.graph.editor import Pass, apply
-from converter.sampling.nodes import ResizeNode, StandardNode
-from converter.sampling.readers import Reading, read_calls
 from converter.sampling.spec import SAMPLING_OPERATORS
-from converter.target import Target
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
@@ -21,6 +18,12 @@ from shapeinf.dataflow import Dataflow
 from shapeinf.graph.nodes import Address
 from shapeinf.sites import Site
 from shapeinf.values import Tensor
+
+if TYPE_CHECKING:
+    from converter.graph.editor import Pass
+    from converter.sampling.nodes import StandardNode
+    from converter.sampling.readers import Reading
+    from converter.target import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,8 @@ class Subject:
 
     def standard(self, *operators: str) -> Iterator[StandardNode]:
         """The nodes of some standard operators. Sampling nodes come even where their shapes are not known."""
+        from converter.sampling.nodes import ResizeNode, StandardNode
+
         for site in (site for operator in operators for site in self.by_operator.get(operator, ())):
             if site.operator in SAMPLING_OPERATORS:
                 yield from filter(None, [StandardNode.of(site)])
@@ -85,6 +90,8 @@ class Subject:
                     yield op
 
     def edited(self, edit: Pass) -> ModelProto:
+        from converter.graph.editor import apply
+
         return apply(self.model.proto, [edit], self.model.folder)[0]
 
     def explained(self, finding: Finding, analysis: Analysis | None = None) -> Finding:
@@ -95,4 +102,6 @@ class Subject:
     @cached_property
     def readings(self) -> dict[Address, Reading]:
         """The PyTorch call behind each node that is not standard, by its address."""
+        from converter.sampling.readers import read_calls
+
         return read_calls(self.model.proto, self.model.folder)[1]

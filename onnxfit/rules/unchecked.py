@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from converter.sampling.readers import reader_for
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.wording import counted
 from onnxfit.findings import Finding, Severity
+from onnxfit.rules.foreign import is_foreign
 from onnxfit.rules.registry import rule
-from onnxfit.rules.sampling import is_foreign
 from onnxfit.rules.subject import Subject
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.expr import Source, sources_of, symbols_of
@@ -47,6 +46,8 @@ def unchecked_operator(subject: Subject) -> Iterator[Finding]:
 
 
 def unchecked_operators(analysis: Analysis) -> Iterator[Finding]:
+    from converter.sampling.readers import reader_for
+
     by_operator: dict[str, list[Gap]] = defaultdict(list)
     for gap in analysis.inference.trail.gaps:
         if gap.kind is GapKind.NO_RULE and gap.node:

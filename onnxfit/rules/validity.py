@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from onnx import ModelProto
 
-from converter.passes.respell_modes import respell_modes
-from converter.passes.sort_nodes import sort_nodes
-from converter.sampling.nodes import StandardNode
 from converter.sampling.spec import MODE_NAMES, Feature, grid_mode_name
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.nonstandard import UNSORTED, departures
@@ -18,8 +16,17 @@ from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node
 
+if TYPE_CHECKING:
+    from converter.sampling.nodes import StandardNode
 
-@rule("nonstandard-model", Severity.WARNING, fix={Stage.NODE_ORDER: lambda subject, _: subject.edited(sort_nodes)})
+
+def _sort_nodes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.sort_nodes import sort_nodes
+
+    return subject.edited(sort_nodes)
+
+
+@rule("nonstandard-model", Severity.WARNING, fix={Stage.NODE_ORDER: _sort_nodes})
 def nonstandard_model(subject: Subject) -> Iterator[Finding]:
     """onnxruntime loads the model, but onnx's checker rejects it.
 
@@ -46,6 +53,8 @@ class UndefinedSetting:
 
 
 def _respell_modes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
+    from converter.passes.respell_modes import respell_modes
+
     nodes = {finding.node.address for finding in findings if finding.node}
     return subject.edited(partial(respell_modes, nodes=nodes))
 

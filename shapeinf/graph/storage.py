@@ -6,7 +6,6 @@ import json
 import math
 import os
 import re
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePath
@@ -16,7 +15,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 LFS_POINTER = b"version https://git-lfs"
-LEFT_ON_DISK = f"#{secrets.token_hex(16)}"
+LEFT_ON_DISK = f"#{os.urandom(16).hex()}"
 """The location of inline data that was not read. No file can guess it, and onnx's checker looks for no file after #."""
 HOME = "home"
 """A marker with this entry is written as external data, in place of the file at that location."""

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import NodeProto, defs
 
 from converter.graph.names import Names
-from converter.graph.opsets import written
+from converter.graph.opsets.moving import written
 from converter.sampling.calls import AffineGrid, Call, GridSample, Interpolate, OperatorCall, Pad
 from converter.sampling.lowering.affine_grid import lower_affine_grid
 from converter.sampling.lowering.area import lower_area

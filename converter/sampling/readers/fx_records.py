@@ -13,9 +13,9 @@ from typing import TypeAlias
 
 from onnx import NodeProto
 
+from converter.sampling.labels import CALL_KEY
+
 RECORD_KEY = "pkg.torch.onnx.fx_node"
-CALL_KEY = "onnxfit.call"
-"""Marks a node that onnxfit lowered. The exporter's record on it no longer says how it was written."""
 
 _LONGEST_RECORD = 2000
 _SCALAR = r"%\w+|[A-Za-z_]\w*|-?(?:inf|\d{1,20}(?:\.\d+)?(?:e[-+]?\d{1,3})?)"

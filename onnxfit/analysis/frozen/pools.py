@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 
-from converter.sampling.readers.fx_records import CALL_KEY
+from converter.sampling.labels import CALL_KEY
 from onnxfit.analysis.frozen.constant import FrozenConstant, in_order, input_dims
 from onnxfit.analysis.frozen.evidence import Evidence
 from onnxfit.findings import TRACE_KEY

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from onnxfit.rules import LINT_RULES
+from onnxfit.rules.catalogue import LINT_RULES
 from shapeinf.rules import reshaping
 from tests.onnxfit.test_mutations import MODELS, statuses
 from tests.support.command import onnxfit_command, saved

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper, shape_inference
 from converter.sampling.spec import MODE_NAMES
 from onnxfit import make
 from onnxfit.files import reading
-from onnxfit.rules import LINT_RULES, RULES
+from onnxfit.rules.catalogue import LINT_RULES, RULES
 from shapeinf.graph.storage import Extent
 from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model, ones, run, session
