@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from converter.graph.opset_range import OLDEST_OPSET
-from converter.sampling.export_faults import first_difference
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.readers import lost_steps
 from converter.sampling.readers.dynamo import ExportFault, export_fault
@@ -73,6 +72,8 @@ def _other_export_faults(subject: Subject) -> Iterator[Finding]:
 
 
 def _export_finding(subject: Subject, op: StandardNode, fault: ExportFault) -> Finding:
+    from converter.sampling.export_faults import first_difference
+
     message = f"it does not compute the {fault.call} that it was exported from: {fault.mismatch}"
     runs = all_of(condition.truth for condition in subject.analysis.solution.all_conditions)
     found = first_difference(fault.call, op, runs)

@@ -46,13 +46,13 @@ def unchecked_operator(subject: Subject) -> Iterator[Finding]:
 
 
 def unchecked_operators(analysis: Analysis) -> Iterator[Finding]:
-    from converter.sampling.readers import reader_for
-
     by_operator: dict[str, list[Gap]] = defaultdict(list)
     for gap in analysis.inference.trail.gaps:
         if gap.kind is GapKind.NO_RULE and gap.node:
             by_operator[gap.node.operator].append(gap)
     for first, *others in by_operator.values():
+        from converter.sampling.readers import reader_for
+
         assert first.node is not None
         more = f" ({len(others) + 1} nodes)" if others else ""
         advice = (

@@ -10,7 +10,6 @@ import numpy as np
 
 from converter.errors import InvalidCallError, UnreadableError
 from converter.sampling.calls import Call, GridSample, Interpolate, Pad
-from converter.sampling.export_faults import mismatch_with
 from converter.sampling.modes import NEAREST_MODES, GridSampleMode, GridSamplePaddingMode, InterpolateMode, PadMode
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.operands import Computed
@@ -32,9 +31,11 @@ class ExportFault(NamedTuple):
 
 def export_fault(site: Site) -> ExportFault | None:
     """None for a node that is right, or that has no record that fits it."""
-    if (node := StandardNode.of(site)) and (call := _recorded_call(node)) and (mismatch := mismatch_with(call, node)):
-        return ExportFault(call, mismatch)
-    return None
+    if not ((node := StandardNode.of(site)) and (call := _recorded_call(node))):
+        return None
+    from converter.sampling.export_faults import mismatch_with  # it needs every lowering
+
+    return ExportFault(call, mismatch) if (mismatch := mismatch_with(call, node)) else None
 
 
 def _recorded_call(node: StandardNode) -> Call | None:
