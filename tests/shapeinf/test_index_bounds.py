@@ -197,10 +197,10 @@ def test_no_verdict_on_random_indices_is_wrong(seed):
             assert onnxfit.check(proto, dims={"N": length}).verdict in ("ok" if does_run else "error", "unknown")
 
 
-@pytest.mark.parametrize(("rows", "notes"), [(256, 0), (255, 1)])
-def test_a_byte_indexes_a_table_of_256(rows, notes):
+@pytest.mark.parametrize(("rows", "is_doubted"), [(256, False), (255, True)])
+def test_a_byte_indexes_a_table_of_256(rows, is_doubted):
     report = onnxfit.check(lookup("i = Cast<to = 7>(x)", rows, "uint8[N] x"))
-    assert len([finding for finding in report.findings if "in range" in finding.message]) == notes
+    assert ("must be in range" in str(report.to_dict())) == is_doubted
 
 
 @pytest.mark.parametrize(("last", "is_safe"), [("l", True), ("n", False)])
