@@ -93,13 +93,16 @@ class DetrSides(ShortSide):
     """DETR's, which keeps the unrounded short side to work out the long one."""
 
     longest: int
+    keeps_portraits: bool = True
+    """An image whose short side is already right is kept. YOLOS does so only if it is no portrait."""
 
     def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
         short, long = height.minimum(width), height.maximum(width)
         is_cut = real(long) / real(short) * self.length > self.longest
         unrounded = is_cut.choose(real(short * self.longest) / real(long), self.length)
         new_short = Rounding.TO_EVEN.of(unrounded)
-        new_long = new_short.equals(short).choose(long, Rounding.DOWN.of(unrounded * real(long) / real(short)))
+        is_kept = new_short.equals(short if self.keeps_portraits else height)
+        new_long = is_kept.choose(long, Rounding.DOWN.of(unrounded * real(long) / real(short)))
         return _oriented(height, width, new_short, new_long)
 
 
@@ -161,3 +164,78 @@ class Square:
 
     def __str__(self) -> str:
         return "a square on the long side"
+
+
+@dataclass(frozen=True)
+class Then:
+    first: SizeRule
+    second: SizeRule
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        return self.second(*self.first(height, width))
+
+    def __str__(self) -> str:
+        return f"{self.first}, then to {self.second}"
+
+
+@dataclass(frozen=True)
+class LongSide:
+    """torchvision's `Resize(None, max_size=length)`."""
+
+    length: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        long = height.maximum(width)
+        return height * self.length / long, width * self.length / long
+
+    def __str__(self) -> str:
+        return f"a long side of {self.length}"
+
+
+@dataclass(frozen=True)
+class KeptRatio:
+    """timm's, which divides by a ratio where `Within` multiplies by a scale, and so rounds some halves otherwise."""
+
+    height: int
+    width: int
+    covers: bool
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        down, across = real(height) / self.height, real(width) / self.width
+        ratio = down.minimum(across) if self.covers else down.maximum(across)
+        return Rounding.TO_EVEN.of(real(height) / ratio), Rounding.TO_EVEN.of(real(width) / ratio)
+
+    def __str__(self) -> str:
+        return f"{'cover' if self.covers else 'fit within'} {self.height}x{self.width}, rounded"
+
+
+@dataclass(frozen=True)
+class NearestMultiples:
+    """DPT's without the aspect ratio. Halfway between two multiples, the error of scaling the photo's side decides."""
+
+    height: int
+    width: int
+    multiple: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        return self._nearest(self.height, height), self._nearest(self.width, width)
+
+    def _nearest(self, wanted: int, side: SamplingArray) -> SamplingArray:
+        if 2 * (wanted % self.multiple) != self.multiple:
+            return side.builder.array(round(wanted / self.multiple) * self.multiple, np.int64)
+        return Rounding.TO_EVEN.of(wanted / real(side) * real(side) / self.multiple) * self.multiple
+
+    def __str__(self) -> str:
+        return f"the multiples of {self.multiple} nearest {self.height}x{self.width}"
+
+
+@dataclass(frozen=True)
+class Grown:
+    rows: int
+    columns: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        return height + self.rows, width + self.columns
+
+    def __str__(self) -> str:
+        return f"{self.rows} more rows and {self.columns} more columns"

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from converter.photos.model_input import ImageInput
 from converter.photos.steps import Pipeline
 from shapeinf.values import NumpyArray
+
+Original: TypeAlias = Callable[[NumpyArray], NumpyArray]
+"""A real pipeline, which takes an RGB photo of [height, width, 3] and gives [channels, height, width]."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,10 @@ class Asked:
     image: ImageInput
     library: str | None = None
     """Whose arithmetic is meant, where the pipeline leaves that open."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that describe a pipeline, such as `resize`. None stands for one that is not given."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """The model's."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +30,5 @@ class Reading:
     pipeline: Pipeline
     origin: str
     """For the report, such as "transformers' ViTImageProcessor, on torchvision"."""
-    original: Callable[[], Callable[[NumpyArray], NumpyArray]]
-    """Loads the real pipeline, which takes an RGB photo of [height, width, 3] and gives [channels, height, width].
-
-    Raises ImportError if its library is not installed.
-    """
+    original: Callable[[], Original]
+    """Loads the real pipeline. Raises ImportError if its library is not installed."""
