@@ -80,7 +80,12 @@ def in_half(converted: Converted, request: HalfRequest) -> Converted:
     changes = [*converted.changes, *report.changes(), *more]
     kept = converted.target, converted.source, converted.request
     return InHalf(
-        analysis.model, changes, *kept, {"float16": report.to_dict()}, in_float32=converted, measured_on=scope
+        analysis.model,
+        changes,
+        *kept,
+        {**converted.details, "float16": report.to_dict()},
+        in_float32=converted,
+        measured_on=scope,
     )
 
 
