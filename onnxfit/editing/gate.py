@@ -51,6 +51,7 @@ def _truly_declared(analysis: Analysis) -> ModelProto:
 
 
 def require_loading(result: Analysis, source: ModelFile | None) -> None:
+    result.model.weight_files()  # one outside the model's folder has its own message
     faults = load_errors(result)
     if not faults and (needs := list(_needs(result))):
         # A model may be meant for a GPU or for a later onnxruntime, but onnxfit must not make it so.

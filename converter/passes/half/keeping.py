@@ -107,9 +107,9 @@ class Keeping:
         unheld = next(filter(None, map(self._unheld, (*read, *written))), None)
         inherited = [self._tails[flow] for flow in read if flow in self._tails]
         if site.op_type in PRODUCTS and not self._leads_to(site, "Log"):
-            inherited = []
+            inherited = [why for why in inherited if why is Kept.SUM]
         start = self._wide_result(site)
-        why = min(filter(None, (start, unheld, *inherited)), key=lambda why: why not in _STAYS_LARGE, default=None)
+        why = min(filter(None, (start, *inherited, unheld)), key=lambda why: why not in _STAYS_LARGE, default=None)
         if site.op_type in NORMS or (site.op_type in _MEANS and self._summed(site) > _LONG_MEAN):
             self.sites.setdefault(site, Kept.NORM if site.op_type in NORMS else Kept.SUM)
         if why is None:

@@ -13,7 +13,7 @@ from shapeinf.dataflow import Flow
 from shapeinf.sites import Body, Site
 
 _HALF, _SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
-_SUFFIXES = {_HALF: "float16", _SINGLE: "float32"}
+_SUFFIXES: dict[int, str] = {_HALF: "float16", _SINGLE: "float32"}
 
 
 def drop_idle_casts(editor: Editor) -> None:

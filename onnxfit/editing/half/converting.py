@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
 
-from converter import ConversionError
+from converter import Change, ConversionError
 from converter.passes.half.keeping import Kept
 from converter.passes.half.plan import HalfOptions, HalfPlan
 from converter.pipelines.half import Halved, halved, prepared_for_half, suited_to
@@ -30,6 +30,7 @@ from shapeinf.cost.tally import Tally
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import symbols_of
 from shapeinf.graph.storage import bytes_needed
+from shapeinf.input_names import fed_inputs
 from shapeinf.sites import Site
 
 LIMIT = 0.01
@@ -77,7 +78,7 @@ def in_half(converted: Converted, request: HalfRequest) -> Converted:
         why_unchecked,
         len(result.plan.unread),
     )
-    changes = [*converted.changes, *report.changes(), *more]
+    changes = [*converted.changes, *report.changes(), *(_ends_left(result.model) if request.includes_io else ()), *more]
     kept = converted.target, converted.source, converted.request
     return InHalf(
         analysis.model,
@@ -87,6 +88,12 @@ def in_half(converted: Converted, request: HalfRequest) -> Converted:
         in_float32=converted,
         measured_on=scope,
     )
+
+
+def _ends_left(model: ModelProto) -> Iterator[Change]:
+    for side, values in (("input", fed_inputs(model.graph)), ("output", model.graph.output)):
+        for value in (value for value in values if value.type.tensor_type.elem_type == TensorProto.FLOAT):
+            yield Change(None, f"{side} {value.name}", "kept in float32", "float16 cannot hold it closely enough")
 
 
 def _halved(source: ModelFile, options: HalfOptions) -> Halved:

@@ -53,13 +53,13 @@ def layer(body="y = MatMul(x, w)", **keywords):
 
 
 def test_weights_are_halved_and_the_ends_keep_their_types():
-    result = onnxfit.convert(source := layer("h = MatMul(x, w) y = Relu(h)"), dtype="float16")
+    result = onnxfit.convert(source := layer("h = MatMul(x, w) y = Relu(h)"), dtype="float16", inputs=noise(2304, 16))
     assert operators(result.model) == ["Cast", "MatMul", "Relu", "Cast"]
     assert result.model.graph.initializer[0].data_type == TensorProto.FLOAT16
     assert (result.model.graph.input, result.model.graph.output) == (source.graph.input, source.graph.output)
     report = result.to_dict()["float16"]
     assert report["share_of_macs"] == 1
-    assert report["error"] == pytest.approx(error(result.model, source, x=noise(99, 16)), rel=0.6)
+    assert report["error"] == pytest.approx(error(result.model, source, x=noise(2304, 16)), rel=0.1)
 
 
 def test_the_ends_become_float16_on_request():
@@ -173,8 +173,12 @@ def test_functions_and_subgraphs_are_converted_with_no_casts_between_calls():
     source = layer(body, constants="int64 trips = {2}", functions=functions, local=1)
     result = onnxfit.convert(source, dtype="float16").model
     assert in_half(result).count("MatMul") == 3
-    assert [[node.op_type for node in function.node] for function in result.functions] == [["MatMul", "Tanh"]]
-    assert operators(result) == ["Cast", "Layer", "Layer", "Cast", "Loop"]
+    assert [site.node.op_type for site in infer(result).sites("Cast", "MatMul")][:4] == [
+        "Cast",
+        "MatMul",
+        "MatMul",
+        "Cast",
+    ]
     assert error(result, source, x=noise(9, 16)) < 0.003
 
 
@@ -188,9 +192,9 @@ def test_without_a_run_it_stops_unless_told_to_go_on(tmp_path):
 
 
 def test_what_cannot_be_made_right_is_not_written():
-    source = layer("h = MatMul(x, w) y = Add(h, k)", constants="float k = {3000}")
+    source = layer("h = Sub(x, k) y = MatMul(h, w)", constants="float k = {3000}")
     with pytest.raises(onnxfit.ConversionError, match="leave out --float16-io"):
-        onnxfit.convert(source, dtype="float16", float16_io=True)
+        onnxfit.convert(source, dtype="float16", float16_io=True, inputs=3000 + noise(9, 16))
 
 
 @pytest.mark.parametrize("options", [{"dtype": "bfloat16"}, {"float16_io": True}, {"inputs": {"x": noise(1, 16)}}])
