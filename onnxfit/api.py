@@ -247,9 +247,18 @@ def check(
 
 def preprocess(
     model: ModelSource,
-    pipeline: Any,
+    pipeline: Any = None,
     *,
     library: str | None = None,
+    size: int | Sequence[int] | None = None,
+    stride: int | None = None,
+    resize: int | Sequence[int] | None = None,
+    mode: str | None = None,
+    crop: int | Sequence[int] | None = None,
+    channels: str | None = None,
+    scale: float | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
     input: str | None = None,
     target: str = "onnxruntime",
     bgr: bool = False,
@@ -260,6 +269,7 @@ def preprocess(
 
     `pipeline` is the path of a Hugging Face preprocessor_config.json or a timm config.json, a torchvision transform or
     a processor, or "letterbox". `library` says whether a Hugging Face config means "torchvision" or "pillow".
+    `size` and `stride` are the letterbox's. Without a pipeline, `resize` and the keywords up to `std` give the steps.
     `photos` is a folder on which `verify()` compares, and on which `dtype="float16"` is measured.
     """
     from converter.photos.model_input import ImageInput
@@ -273,7 +283,17 @@ def preprocess(
 
     source = read_model(model)
     image = ImageInput.of(source.proto.graph, input)
-    reading = read_pipeline(pipeline, Asked(image, library))
+    steps = {
+        "resize": resize,
+        "mode": mode,
+        "crop": crop,
+        "channels": channels,
+        "scale": scale,
+        "mean": mean,
+        "std": std,
+    }
+    options = {"size": size, "stride": stride, **steps}
+    reading = read_pipeline(pipeline, Asked(image, library, options, source.proto.metadata_props))
     half, files = HalfRequest.of(dtype), photos_in(Path(photos)) if photos else []
     result = preprocessed(source, reading, image, target_named(target), bgr, files)
     return Conversion(in_half(result, half) if half else result)

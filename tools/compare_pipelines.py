@@ -45,8 +45,8 @@ VARIANTS: list[dict[str, Any]] = [
     {"size": {"shortest_edge": 32, "longest_edge": 65}, "do_rescale": False, "size_divisor": 7},
     {"size": {"max_height": 33, "max_width": 40}, "resample": 1, "rescale_factor": 1 / 127.5, "rescale_offset": True},
     {"size": {"height": 28, "width": 36}, "ensure_multiple_of": 8, "size_divisor": 5, **EVERY_STEP},
-    {"size": {"shortest_edge": 33}, "resample": None, **EVERY_STEP},
-    {"size": [28, 28], "keep_aspect_ratio": True, "ensure_multiple_of": 7, "use_square_size": True, "rescale": False},
+    {"size": {"shortest_edge": 33}, **EVERY_STEP},
+    {"size": [28, 28], "keep_aspect_ratio": True, "ensure_multiple_of": 7, "use_square_size": True},
 ]
 
 

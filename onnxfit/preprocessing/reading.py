@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from onnx import StringStringEntryProto
 
 from converter.photos.model_input import ImageInput
 from converter.photos.steps import Pipeline
@@ -21,7 +23,7 @@ class Asked:
     """Whose arithmetic is meant, where the pipeline leaves that open."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those that describe a pipeline, such as `resize`. None stands for one that is not given."""
-    metadata: Mapping[str, str] = field(default_factory=dict)
+    metadata: Sequence[StringStringEntryProto] = ()
     """The model's."""
 
 

@@ -149,7 +149,7 @@ def _steps(name: str, settings: Settings, library: str) -> Iterator[Step]:
 
 
 def _mode(settings: Settings, library: str) -> PhotoMode:
-    number = settings.choice("resample", range(len(PILLOW_FILTERS))) if settings.has("resample") else 2
+    number = settings.choice("resample", range(len(PILLOW_FILTERS)))
     name = PILLOW_FILTERS[int(number)]
     if library == "torchvision" and name in ("box", "hamming"):
         raise settings.refusal(f"resample is {number}, {name}, which only Pillow has; add --library pillow")

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from converter import InvalidCallError
+from converter.photos.model_input import ImageInput
 from converter.photos.modes import PhotoMode
 from converter.photos.sizes import Fixed, Multiples, Rounding, Within
 from converter.photos.steps import Anchor, Pad, Pipeline, Resize
@@ -23,11 +24,13 @@ _GREY = 114
 def read_letterbox(options: Settings, asked: Asked) -> Reading:
     if asked.library not in (None, "opencv"):
         raise options.refusal(f"it resizes with OpenCV, and not with {asked.library}")
-    if asked.metadata.get("task") == "classify":
+    texts = {entry.key: entry.value for entry in asked.metadata}
+    if texts.get("task") == "classify":
         raise options.refusal("ultralytics' classifiers have none; use --resize N --crop N --mode pillow-bilinear")
-    if re.search("rt-?detr", asked.metadata.get("description", ""), re.IGNORECASE):
+    if re.search("rt-?detr", texts.get("description", ""), re.IGNORECASE):
         raise options.refusal("ultralytics' RT-DETR has none; use --resize HxW --mode opencv-linear")
-    size, stride = _size_and_stride(options, asked)
+    numbers = {key: list(map(int, re.findall(r"-?\d{1,9}", texts[key]))) for key in texts.keys() & {"imgsz", "stride"}}
+    size, stride = _size_and_stride(options, Settings(numbers, "the model's metadata"), asked.image)
     steps = (
         Resize(Within(*size, Rounding.TO_EVEN), PhotoMode.OPENCV_LINEAR),
         Pad(Multiples(stride) if stride else Fixed(*size), Anchor.CENTRE, (_GREY,)),
@@ -41,24 +44,18 @@ def read_letterbox(options: Settings, asked: Asked) -> Reading:
     return Reading(Pipeline(steps, tells_placement=True), "ultralytics' letterbox, on OpenCV", original)
 
 
-def _size_and_stride(options: Settings, asked: Asked) -> tuple[tuple[int, int], int | None]:
+def _size_and_stride(options: Settings, metadata: Settings, image: ImageInput) -> tuple[tuple[int, int], int | None]:
     """With a stride, the padding ends at its next multiple. ultralytics does so if the model's size is free."""
-    numbers = {
-        key: list(map(int, re.findall(r"\d{1,9}", text)))
-        for key, text in asked.metadata.items()
-        if key in ("imgsz", "stride")
-    }
-    metadata = Settings(numbers, "the model's metadata")
     if options.has("size"):
         size = options.sides("size")
-    elif asked.image.size or metadata.has("imgsz"):
-        size = asked.image.size or metadata.sides("imgsz")
+    elif image.size or metadata.has("imgsz"):
+        size = image.size or metadata.sides("imgsz")
     else:
-        raise InvalidCallError(f"input '{asked.image.name}' has no fixed size for the letterbox; give one with --size")
+        raise InvalidCallError(f"input '{image.name}' has no fixed size for the letterbox; give one with --size")
     if options.has("stride"):
         [stride] = options.lengths("stride", 1, least=0)
     else:
-        stride = metadata.length("stride") if metadata.has("stride") and not asked.image.size else 0
+        stride = metadata.length("stride") if metadata.has("stride") and not image.size else 0
     if stride and (size[0] % stride or size[1] % stride):
         raise options.refusal(f"its size, {size[0]}x{size[1]}, is no multiple of the stride, {stride}")
     return size, stride or None
