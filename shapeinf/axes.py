@@ -33,6 +33,10 @@ def axes_of(site: Site) -> Axes:
     return _TABLE[site.operator](site)
 
 
+def is_elementwise(site: Site) -> bool:
+    return _TABLE.get(site.operator) is _elementwise
+
+
 def shape(site: Site, position: int = 0) -> tuple[Size, ...]:
     return _known(site, site.shape(position), site.input_name(position))
 

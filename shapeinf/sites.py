@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, TypeProto
@@ -18,6 +19,8 @@ from shapeinf.graph.nodes import Node, attribute_value, initializers
 from shapeinf.graph.order import reads_of
 from shapeinf.graph.schemas import Schema, find_schema
 from shapeinf.values import NumpyArray, Tensor, Value, dtype_name
+
+_size = attrgetter("size")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -264,4 +267,4 @@ class Body:
 
 
 def sizes_of(tensor: Tensor | None) -> tuple[Size, ...] | None:
-    return None if tensor is None or tensor.known_shape is None else tuple(dim.size for dim in tensor.known_shape)
+    return None if tensor is None or tensor.known_shape is None else tuple(map(_size, tensor.known_shape))

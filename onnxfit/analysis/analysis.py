@@ -11,8 +11,9 @@ from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import Wording
 from onnxfit.assumptions import StoredAssumptions, input_dims, read_assumptions
 from onnxfit.files import ModelFile
-from shapeinf import Context
+from shapeinf import Context, DimensionHandle
 from shapeinf.cases import split_into_cases
+from shapeinf.claims import FalseClaim, false_claims
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.conditions.smt import NoSizes
@@ -124,6 +125,11 @@ class Analysis:
         return list(load_problems(self.inference, self.model.folder))
 
     @cached_property
+    def stale_claims(self) -> list[FalseClaim]:
+        """The declared shapes and types that the graph contradicts."""
+        return false_claims(self.inference, lambda: [] if self.example is None else [*self.solution.other_examples()])
+
+    @cached_property
     def refused_nodes(self) -> set[Address]:
         """Those that onnxruntime does not load. What their shape rules make of them says nothing more."""
         return {problem.node.address for problem in self.load_problems if problem.node and not problem.is_valid}
@@ -173,5 +179,10 @@ class Analysis:
         """A shape as reports give it: each dim an int, an expression or None."""
         if not isinstance(value, Tensor) or value.known_shape is None:
             return None
-        dims = [(substitute(dim.size, sizes) if sizes else dim.size) if dim.is_known else None for dim in value.shape]
-        return [dim if dim is None or isinstance(dim, int) else self.printer(dim) for dim in dims]
+        return [dim.size if isinstance(dim.size, int) else self._shown(dim, sizes) for dim in value.known_shape]
+
+    def _shown(self, dim: DimensionHandle, sizes: Mapping[Symbol, Size] | None) -> int | str | None:
+        if not dim.is_known:
+            return None
+        size = substitute(dim.size, sizes) if sizes else dim.size
+        return size if isinstance(size, int) else self.printer(size)

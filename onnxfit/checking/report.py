@@ -119,7 +119,7 @@ class Assessment:
                 "dtype": dtype_name(value.dtype) if isinstance(value, Tensor) else None,
                 "shape": analysis.shape_of(value),
             }
-            for name, value in ((name, values[name]) for node in graph.node for name in node.output if name)
+            for name, value in ((name, values[name]) for node in graph.node[:] for name in node.output[:] if name)
         }
         conditions = [self._condition(condition) for condition in self.conditions]
         outputs = {output.name: analysis.shape_of(values[output.name]) for output in graph.output}

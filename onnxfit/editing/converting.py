@@ -13,6 +13,7 @@ from converter.change import Change
 from converter.sampling.declared import UpsampleMeaning
 from converter.target import Target
 from converter.tensorrt.annotations import NodeLayer, layers_of
+from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.editing.gate import through_gate
 from onnxfit.files import ModelFile
@@ -47,9 +48,10 @@ class Converted:
         changes: list[Change],
         target: Target | None = None,
         request: SizeRequest | None = None,
+        analysis: Analysis | None = None,
     ) -> Converted:
         """Raises ConversionError for a result that would not load."""
-        analysis, more = through_gate(result, source)
+        analysis, more = through_gate(result, source, analysis=analysis)
         return cls(analysis.model, [*changes, *more], target or Target(), source, request or SizeRequest())
 
     @property

@@ -20,7 +20,6 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
-from onnxfit.rules.declarations import stale_claims
 from onnxfit.rules.default_session import misled_runtime
 from onnxfit.rules.loading import load_errors, missing_kernels, newer_than_runtime
 from shapeinf.inference import Inference
@@ -29,24 +28,29 @@ _INNERMOST = re.compile(r".*\(op_type:(\w+)(?:, node name: ([^)]*))?\): \[\w+\] 
 
 
 def through_gate(
-    result: ModelProto, source: ModelFile | None = None, inferred: Inference | None = None
+    result: ModelProto,
+    source: ModelFile | None = None,
+    inferred: Inference | None = None,
+    analysis: Analysis | None = None,
 ) -> tuple[Analysis, list[Change]]:
     """Every model that onnxfit writes passes here. Raises ConversionError for one that would not load.
 
-    `inferred` is the edit's last inference, if it has only been written into the model since.
+    `inferred` is the edit's last inference, if it has only been written into the model since. `analysis` is one
+    of the result at any size, if the edit has made it already.
     """
     result, changes = inferable(result, source) if source else (result, [])
     known = inferred if inferred and inferred.model is result and not inferred.trail.gaps else None
-    analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest(), known=known)
+    if analysis is None or analysis.model.proto is not result:
+        analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest(), known=known)
     require_loading(analysis, source)
-    if not known and stale_claims(analysis) and (misled := next(iter(misled_runtime(analysis)), None)):
+    if not known and analysis.stale_claims and (misled := next(iter(misled_runtime(analysis)), None)):
         analysis = Analysis(replace(analysis.model, proto=_truly_declared(analysis)), SizeRequest())
         changes.append(Change(None, "false declared shapes", "corrected", f"otherwise, {misled.message}"))
     return analysis, changes
 
 
 def _truly_declared(analysis: Analysis) -> ModelProto:
-    names = {claim.declared.name for claim in stale_claims(analysis)}
+    names = {claim.declared.name for claim in analysis.stale_claims}
     return apply(analysis.model.proto, [partial(refresh_shapes, names=names)], analysis.model.folder)[0]
 
 

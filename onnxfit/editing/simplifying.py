@@ -19,7 +19,6 @@ from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import Wording, counted
 from onnxfit.editing.converting import Converted
 from onnxfit.files import ModelFile
-from onnxfit.rules.declarations import stale_claims
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.dims.logic import negate
@@ -31,14 +30,16 @@ _Edit: TypeAlias = Callable[[ModelProto, Path | None, Pins, Collection[str]], Si
 
 def simplified(source: ModelFile) -> Converted:
     proto, changes = keeping_conditions(simplify_model, source, Pins())
-    proto, corrections = _with_true_shapes(ModelFile(proto, source.path))
-    return Converted.of(source, proto, [*changes, *corrections, *node_count_change(source.proto, proto)])
+    analysis = Analysis(ModelFile(proto, source.path), SizeRequest())
+    proto, corrections = _with_true_shapes(analysis)
+    changes = [*changes, *corrections, *node_count_change(source.proto, proto)]
+    return Converted.of(source, proto, changes, analysis=analysis)
 
 
-def _with_true_shapes(model: ModelFile) -> tuple[ModelProto, list[Change]]:
+def _with_true_shapes(analysis: Analysis) -> tuple[ModelProto, list[Change]]:
     """Declarations that reveal a frozen dim stay, as they do with `lint --fix`."""
-    analysis = Analysis(model, SizeRequest())
-    names = {claim.declared.name for claim in stale_claims(analysis)}
+    model = analysis.model
+    names = {claim.declared.name for claim in analysis.stale_claims}
     if not names or silent_constants(analysis):
         return model.proto, []
     editor = Editor(model.proto, model.folder, Pins().infer)

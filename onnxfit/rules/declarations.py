@@ -16,11 +16,10 @@ from onnxfit.analysis.wording import bracketed, declared_text
 from onnxfit.findings import Finding, Fix, Severity
 from onnxfit.rules.registry import Stage, rule
 from onnxfit.rules.subject import Subject
-from shapeinf.claims import FalseClaim, false_claims
-from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.claims import FalseClaim
+from shapeinf.dims.expr import Size
 from shapeinf.input_names import is_placeholder
 from shapeinf.loading.declarations import mistyped
-from shapeinf.sites import Body, Site
 from shapeinf.values import Tensor, dtype_name
 
 REWRITE = "`onnxfit check -o` writes the correct shapes"
@@ -34,7 +33,7 @@ Place = tuple[str, int]
 def _refresh_shapes(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     from converter.passes.write_shapes import refresh_shapes
 
-    names = {claim.declared.name for claim in stale_claims(subject.analysis)}
+    names = {claim.declared.name for claim in subject.analysis.stale_claims}
     return subject.edited(partial(refresh_shapes, names=names))
 
 
@@ -62,7 +61,7 @@ def false_declared_shape(subject: Subject) -> Iterator[Finding]:
 def false_declarations(analysis: Analysis, advice: str) -> Iterator[Finding]:
     # A false type stops the model from loading, and is reported as that.
     refused = {declared.name for body in analysis.inference.graph.walk() for declared, _, _ in mistyped(body)}
-    if not (claims := [claim for claim in stale_claims(analysis) if claim.declared.name not in refused]):
+    if not (claims := [claim for claim in analysis.stale_claims if claim.declared.name not in refused]):
         return
     with analysis.printer.recording() as names:
         lines = [_contradiction(analysis, claim) for claim in claims[:_MAX_PLACES]]
@@ -96,29 +95,6 @@ def _contradiction(analysis: Analysis, claim: FalseClaim) -> str:
     was, now = (f"{dtype} " for dtype in dtypes) if None not in dtypes and dtypes[0] != dtypes[1] else ("", "")
     stated, actual = declared_text(claim.declared), bracketed(analysis.shape_of(claim.actual))
     return f"'{claim.declared.name}' is declared as {was}{stated}, but the graph computes {now}{actual}"
-
-
-def stale_claims(analysis: Analysis) -> list[FalseClaim]:
-    examples = [] if analysis.example is None else list(analysis.solution.other_examples())
-    inference = analysis.inference
-    return [claim for body in _graphs(inference.graph) for claim in false_claims(body, inference, examples)]
-
-
-def _graphs(graph: Body) -> Iterator[Body]:
-    """A graph, and those inside it that any input size can reach."""
-    yield graph
-    for site in graph.sites:
-        if site.bodies and not site.is_function_call and not _branches_on_sizes(site):
-            for body in site.bodies.values():
-                yield from _graphs(body)
-
-
-def _branches_on_sizes(site: Site) -> bool:
-    """Such a branch may declare what holds only at the sizes that take it."""
-    test = site.input() if site.op_type == "If" else None
-    if test is None or test.numbers is not None:
-        return False
-    return not test.from_data or any(Source.INPUT in sources_of(element) for element in test.symbolic_elements)
 
 
 def _rename_dims(subject: Subject, findings: Sequence[Finding]) -> ModelProto:

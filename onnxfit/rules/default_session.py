@@ -8,7 +8,6 @@ from itertools import islice
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.wording import bracketed, shapes_text
 from onnxfit.findings import Finding, Severity
-from onnxfit.rules.declarations import stale_claims
 from onnxfit.rules.registry import rule
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
@@ -37,7 +36,7 @@ def misled_runtime(analysis: Analysis) -> Iterator[Finding]:
     inputs = analysis.inputs
     if analysis.example is None or any(len(sizes) > 1 for sizes in inputs.pinned.values()):
         return
-    if not inputs.names.has_placeholders and not stale_claims(analysis):
+    if not inputs.names.has_placeholders and not analysis.stale_claims:
         return
     distinct: dict[Truth, Hazard] = {}
     for hazard in hazards(analysis.model.proto, analysis.inference.graph):

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeinf.conditions.periodic import residues_among
 from shapeinf.conditions.search import Sizes, find_sizes
 from shapeinf.conditions.size_sets import Pattern, SizeSet, consecutive
 from shapeinf.conditions.smt import NoSizes
@@ -167,8 +168,8 @@ def _pattern_through(passes: NDArray[np.bool_], centre: int) -> Pattern | None:
     period = tail.find(tail[: half // 2], 1)
     if period < 0 or tail[period:] != tail[:-period]:
         return None
-    residues = np.unique(sizes[half:][passes[half:]] % period)
-    refused = sizes[np.isin(sizes % period, residues) & ~passes]
+    is_residue = residues_among(sizes[half:][passes[half:]], period)
+    residues, refused = np.flatnonzero(is_residue), sizes[is_residue[sizes % period] & ~passes]
     return _from(Pattern(period=period, residues=tuple(residues.tolist())), int(refused.max(initial=0)) + 1)
 
 

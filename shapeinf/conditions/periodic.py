@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -42,6 +43,7 @@ def period_of(value: Size | Truth, symbol: Symbol) -> int | None:
     return period if period <= _MAX_PERIOD else None
 
 
+@lru_cache(maxsize=512)
 def accepted_sizes(truth: Truth, symbol: Symbol) -> SizeSet | None:
     """The sizes from 1 up at which `truth` holds; None if they follow no few rules that this can find."""
     if isinstance(truth, bool):
@@ -159,13 +161,18 @@ def _fit(
     window = max(tail, 2 * period if period > 1 else 1)
     if len(sizes) < window:
         return None
-    residues = np.unique(sizes[-period:][passes[-period:]] % period)
-    members = np.isin(sizes % period, residues)
-    if not residues.size or not np.array_equal(members[-window:], passes[-window:]):
+    is_residue = residues_among(sizes[-period:][passes[-period:]], period)
+    if not is_residue.any() or (is_residue[sizes[-window:] % period] != passes[-window:]).any():
         return None
+    members = is_residue[sizes % period]
     refused = np.flatnonzero(members & ~passes)
     if refused.size:
         members[: refused[-1] + 1] = False
     low = int(sizes[members][0]) if refused.size else 1
     high = None if tail else int(sizes[-1])
-    return Pattern(low, high, period, tuple(residues.tolist())), members
+    return Pattern(low, high, period, tuple(np.flatnonzero(is_residue).tolist())), members
+
+
+def residues_among(sizes: NDArray[np.int64], period: int) -> NDArray[np.bool_]:
+    """For each remainder, whether one of the sizes leaves it."""
+    return np.bincount(sizes % period, minlength=period).astype(bool)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from shapeinf.dims.bounds import ALWAYS
@@ -32,8 +32,12 @@ def solve(truth: Truth, symbols: Iterable[Symbol]) -> dict[Symbol, int] | NoSize
     """Sizes at which `truth` holds. Floats are only bounded here, so a solution is tested before it is given."""
     if isinstance(truth, bool):
         return dict.fromkeys(symbols, 1) if truth else NoSizes.NONE_EXIST
-    if truth.weight > _MAX_WEIGHT:
-        return NoSizes.NONE_FOUND
+    found = NoSizes.NONE_FOUND if truth.weight > _MAX_WEIGHT else _solved(truth, frozenset(symbols))
+    return found if isinstance(found, NoSizes) else dict(found)
+
+
+@lru_cache(maxsize=64)  # a model's cases ask the same questions
+def _solved(truth: Formula, symbols: frozenset[Symbol]) -> Mapping[Symbol, int] | NoSizes:
     import z3
 
     translation = _Translation(z3)

@@ -16,13 +16,18 @@ from shapeinf.loading.signatures import Signature, standard_versions
 from shapeinf.sites import Site
 
 _MAX_LISTED_TYPES = 6
-_VALUE_FIELDS = {
-    "f": "FLOAT",
-    "i": "INT",
-    "s": "STRING",
-    "t": "TENSOR",
-    "g": "GRAPH",
-    **{name: name.upper() for name in ("floats", "ints", "strings", "tensors", "graphs")},
+_NEWEST_OPSET = defs.onnx_opset_version()
+_FIELDS = AttributeProto.DESCRIPTOR.fields_by_name
+_FIELD_TYPES = {
+    _FIELDS["f"]: AttributeProto.FLOAT,
+    _FIELDS["i"]: AttributeProto.INT,
+    _FIELDS["s"]: AttributeProto.STRING,
+    _FIELDS["t"]: AttributeProto.TENSOR,
+    _FIELDS["g"]: AttributeProto.GRAPH,
+    **{
+        _FIELDS[name]: getattr(AttributeProto, name.upper())
+        for name in ("floats", "ints", "strings", "tensors", "graphs")
+    },
 }
 
 
@@ -50,7 +55,7 @@ def misfits(site: Site, form: Form) -> list[Problem]:
 
 
 def _is_too_new(form: Form) -> bool:
-    return not form.domain and form.opset > defs.onnx_opset_version()
+    return not form.domain and form.opset > _NEWEST_OPSET
 
 
 def _garbled_attributes(site: Site) -> Iterator[Problem]:
@@ -60,8 +65,8 @@ def _garbled_attributes(site: Site) -> Iterator[Problem]:
             yield Problem(site.node, f"it has the attribute '{name}' twice", key=f"repeated-attribute: {name}")
         seen.add(name)
         for field, _ in attribute.ListFields():
-            if (held := _VALUE_FIELDS.get(field.name)) and attribute.type not in (0, getattr(AttributeProto, held)):
-                kind = AttributeProto.AttributeType.Name(attribute.type)
+            if field in _FIELD_TYPES and attribute.type not in (0, _FIELD_TYPES[field]):
+                kind, held = map(AttributeProto.AttributeType.Name, (attribute.type, _FIELD_TYPES[field]))
                 message = f"the attribute '{name}' is of type {kind}, but holds a value of type {held}"
                 yield Problem(site.node, message, key=f"garbled-attribute: {name}")
 

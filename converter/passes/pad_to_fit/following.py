@@ -12,7 +12,7 @@ import numpy as np
 from converter.passes.pad_to_fit.moves import Step, moved
 from converter.passes.pad_to_fit.probe import Probe
 from converter.passes.pad_to_fit.tracks import CannotFollow, Lost, Side, Track, are_opposed, concatenated, joined
-from shapeinf.axes import reduced_axes
+from shapeinf.axes import is_elementwise, reduced_axes
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Source, Symbol, sources_of, symbols_of
 from shapeinf.graph.order import names_read
@@ -51,10 +51,28 @@ def _walk(body: Body, probe: Probe, values: _Values) -> None:
         reaching = [found for name in reads for found in values.get(name, ())]
         if not reaching or site.op_type in _READ_NO_ELEMENTS:
             continue
+        if (passed := _passed_on(site, values)) is not None:
+            values[site.output_name()] = passed
+            continue
         inner = _inside(site, probe, values) if site.is_function_call or site.operator == "If" else None
         for output, name in enumerate(site.node.outputs):
             if name:
                 values[name] = _at_output(Step(site, probe, output), values, reaching, inner)
+
+
+def _passed_on(site: Site, values: _Values) -> Found | None:
+    """Most nodes leave each element in its place, and are reached by one track along each side."""
+    if not is_elementwise(site) or site.bodies or len(site.node.outputs) != 1:
+        return None
+    shape, shapes = site.output_shape(), {name: sizes_of(site.body.tensor(name)) for name in site.node.inputs if name}
+    if shape is None or None in shapes.values():
+        return None
+    first, *others = filter(values.get, shapes)
+    found = values[first]
+    if any(values[name] is not found for name in others) or len({each.side for each in found}) < len(found):
+        return None
+    keeps_shape = all(shapes[name] == shape for name in (first, *others))
+    return found if keeps_shape and all(isinstance(each, Track) for each in found) else None
 
 
 def _inside(site: Site, probe: Probe, values: _Values) -> list[list[Found]]:
