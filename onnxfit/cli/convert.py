@@ -10,7 +10,7 @@ from onnxfit.cli.options import Texts, file_path, lowering_options, model_argume
 from onnxfit.cli.writing import report_and_write, writing_options
 
 
-@click.command(short_help="Fix sampling nodes, change the opset, or target TensorRT.")
+@click.command(short_help="Repair a model, or change its opset, target or type.")
 @model_argument
 @writing_options("PyTorch or MODEL")
 @lowering_options
@@ -45,8 +45,8 @@ def convert(
 ) -> None:
     """Replace ATen, mmcv, mmdeploy, plugin and wrongly exported sampling nodes with standard ONNX that matches PyTorch.
 
-    It can also change the opset, and rewrite nodes that TensorRT rejects or misreads. If a node cannot be converted,
-    nothing is written.
+    It can also change the opset, rewrite nodes that a target rejects or misreads, and convert to float16. If a node
+    cannot be converted, nothing is written.
 
     MODEL can also be a .pt2 file from torch.export.save.
 
