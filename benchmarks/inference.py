@@ -48,7 +48,8 @@ def infer(model: onnx.ModelProto) -> Callable[[], object]:
 
 
 def check(model: onnx.ModelProto) -> Callable[[], object]:
-    import z3  # noqa: F401  (otherwise imported by the first model that needs it)
+    import numpy.random  # noqa: F401  (otherwise imported by the first model that needs it)
+    import z3  # noqa: F401
 
     import onnxfit
 
@@ -87,7 +88,7 @@ def main() -> None:
     for name, *seconds in (*rows, ("all", sum(peers), sum(infers), sum(checks))):
         print(f"{name:32}" + "".join(f"{each:8.3f}" for each in seconds))
     print(f"\ninfer with the load checks is {sum(peers) / sum(infers):.1f} times as fast as the peer")
-    print(f"check takes {sum(checks) / sum(peers):.2f} of the peer's time, and at most {max(checks):.2f} s for a model")
+    print(f"check is {sum(peers) / sum(checks):.1f} times as fast, and takes at most {max(checks):.2f} s for a model")
 
 
 if __name__ == "__main__":

@@ -149,6 +149,7 @@ def follows_from(dim, names):
 
 
 def simplify(models):
+    import onnx_graphsurgeon  # noqa: F401  (otherwise imported by the first model that needs it)
     import onnxsim
     import onnxslim
 

@@ -25,8 +25,8 @@ _ANNOTATED = {"int": AttributeProto.INT, "list[int]": AttributeProto.INTS, "str"
 class ShapeRule:
     """A function of a Context, a node's inputs (by position) and its attributes (by keyword)."""
 
-    def __init__(self, function: RuleFunction, since: int = 1) -> None:
-        self.function, self.since = function, since
+    def __init__(self, function: RuleFunction) -> None:
+        self.function = function
         parameters = list(inspect.signature(function).parameters.values())[1:]
         self._inputs = [(each.name, each.default) for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         self._attributes = [(each.name, each.default) for each in parameters if each.kind is each.KEYWORD_ONLY]
@@ -63,7 +63,8 @@ class ShapeRule:
         return inputs
 
 
-_RULES: dict[tuple[str, str], list[ShapeRule]] = {}
+_RULES: dict[tuple[str, str], list[tuple[int, RuleFunction]]] = {}
+"""Each with its first opset, the newest first. A signature is read only when a model needs its rule."""
 
 
 def shape_rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[_Function], _Function]:
@@ -75,10 +76,9 @@ def shape_rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[_F
     """
 
     def register(function: _Function) -> _Function:
-        rule = ShapeRule(function, since)
         for op_type in op_types:
             versions = _RULES.setdefault((canonical_domain(domain), op_type), [])
-            versions[:] = sorted([rule, *versions], key=lambda each: -each.since)
+            versions[:] = sorted([(since, function), *versions], key=lambda version: -version[0])
         find_rule.cache_clear()
         return function
 
@@ -87,9 +87,9 @@ def shape_rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[_F
 
 @lru_cache(maxsize=4096)
 def find_rule(domain: str, op_type: str, opset: int) -> ShapeRule | None:
-    for rule in _RULES.get((domain, op_type), ()):
-        if rule.since <= opset:
-            return rule
+    for since, function in _RULES.get((domain, op_type), ()):
+        if since <= opset:
+            return ShapeRule(function)
     return None
 
 
