@@ -8,10 +8,10 @@ from typing import Any
 
 from onnx import NodeProto
 
+from converter.sampling.labels import TRACE_KEY
 from shapeinf.backports import StrEnum
 from shapeinf.graph.nodes import Node
 
-TRACE_KEY = "pkg.torch.onnx.stack_trace"
 _STACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^([^\n()]+\.py)\((\d+)\): ', re.MULTILINE)
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto, TypeProto
 
+from converter.sampling.labels import TRACE_KEY, ends_in_adaptive_pool
 from converter.sampling.readers.fx_records import RECORD_KEY, parse_record
 from onnxfit import assumptions
-from onnxfit.analysis.frozen.pools import ends_in_adaptive_pool
-from onnxfit.findings import TRACE_KEY, source_of, without_folder
+from onnxfit.findings import source_of, without_folder
 
 _KEPT_PREFIXES = ("onnxfit.", "tensorrt.", "pkg.torch.export.graph_signature.", "pkg.torch.onnx.original_node_name")
 _SCOPE_LISTS = ("pkg.torch.onnx.class_hierarchy", "pkg.torch.onnx.name_scopes")

@@ -13,6 +13,7 @@ from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_lengt
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.positions import FEW, NewSizes, slice_bounds, split_lengths, top_count, with_formulas
 from converter.passes.unpin.readings import Reading, as_constant, numbered
+from converter.sampling.labels import is_plain_pool, may_be_adaptive_pool
 from shapeinf.axes import listed_axes, output_shape, shape
 from shapeinf.dims.arithmetic import exact_quotient, floor_divide
 from shapeinf.dims.expr import Size
@@ -126,7 +127,7 @@ def _pool(flows: Flows, site: Site) -> NewSizes:
     is_strip = all(kernel[axis - 2] == 1 and output_shape(site)[axis] == shape(site)[axis] for axis in others)
     if is_strip and max(kernel) > 1 and any(is_free(x.axes[axis]) for axis in whole):
         # A small kernel is more likely to have met a small input.
-        is_certain = max(kernel) > FEW or _is_recorded_as_adaptive(site)
+        is_certain = max(kernel) > FEW or may_be_adaptive_pool(site.node.proto)
         readings = [*[as_constant(False)] * (not is_certain), Reading("whole", "the whole axis", True)]
         if not flows.is_kept(site) and flows.choose(site, f"the kernel {kernel}", readings):
             axes = [fixed(1) if axis in whole else own for axis, own in enumerate(x.axes)]
@@ -142,14 +143,11 @@ def _pooled(x: Array, operator: str, axes: Sequence[int], rank: int) -> Array:
     return x.along("ReduceMax" if operator == "MaxPool" else "ReduceMean", axes)
 
 
-def _is_recorded_as_adaptive(site: Site) -> bool:
-    proto = site.node.proto
-    return any("adaptive" in text.lower() for text in (proto.name, *(entry.value for entry in proto.metadata_props)))
-
-
 def _was_adaptive(site: Site) -> bool:
     """By the exporter's notes, or as a part of a pyramid, whose small maps are enlarged again."""
-    if _is_recorded_as_adaptive(site):
+    if is_plain_pool(site.node.proto, site.attribute("kernel_shape")):
+        return False
+    if may_be_adaptive_pool(site.node.proto):
         return True
     if site.attribute("strides") != site.attribute("kernel_shape") or site.op_type != "AveragePool":
         return False

@@ -5,19 +5,15 @@ The node itself looks like any other pool, so it takes the exporter's notes, or 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from fractions import Fraction
 
-from converter.sampling.labels import CALL_KEY
+from converter.sampling.labels import is_adaptive_pool
 from onnxfit.analysis.frozen.constant import FrozenConstant, in_order, input_dims
 from onnxfit.analysis.frozen.evidence import Evidence
-from onnxfit.findings import TRACE_KEY
 from shapeinf.sites import Site
 
 _POOLS = ("AveragePool", "MaxPool")
-_ADAPTIVE = re.compile(r"adaptive_?(avg|max)?_?pool|mode *= *.area", re.IGNORECASE)
-_PLAIN = re.compile(r"(?<!adaptive_)(avg|max)_pool[123]d|scale_factor")
 _PYRAMID_BINS = (2, 3, 6)
 """Those of PSPNet and UPerNet. Their fourth, 1, becomes a global pool."""
 
@@ -25,7 +21,7 @@ _PYRAMID_BINS = (2, 3, 6)
 def traced_windows(evidence: Evidence) -> Iterator[FrozenConstant]:
     for site in evidence.sites(*_POOLS):
         window = _tiling_window(site)
-        if not window or not (_is_recorded_as_adaptive(site) or _is_in_pyramid(site)):
+        if not window or not (is_adaptive_pool(site.node.proto) or _is_in_pyramid(site)):
             continue
         for index, (length, size) in enumerate(zip(window, (site.shape() or ())[2:], strict=False)):
             # Beside a longer one, a window of 1 is how an axis is left alone.
@@ -44,22 +40,6 @@ def _tiling_window(site: Site) -> tuple[int, ...]:
     no_pads = [0] * 2 * len(window)
     tiles = window == site.attribute("strides", [1] * len(window)) and site.attribute("pads", no_pads) == no_pads
     return tuple(window) if tiles else ()
-
-
-def _is_recorded_as_adaptive(site: Site) -> bool:
-    notes = {entry.key: str(entry.value) for entry in site.node.proto.metadata_props}
-    if CALL_KEY in notes:
-        return False
-    # The TorchScript exporter starts its trace with the innermost function.
-    function = str(site.node.proto.doc_string).partition("\n")[0].rpartition(": ")[2]
-    is_module = "torch.nn.modules.pooling.Adaptive" in notes.get("pkg.torch.onnx.class_hierarchy", "")
-    return is_module or any(map(ends_in_adaptive_pool, (notes.get(TRACE_KEY, ""), function)))
-
-
-def ends_in_adaptive_pool(trace: str) -> bool:
-    """The dynamo exporter ends its trace with the innermost line of code."""
-    code = trace.rstrip("\n ^~").rpartition("\n")[2]
-    return bool(_ADAPTIVE.search(code)) and not _PLAIN.search(code)
 
 
 def _is_in_pyramid(site: Site) -> bool:

@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import onnxfit
+from converter.sampling.labels import TRACE_KEY
 from tests.support.command import onnxfit_command, saved
 from tests.support.generated import generated
 from tests.support.graphs import model, operators, run, session
@@ -193,6 +194,41 @@ def test_what_the_exporter_kept_only_the_result_of_is_refused(function, cause):
     module = Forward(function, table=nn.Parameter(torch.rand(8, 8)), linear=nn.Linear(192, 2))
     with pytest.raises(onnxfit.ConversionError, match=f"{cause}.*still unpin batch.* alone"):
         onnxfit.unpin(exported(module, torch.rand(1, 3, 8, 8)), shapes={"x": ["batch", 3, "h", "w"]})
+
+
+class AdaptiveNet(nn.Module):
+    """Its name, and its two pools of one tensor, look like a pyramid's."""
+
+    def __init__(self):
+        super().__init__()
+        self.pool = nn.AvgPool2d(2)
+
+    def forward(self, x):
+        return self.pool(x), F.avg_pool2d(x, 4, 4) + F.adaptive_avg_pool2d(x, 1)
+
+
+def test_pools_that_are_recorded_as_plain_keep_their_kernels():
+    module, x = AdaptiveNet().eval(), torch.rand(1, 3, 24, 20)
+    fixed = torch.onnx.export(module, (torch.rand(1, 3, 16, 16),), verbose=False).model_proto
+    result = onnxfit.unpin(fixed, shapes={"x": [1, 3, "h", "w"]})
+    for got, wanted in zip(run(result.model, x=x.numpy()), module(x), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "F.avg_pool2d(x, 4) + F.adaptive_avg_pool2d(x, 4)",
+        "F.avg_pool2d(x, 2) + adaptive(x)",
+        "F.avg_pool2d(x, 4 * adaptive_factor)",
+        "F.interpolate(x, size=4, mode='area')",
+    ],
+)
+def test_a_pool_whose_record_leaves_its_kernel_in_doubt_is_refused(code):
+    proto = model("float[1,1,16,16] x", "y = AveragePool<kernel_shape=[4,4], strides=[4,4]>(x)")
+    proto.graph.node[0].metadata_props.add(key=TRACE_KEY, value=f'File "net.py", line 3, in forward\n    {code}')
+    with pytest.raises(onnxfit.ConversionError, match="adaptive pool"):
+        onnxfit.unpin(proto, shapes={"x": [1, 1, "h", "w"]})
 
 
 RESIZE = model(

@@ -7,10 +7,10 @@ import onnx
 import pytest
 from onnx import helper
 
+from converter.sampling.labels import TRACE_KEY, ends_in_adaptive_pool
 from converter.sampling.readers.fx_records import RECORD_KEY, record_of
 from onnxfit import assumptions
-from onnxfit.analysis.frozen.pools import ends_in_adaptive_pool
-from onnxfit.findings import TRACE_KEY, source_of
+from onnxfit.findings import source_of
 from onnxfit.pytorch.privacy import strip_source
 from tests.support import graphs
 from tests.support.command import onnxfit_command
