@@ -11,16 +11,19 @@ from converter.graph.editor import Editor
 from converter.passes.store_constants import drop_overrides
 from shapeinf.graph.nodes import initializers, nested_nodes
 from shapeinf.sites import Site
+from shapeinf.size_operands import SIZE_OPERANDS
 
 # The positions of the operands whose values decide a shape, an axis or a branch.
 _SETTINGS = {
-    **dict.fromkeys(["ConstantOfShape", "If", "Range"], range(3)),
-    "Loop": range(2),
-    **dict.fromkeys(["Col2Im", "DFT", "Resize", "Slice", "Upsample"], range(1, 5)),
-    **dict.fromkeys(["AffineGrid", "CumSum", "Expand", "OneHot", "Reshape", "Split", "Squeeze"], range(1, 2)),
-    **dict.fromkeys(["Tile", "TopK", "Unsqueeze", "Reduce"], range(1, 2)),
-    **dict.fromkeys(["Pad", "STFT"], range(1, 4, 2)),
-    "Dropout": range(2, 3),
+    **SIZE_OPERANDS,
+    **dict.fromkeys(["CumSum", "Reduce", "Squeeze", "Unsqueeze"], (1,)),
+    **dict.fromkeys(["Pad", "STFT"], (1, 3)),
+    "DFT": (1, 2),
+    "Dropout": (2,),
+    "If": (0,),
+    "Loop": (0, 1),
+    "Resize": (1, 2, 3),
+    "Slice": (1, 2, 3, 4),
 }
 
 
