@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
 from converter.change import Change
 from converter.graph.builder import Array, Builder
@@ -17,7 +17,7 @@ from converter.graph.edits import Edits, Namespace
 from converter.graph.formulas import Formulas, Reach
 from converter.graph.functions import FunctionCopies
 from converter.graph.names import Names
-from converter.graph.splicing import inherit, remove_unread
+from converter.graph.splicing import delete_named, inherit, remove_unread
 from shapeinf import infer
 from shapeinf.collector import collector_paused
 from shapeinf.graph.nodes import Address
@@ -53,7 +53,7 @@ class Editor:
         self.model, self.folder, self._infer = deepcopy(source), folder, infer
         self.functions = FunctionCopies(self.model)
         self.changes: list[Change] = []
-        self._routines: Counter[CountedChange] = Counter()
+        self._counts: Counter[CountedChange] = Counter()
         self._edits: dict[Body, Edits] = {}
         self._namespaces: dict[Body, Namespace] = {}
         self._is_changed = False
@@ -82,8 +82,8 @@ class Editor:
     def has_replaced(self, site: Site) -> bool:
         return site.body in self._edits and self._edits[site.body].has_replaced(site)
 
-    def has_made(self, routine: CountedChange) -> bool:
-        return self._routines[routine] > 0
+    def has_made(self, change: CountedChange) -> bool:
+        return self._counts[change] > 0
 
     # Building.
 
@@ -157,13 +157,27 @@ class Editor:
         """This overrules every other edit in the subgraph."""
         self._edits_of(body, why).replacement = graph
 
+    def set_attribute(self, site: Site, name: str, value: Any, why: Reason = None) -> None:
+        """None removes it. Unlike an edit of the graph, this does not wait for the commit."""
+        delete_named(site.node.proto.attribute, {name})
+        if value is not None:
+            site.node.proto.attribute.append(helper.make_attribute(name, value))
+        self.note(why)
+
+    def declare_dim(self, input_name: str, axis: int, dim: str) -> None:
+        """Make an axis of one of the model's inputs dynamic, under this name."""
+        for declared in self.model.graph.input:
+            if declared.name == input_name:
+                declared.type.tensor_type.shape.dim[axis].dim_param = dim
+        self.note(None)
+
     def note(self, why: Reason, count: int = 1) -> None:
-        """Report an edit that a pass made to `model` itself, such as to an attribute or a declared shape."""
+        """Report an edit that a pass made to `model` itself, such as to a declared type."""
         self._is_changed |= count > 0
         if isinstance(why, Change):
             self.changes.append(why)
         elif why is not None:
-            self._routines[why] += count
+            self._counts[why] += count
 
     def commit(self) -> bool:
         """Make the edits, and remove what only fed the replaced nodes. Returns whether anything changed."""
@@ -197,7 +211,7 @@ class Editor:
         self.functions.merge(dropped)
         counted = [
             Change(None, f"{count} {noun}{'s' * (count > 1)}", after, reason)
-            for (noun, after, reason), count in self._routines.items()
+            for (noun, after, reason), count in self._counts.items()
             if count
         ]
         return self.model, [*self.changes, *counted]

@@ -6,7 +6,6 @@ import numpy as np
 
 from converter.graph.editor import CountedChange, Editor
 from converter.graph.failing import is_failing_graph
-from converter.graph.splicing import delete_named
 from shapeinf.dims.logic import at_most
 from shapeinf.inference import Inference
 from shapeinf.sites import Site
@@ -20,7 +19,7 @@ def fix_reshape_targets(editor: Editor) -> None:
         is_computed = site.input(1) and site.numbers(1) is None and not is_failing_graph(site.body)
         if is_computed and (target := _constant_target(site, editor.inference)):
             editor.set_input(site, 1, editor.builder(site.body).array(target, np.int64), _FIXED)
-            delete_named(site.node.proto.attribute, {"allowzero"})
+            editor.set_attribute(site, "allowzero", None)
 
 
 def _constant_target(site: Site, inference: Inference) -> list[int] | None:

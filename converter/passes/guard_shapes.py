@@ -14,7 +14,6 @@ from converter.change import change_at
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.graph.formulas import OutOfReach
-from converter.graph.splicing import delete_named
 from converter.graph.strict import ONNX_ERRORS
 from shapeinf.sites import Site
 from shapeinf.values import Tensor
@@ -59,9 +58,9 @@ def _guard(editor: Editor, site: Site) -> None:
         editor.replace(site, empty, change_at(site, site.op_type, "an empty constant", reason))
     elif site.attribute("ceil_mode") and _rounding_down_is_the_same(site):
         # Better than a Reshape, before which onnxruntime could still reuse a buffer of the wrong length.
-        delete_named(site.node.proto.attribute, {"ceil_mode"})
         reason = "the kernel drops the last window at this size, and onnx's inference would count it"
-        editor.note(change_at(site, site.op_type, f"{site.op_type} without ceil_mode", reason))
+        change = change_at(site, site.op_type, f"{site.op_type} without ceil_mode", reason)
+        editor.set_attribute(site, "ceil_mode", None, change)
     elif site.op_type == "Concat":
         _drop_empty_inputs(editor, site)
     elif site.op_type == "Slice" and (ends := _ends_as_meant(site)):

@@ -38,6 +38,20 @@ def test_an_edit_waits_for_the_commit_and_spares_the_source():
     assert site_of(editor, "Abs").input_name() == "x" and source == original
 
 
+def test_an_attribute_is_set_replaced_and_removed():
+    editor = editor_of("a = Neg(x) y = LeakyRelu(a)")
+    for alpha, slope in ((0.5, 0.5), (2.0, 2), (None, 0.01)):
+        editor.set_attribute(site_of(editor, "LeakyRelu"), "alpha", alpha)
+        assert editor.commit()
+        np.testing.assert_allclose(finished(editor)[1], -slope * X)
+
+
+def test_a_declared_dim_reaches_the_outputs():
+    editor = Editor(model("float[2] x", "y = Neg(x)"))
+    editor.declare_dim("x", 0, "length")
+    assert editor.commit() and str(site_of(editor, "Neg").output_shape()[0]) == "length"
+
+
 def test_what_only_fed_a_replaced_node_goes_with_it():
     editor = editor_of()
     site = site_of(editor, "Add")

@@ -10,12 +10,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from onnx import helper
 
 from converter.graph.builder import Array
 from converter.graph.editor import CountedChange, Editor
 from converter.graph.formulas import OutOfReach
-from converter.graph.splicing import delete_named
 from converter.passes.unpin.batched import FRONT, Batched, Mover, Place
 from converter.passes.unpin.batched_lookups import LOOKUPS
 from converter.passes.unpin.mixing import shared_statistic
@@ -44,10 +42,8 @@ def add_batch(editor: Editor, name: str, axes: Mapping[str, int], is_batch: bool
     for site, x in batching.results().items():
         if x.place is not None:
             batching.finish(site, _place_in_output(x, next(iter(axes.values()))) if is_batch else x.place)
-    for declared in editor.model.graph.input:
-        if declared.name in axes:
-            declared.type.tensor_type.shape.dim[axes[declared.name]].dim_param = name
-    editor.note(None)
+    for input_name, axis in axes.items():
+        editor.declare_dim(input_name, axis, name)
 
 
 class _Job(NamedTuple):
@@ -183,7 +179,7 @@ class _Batching:
         if site.op_type == "Reshape":
             self._feed(site, 0, x.array)
             self._feed(site, 1, targets.for_reshape(before, wanted), _TARGETS)
-            delete_named(site.node.proto.attribute, {"allowzero"})
+            self._editor.set_attribute(site, "allowzero", None)
         elif x.place == place == Place(0) and _leaves_first_axis(site):
             self._feed(site, 0, x.array)
         else:
@@ -233,15 +229,11 @@ class _Batching:
         self._rewrite_sizes(site)
 
     def _shift_axes(self, site: Site) -> None:
-        proto, rank, builder = site.node.proto, len(shape(site)), self._mover.targets.builder
-
-        def set_attribute(name: str, value: int | list[int]) -> None:
-            delete_named(proto.attribute, {name})
-            proto.attribute.append(helper.make_attribute(name, value))
+        editor, rank, builder = self._editor, len(shape(site)), self._mover.targets.builder
 
         def set_axes(position: int, axes: Sequence[int]) -> None:
             if site.schema and "axes" in site.schema.attribute_types:
-                set_attribute("axes", [axis + 1 for axis in axes])
+                editor.set_attribute(site, "axes", [axis + 1 for axis in axes])
             else:
                 self._feed(site, position, builder.array([axis + 1 for axis in axes], np.int64))
 
@@ -252,11 +244,11 @@ class _Batching:
         elif site.op_type == "CumSum" and (axis := site.numbers(1)):
             self._feed(site, 1, builder.array(axis[0] % rank + 1, np.int64))
         elif site.op_type == "Tile":
-            self._feed(site, 1, builder.joined([builder.array([1], np.int64), self._editor.input(site, 1)]))
+            self._feed(site, 1, builder.joined([builder.array([1], np.int64), editor.input(site, 1)]))
         elif site.op_type == "OneHot":
-            set_attribute("axis", site.attribute("axis") % (rank + 1) + 1)
+            editor.set_attribute(site, "axis", site.attribute("axis") % (rank + 1) + 1)
         elif site.attribute("axis") is not None:
-            set_attribute("axis", site.attribute("axis") % rank + 1)
+            editor.set_attribute(site, "axis", site.attribute("axis") % rank + 1)
         elif site.op_type != "Trilu":
             raise SiteError(site, "it has no axis left to use as the batch")
 

@@ -36,10 +36,10 @@ def decided(attempt: Callable[[Picks], Attempt]) -> tuple[Flows, list[Question]]
         rivals: dict[Topic, set[int]] = defaultdict(set)
         for change in _changes(best, rivals):
             trial = attempt({**best.picks, **change}) if next(budget, None) is not None else best
-            if not trial.error and trial.flows.misfits < best.flows.misfits:
+            if not trial.error and trial.flows.clashes < best.flows.clashes:
                 best = trial
                 break
-            if not trial.error and trial.flows.misfits == best.flows.misfits:
+            if not trial.error and trial.flows.clashes == best.flows.clashes:
                 for topic, pick in change.items():
                     rivals[topic].add(pick)
         else:

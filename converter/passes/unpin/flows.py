@@ -45,9 +45,9 @@ class Flows:
         self.changes: list[Change] = []
         self.taken: dict[Topic, tuple[Question, Reading[Any]]] = {}
         self.answered = set[Topic]()
-        self.offered: dict[Site, set[str]] = {}
         """Those of them that the user decided."""
-        self.misfits = 0
+        self.offered: dict[Site, set[str]] = {}
+        self.clashes = 0
         """How often a node joins free axes whose lengths have different formulas."""
         self.repeated = set[tuple[Site, int]]()
         """The axes that an Expand or a Tile gives the length of a free one, until a later node frees them."""

@@ -15,7 +15,6 @@ import numpy as np
 from converter.change import Change, change_at
 from converter.graph.editor import CountedChange, Editor
 from converter.graph.formulas import OutOfReach
-from converter.graph.splicing import delete_named
 from converter.passes.unpin.branches import follow_branches
 from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
@@ -51,13 +50,12 @@ def free_axes(
     for site, operands in flows.operands.items():
         for position, array in operands.items():
             editor.set_input(site, position, array, _REWRITTEN)
-        delete_named(site.node.proto.attribute, {"allowzero"})
+        editor.set_attribute(site, "allowzero", None)
     for change in (*flows.changes, *_readings_taken(flows, questions)):
         editor.note(change)
-    for declared in editor.model.graph.input:
-        for axis, name in names.get(declared.name, {}).items():
-            declared.type.tensor_type.shape.dim[axis].dim_param = name
-    editor.note(None)
+    for input_name, dims in names.items():
+        for axis, dim in dims.items():
+            editor.declare_dim(input_name, axis, dim)
     return questions
 
 
@@ -210,7 +208,7 @@ class _Walk:
             free = _free_labels(table, operands) | free
             if len(free) == known:
                 break
-        flows.misfits += _misfits(table, operands)
+        flows.clashes += _clashes(table, operands)
         return free, operands
 
     def _weights(self, site: Site, position: int, wanted: Mapping[int, Axis], inner: int) -> Flow:
@@ -307,7 +305,7 @@ def _is_block(site: Site, inner: int, outer: int) -> bool:
     return inner <= FEW and inner < outer and len(after) >= len(site.shape() or ()) + 2 and after.count(inner) >= 2
 
 
-def _misfits(table: Axes, operands: Mapping[int, Flow]) -> int:
+def _clashes(table: Axes, operands: Mapping[int, Flow]) -> int:
     lengths: dict[Label, set[Size]] = defaultdict(set)
     for position, x in operands.items():
         for label, axis in zip(table.inputs[position], x.axes, strict=True):
