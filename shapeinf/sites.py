@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -16,7 +16,7 @@ from shapeinf.dims.forms import Truth
 from shapeinf.engine.context import Context
 from shapeinf.engine.state import Scope
 from shapeinf.graph.nodes import Node, attribute_value, initializers
-from shapeinf.graph.order import reads_of
+from shapeinf.graph.order import reachable, reads_of
 from shapeinf.graph.schemas import Schema, find_schema
 from shapeinf.values import NumpyArray, Tensor, Value, dtype_name
 
@@ -115,14 +115,19 @@ class Site:
     def users(self, position: int = 0) -> list[Site]:
         return self.body.users(self.output_name(position))
 
-    def downstream(self) -> set[Site]:
-        """The nodes of its body that depend on any of its outputs."""
-        pending, found = [self], set[Site]()
-        while pending:
-            users = {user for name in pending.pop().node.outputs for user in self.body.users(name)}
-            pending += users - found
-            found |= users
-        return found
+    def upstream(self, through: Callable[[Site], bool] = lambda _: True) -> Iterator[Site]:
+        """The nodes that its inputs depend on. The walk ends at each that it may not go `through`."""
+        return reachable(self._before(), lambda site: site._before() if through(site) else ())
+
+    def downstream(self, through: Callable[[Site], bool] = lambda _: True) -> Iterator[Site]:
+        """The same for the nodes of its body that depend on any of its outputs."""
+        return reachable(self._after(), lambda site: site._after() if through(site) else ())
+
+    def _before(self) -> Iterator[Site]:
+        return filter(None, map(self.body.producer, self.node.inputs))
+
+    def _after(self) -> Iterator[Site]:
+        return (user for name in self.node.outputs for user in self.body.users(name))
 
     @property
     def bodies(self) -> dict[str, Body]:

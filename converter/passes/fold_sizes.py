@@ -73,14 +73,13 @@ def _is_size(site: Site, position: int, arithmetic: dict[Site, None]) -> bool:
 
 def _leading_to(site: Site, arithmetic: dict[Site, None], kept: set[Site]) -> Iterator[Site]:
     """The nodes that would have to stay for this one, besides those that stay anyway."""
-    pending: list[Site | None] = [site]
-    seen = set()
-    while pending:
-        step = pending.pop()
-        if step is not None and step in arithmetic and step not in kept and step not in seen:
-            seen.add(step)
-            yield step
-            pending += map(step.producer, range(len(step.node.inputs)))
+
+    def may_go(step: Site) -> bool:
+        return step in arithmetic and step not in kept
+
+    if may_go(site):
+        yield site
+        yield from filter(may_go, site.upstream(may_go))
 
 
 def _from_formulas(editor: Editor, site: Site, name: str) -> Array | None:

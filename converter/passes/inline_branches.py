@@ -21,12 +21,4 @@ def _only_branch(site: Site) -> str | None:
 
 
 def is_decided_by_sizes(site: Site) -> bool:
-    pending, seen = [site.producer()], set()
-    while pending:
-        if (step := pending.pop()) is None or step in seen:
-            continue
-        if step.operator in ("Shape", "Size"):
-            return True
-        seen.add(step)
-        pending += map(step.producer, range(len(step.node.inputs)))
-    return False
+    return any(step.operator in ("Shape", "Size") for step in site.upstream())

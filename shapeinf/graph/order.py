@@ -1,14 +1,17 @@
-"""The order in which a graph's nodes can run."""
+"""The order in which a graph's nodes can run, and walks along its edges."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from onnx import GraphProto, NodeProto
 
 from shapeinf.errors import MalformedModelError
 from shapeinf.graph.nodes import Node, initializers, subgraphs
+
+T = TypeVar("T")
 
 
 def execution_order(nodes: Sequence[Node], is_given: Callable[[str], bool]) -> Sequence[Node]:
@@ -88,3 +91,13 @@ def _on_a_cycle(nodes: Sequence[Node], producers: dict[str, int], waiting: list[
         needed = (producers[name] for name in names_read(nodes[index].proto) if name in producers)
         index = next(producer for producer in needed if waiting[producer])
     return nodes[index]
+
+
+def reachable(starts: Iterable[T], next_to: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """These, and all that they lead to, once each. It goes depth first, and takes the last of several first."""
+    pending, seen = list(starts), set[T]()
+    while pending:
+        if (step := pending.pop()) not in seen:
+            seen.add(step)
+            yield step
+            pending += next_to(step)

@@ -6,6 +6,7 @@ import math
 
 from onnx import TensorProto
 
+from shapeinf.graph.order import reachable
 from shapeinf.inference import Inference
 from shapeinf.sites import Body
 from shapeinf.size_operands import SIZE_OPERANDS
@@ -15,16 +16,13 @@ _MAX_ELEMENTS = 64
 
 def shape_tensors(inference: Inference) -> list[str]:
     """Those of the main graph that a profile can give values to. Its inputs come first."""
-    waiting = [
+    operands = [
         (site.body, site.input_name(position))
         for site in inference.sites(*SIZE_OPERANDS)
         for position in SIZE_OPERANDS[site.operator]
     ]
-    reached: set[tuple[Body, str]] = set()
-    while waiting:
-        if (place := waiting.pop()) not in reached and _is_small(*place):
-            reached.add(place)
-            waiting += _sources(*place)
+    places = reachable(operands, lambda place: _sources(*place) if _is_small(*place) else ())
+    reached = {place for place in places if _is_small(*place)}
     graph = inference.graph
     constants = set(graph.constant_names)
     return [

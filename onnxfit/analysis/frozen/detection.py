@@ -21,6 +21,7 @@ from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Source, symbols_of
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, equal
+from shapeinf.graph.order import reachable
 
 # A dim's finding stands at its first constant, and baselines remember that. So a new detector goes last.
 _DETECTORS = (
@@ -65,13 +66,14 @@ def silent_constants(analysis: Analysis) -> list[FrozenConstant]:
 
 def _is_fed(frozen: FrozenConstant, analysis: Analysis) -> bool:
     """Whether it is a constant only because the user gave an input its value."""
+
+    def sources(name: str) -> Sequence[str]:
+        producer = frozen.site.body.producer(name)
+        return producer.node.inputs if producer and producer.operator not in ("Shape", "Size") else ()
+
     given, origin = analysis.request.values, frozen.origin
-    pending, seen = [origin.tensor] if given and origin and origin.axis is None else [], set[str]()
-    while pending:
-        seen.add(name := pending.pop())
-        if (producer := frozen.site.body.producer(name)) and producer.operator not in ("Shape", "Size"):
-            pending += set(producer.node.inputs) - seen
-    return not seen.isdisjoint(given)
+    starts = [origin.tensor] if given and origin and origin.axis is None else []
+    return any(name in given for name in reachable(starts, sources))
 
 
 def right_sizes(analysis: Analysis, constants: Sequence[FrozenConstant]) -> dict[str, Truth]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from shapeinf.graph.order import reachable
 from shapeinf.sites import Site
 
 _REARRANGING = ("Cast", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
@@ -11,15 +12,9 @@ _REARRANGING = ("Cast", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Trans
 
 def upstream(site: Site, operand: int, operator: str, through: tuple[str, ...]) -> Iterator[Site]:
     """The nearest nodes of an operator, behind those that only move elements and the binary ones in `through`."""
-    pending, seen = [site.producer(operand)], set()
-    while pending:
-        step = pending.pop()
-        if step is None or step in seen:
-            continue
-        seen.add(step)
-        if step.operator == operator:
-            yield step
-        elif step.operator in through:
-            pending += [step.producer(1), step.producer(0)]
-        elif step.operator in _REARRANGING:
-            pending.append(step.producer(0))
+
+    def behind(step: Site) -> Iterator[Site]:
+        positions = (1, 0) if step.operator in through else (0,) if step.operator in _REARRANGING else ()
+        return filter(None, map(step.producer, () if step.operator == operator else positions))
+
+    return (step for step in reachable(filter(None, [site.producer(operand)]), behind) if step.operator == operator)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from onnxfit.analysis.frozen.constant import FrozenConstant, in_order, in_target, input_dims
 from onnxfit.analysis.frozen.evidence import Evidence
@@ -98,17 +99,17 @@ def _cuts_at_some_size(front: Size, reach: Size, evidence: Evidence) -> bool:
 
 def _is_undone(site: Site, shape: tuple[Size, ...]) -> bool:
     """Whether the old shape comes back before any node has cared where an element lies."""
-    pending = [site]
-    while pending:
-        step = pending.pop()
+    for step in (site, *filter(_is_pointwise, site.downstream(_is_pointwise))):
         if step.output_name() in step.body.output_names:
             return False
-        for user in step.users():
-            if user.operator in _POINTWISE:
-                pending.append(user)
-            elif user.operator != "Shape" and (user.operator, user.output_shape()) != ("Reshape", shape):
+        for user in filterfalse(_is_pointwise, step.users()):
+            if user.operator != "Shape" and (user.operator, user.output_shape()) != ("Reshape", shape):
                 return False
     return True
+
+
+def _is_pointwise(site: Site) -> bool:
+    return site.operator in _POINTWISE
 
 
 def _softmax_length(site: Site) -> DimensionHandle | None:

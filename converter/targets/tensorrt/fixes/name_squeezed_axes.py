@@ -67,18 +67,17 @@ def _symbols(site: Site) -> set[Symbol]:
 
 def _rank_is_lost(site: Site, batched_rank: int | None) -> bool:
     """Whether no reader can tell an axis of length 1 from none. `batched_rank` is for a dynamic batch alone."""
-    pending, seen = [site], set[Site]()
-    while pending:
-        name = (step := pending.pop()).output_name()
+    for step in (site, *filter(_is_unary, site.downstream(_is_unary))):
+        name = step.output_name()
         if name in step.body.output_names:
             return False
-        for user in set(step.users()) - seen:
-            if user.operator in _UNARY:
-                seen.add(user)
-                pending.append(user)
-            elif not _ignores_rank(user, name, batched_rank):
-                return False
+        if not all(_is_unary(user) or _ignores_rank(user, name, batched_rank) for user in step.users()):
+            return False
     return True
+
+
+def _is_unary(site: Site) -> bool:
+    return site.operator in _UNARY
 
 
 def _ignores_rank(site: Site, name: str, batched_rank: int | None) -> bool:
