@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onnx import NodeProto
@@ -12,6 +13,7 @@ from converter.sampling.labels import TRACE_KEY
 from shapeinf.backports import StrEnum
 from shapeinf.graph.nodes import Node
 
+_MAX_REPEATS = 3
 _STACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^([^\n()]+\.py)\((\d+)\): ', re.MULTILINE)
 
 
@@ -49,8 +51,10 @@ class Finding:
     """Those in its text that the analysis's printer made up for long expressions."""
     parts: tuple[tuple[str, str, str], ...] = ()
     """For one that stands for several things, the operator, key and node of each, as a baseline lists them."""
-    dim: str | None = None
-    """The input dim that its fix concerns."""
+    dims: tuple[str, ...] = ()
+    """The input dims that its fix concerns."""
+    is_traced: bool = False
+    """Whether its details only trace its dims back, so that one node's can stand for those of its like."""
     line: str | None = None
     """`path:line` of the code behind a finding that has no node."""
 
@@ -70,6 +74,24 @@ class Finding:
     def source(self) -> str | None:
         """`path:line` of the PyTorch code behind the node, where the exporter recorded it."""
         return source_of(self.node.proto) if self.node else self.line
+
+
+def said_once(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for those that differ only in their node, as those of a repeated layer do."""
+    groups: dict[Finding, list[Finding]] = {}
+    for finding in findings:
+        fault = replace(finding, details=(), names=frozenset()) if finding.is_traced else finding
+        groups.setdefault(replace(fault, node=None), []).append(finding)
+    return [replace(first, details=(*first.details, *_also(others))) for first, *others in groups.values()]
+
+
+def _also(repeats: list[Finding]) -> list[str]:
+    lines = [
+        f"also node {repeat.node}" + (f", from {repeat.source}" if repeat.source else "")
+        for repeat in repeats[:_MAX_REPEATS]
+        if repeat.node
+    ]
+    return lines + [f"and {len(repeats) - _MAX_REPEATS} more"] * (len(repeats) > _MAX_REPEATS)
 
 
 def source_of(node: NodeProto) -> str | None:

@@ -84,7 +84,11 @@ def _shared(trails: Sequence[Trail]) -> tuple[list[Requirement], list[list[Requi
     def key(requirement: Requirement) -> object:
         return requirement.node.address, requirement.condition
 
-    lists = [[each for each in trail.requirements if each.condition is not True] for trail in trails]
+    def matters(requirement: Requirement, trail: Trail) -> bool:
+        """What a trail leaves open does not, if it fails anyway."""
+        return requirement.condition is not True and (not trail.failure or _is_on_sizes(requirement))
+
+    lists = [[each for each in trail.requirements if matters(each, trail)] for trail in trails]
     common = set.intersection(*({*map(key, requirements)} for requirements in lists))
     shared = [requirement for requirement in lists[0] if key(requirement) in common]
     return shared, [[each for each in requirements if key(each) not in common] for requirements in lists]

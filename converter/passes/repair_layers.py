@@ -40,7 +40,7 @@ def _cropped(w: Writer, op: Operation) -> Rewritten:
 
 
 def use_batch_statistics(editor: Editor) -> None:
-    reason = "it is in training mode, so it normalises by the batch; if that is not meant, export after eval()"
+    reason = "it normalises by the batch, as a layer does in training mode or without running statistics"
     for site in editor.sites("BatchNormalization"):
         is_training = site.attribute("training_mode", any(site.node.outputs[1:]))
         if is_training and site.dtype() and site.shape() is not None and site.attribute("spatial", 1):

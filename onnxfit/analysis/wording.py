@@ -42,6 +42,10 @@ def joined(texts: Sequence[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def are(names: Sequence[str]) -> str:
+    return f"{joined(names)} {'are' if len(names) > 1 else 'is'}"
+
+
 def bracketed(dims: Iterable[object] | None) -> str:
     return "[?]..." if dims is None else f"[{', '.join('?' if dim is None else str(dim) for dim in dims)}]"
 
@@ -98,12 +102,24 @@ def dims_of(requirement: Requirement) -> tuple[DimensionHandle, ...]:
     return (requirement.first, requirement.second) if isinstance(requirement, DimensionHandlePair) else ()
 
 
+def dims_at_fault(requirement: Requirement) -> tuple[DimensionHandle, ...]:
+    """Those that a failure names. Where a size must be at least 1, the 1 goes without saying."""
+    is_floor = isinstance(requirement, DimensionHandlePair) and requirement.relation is Relation.AT_MOST
+    dims = dims_of(requirement)
+    return dims[1:] if is_floor and dims[0].size == 1 else dims
+
+
 def failure_parts(requirement: Requirement) -> list[str]:
-    """What goes wrong, as the words before, between and after the requirement's dims."""
+    """What goes wrong, as the words before, between and after `dims_at_fault`."""
     if not isinstance(requirement, DimensionHandlePair):
         return [requirement.reason]
     between, after = _RELATIONS[requirement.relation]
     axis = "" if requirement.axis is None else f" (axis {requirement.axis})"
+    if len(dims_at_fault(requirement)) == 1:
+        return [
+            f"{requirement.reason}, but {'it' if requirement.reason.endswith('positive') else 'the size'} is ",
+            axis,
+        ]
     return [f"{requirement.reason}, but ", between, after + axis]
 
 
@@ -119,17 +135,18 @@ class Wording:
     def failure(self, requirement: Requirement) -> str:
         """What goes wrong, with both dims."""
         first, *rest = failure_parts(requirement)
-        return first + "".join(self.dim(dim) + words for dim, words in zip(dims_of(requirement), rest, strict=True))
+        dims = dims_at_fault(requirement)
+        return first + "".join(self.dim(dim) + words for dim, words in zip(dims, rest, strict=True))
 
     def origins(self, requirement: Requirement) -> list[str]:
         """A line for each dim that says where it came from."""
-        dims = dims_of(requirement)
+        dims = dims_at_fault(requirement)
         width = max((len(self.dim(dim)) for dim in dims), default=0)
         return [f"{self.dim(dim):<{width}}  {self.origin(dim)}" for dim in dims]
 
     def origin(self, dim: DimensionHandle) -> str:
         if dim.origin:
-            roots = [place(origin) for origin in _roots(dim) if origin != dim.origin]
+            roots = _places([origin for origin in _roots(dim) if origin != dim.origin])
             return f"from {place(dim.origin)}" + (f", derived from {_joined(roots)}" if roots else "")
         parts = [(part, part.origin) for part in _ancestors(dim, beyond_origins=False) if part.origin]
         parts = [(part, origin) for part, origin in parts if part.size != 1] or parts
@@ -229,6 +246,14 @@ def _roots(dim: DimensionHandle) -> list[Origin]:
         if step.origin and not step.operands and step.size in wanted:
             starts.setdefault(step.size, step.origin)
     return list(starts.values()) or [step.origin for step in dim.history() if step.origin][-1:]
+
+
+def _places(origins: Sequence[Origin]) -> list[str]:
+    """Several axes of one input are one place."""
+    axes = sorted(origin.axis for origin in origins if origin.axis is not None and not origin.node)
+    if len(axes) == len(origins) > 1 and len({origin.tensor for origin in origins}) == 1:
+        return [f"axes {joined([*map(str, axes)])} of '{origins[0].tensor}'"]
+    return [*map(place, origins)]
 
 
 def _joined(texts: Sequence[str]) -> str:

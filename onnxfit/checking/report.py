@@ -9,7 +9,7 @@ from onnxfit.analysis.frozen import silent_constants
 from onnxfit.analysis.offers import offers_for
 from onnxfit.analysis.wording import Wording, dims_of, values_text
 from onnxfit.checking.fidelity import Fidelity
-from onnxfit.findings import Finding, Severity
+from onnxfit.findings import Finding, Severity, said_once
 from onnxfit.rules import assumed, declarations, default_session, foreign, loading, sizes, tracing, unchecked
 from shapeinf.collector import collector_paused
 from shapeinf.conditions.search import Sizes
@@ -59,7 +59,7 @@ class Assessment:
         self.verdict = self._verdict()
         self.frozen_dims = self.fidelity.dims
         """The dims along which the model runs, but need not compute what it should."""
-        self.findings: list[Finding] = [
+        findings: list[Finding] = [
             *errors,
             *misled,
             *self.missing_kernels,
@@ -73,6 +73,7 @@ class Assessment:
             *unchecked.assumes_no_padding(analysis),
             *unchecked.data_dependent(analysis),
         ]
+        self.findings = said_once(findings)
 
     def _verdict(self) -> Verdict:
         if self.errors or (self.misled and self.misled.severity is Severity.ERROR):

@@ -13,6 +13,7 @@ from onnxfit.analysis.witness import witness
 from onnxfit.analysis.wording import dim_places, is_far_limit, shapes_text
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.words import (
+    case_advice,
     case_headlines,
     causes,
     given_rows,
@@ -26,6 +27,7 @@ from onnxfit.terminal import COLOURS, bold, columns, paragraphs, plain
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.size_sets import Pattern
 from shapeinf.conditions.summary import PlainRule
+from shapeinf.pairs import Requirement
 
 # What keeps the report to one screen without --all.
 _MAX_ROWS = 6
@@ -91,6 +93,8 @@ def _verdict(assessment: Assessment, everything: bool) -> Iterator[str]:
         legend = case.analysis.printer.legend(names.union(*(error.names for error in case.errors[:1])))
         yield f"  {bold(label)}: {plain(summary)}"
         yield from (f"  {line}" for line in (*lines, *(f"  where {plain(line)}" for line in legend)))
+    if advice := case_advice(assessment):
+        yield f"  help: {plain(advice)}"
 
 
 def _conditions(assessment: Assessment, conditions: list[PlainRule], everything: bool) -> Iterator[str]:
@@ -98,9 +102,14 @@ def _conditions(assessment: Assessment, conditions: list[PlainRule], everything:
     far = [condition for condition in conditions if _is_far_limit(condition)]
     near = [condition for condition in conditions if condition not in far] or far
     shown = near if everything or len(near) <= _MAX_RULES else near[: _MAX_RULES - 1]
+    traced: set[Requirement] = set()
     for condition in shown:
         places = ", ".join(dim_places(analysis.inference, condition.symbols))
         yield f"  {bold(analysis.wording.rule(condition))}{f'  ({plain(places)})' if places else ''}"
+        if not everything and (cause := condition.requirements[0]) in traced:
+            yield f"      {plain(cause.node)}, as above"
+            continue
+        traced.add(condition.requirements[0])
         yield from (
             f"      {plain(line)}" for line in _causes(analysis, condition, everything, len(near) <= _MAX_TRACED)
         )

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from onnxfit.analysis.analysis import Analysis
-from onnxfit.analysis.wording import bracketed, values_text
+from onnxfit.analysis.wording import bracketed, joined, values_text
 from onnxfit.checking.report import Assessment
 from shapeinf.conditions.boxes import Box, within
 from shapeinf.conditions.simplification import Condition
@@ -18,7 +18,9 @@ from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Expr, Size, Source
 from shapeinf.dims.printing import show
 from shapeinf.pairs import Requirement
-from shapeinf.values import OptionalValue, Tensor, dtype_name
+from shapeinf.values import OptionalValue, Tensor, Value, dtype_name
+
+THIS_SIZE = "this size"
 
 
 class TensorRow(NamedTuple):
@@ -28,7 +30,10 @@ class TensorRow(NamedTuple):
 
 
 def tensor_row(analysis: Analysis, name: str) -> TensorRow:
-    value = analysis.inference.graph.values[name]
+    return value_row(analysis, name, analysis.inference.graph.values[name])
+
+
+def value_row(analysis: Analysis, name: str, value: Value) -> TensorRow:
     if not isinstance(value, Tensor):
         return TensorRow(name, "optional" if isinstance(value, OptionalValue) else "sequence", "")
     shape = analysis.shape_of(value)
@@ -87,9 +92,9 @@ def given_rows(analysis: Analysis) -> list[tuple[str, str]]:
     return ranges + [(name, str(value)) for name, value in analysis.request.values.items()]
 
 
-def headline(assessment: Assessment) -> tuple[str, list[PlainRule]]:
-    """The verdict in words, and the conditions that complete the sentence."""
-    summary, conditions = _whether_it_runs(assessment)
+def headline(assessment: Assessment, size: str = THIS_SIZE) -> tuple[str, list[PlainRule]]:
+    """The verdict in words, and the conditions that complete the sentence. `size` names the one that was pinned."""
+    summary, conditions = _whether_it_runs(assessment, size)
     if not assessment.fidelity.is_broken or assessment.verdict == "error":
         return summary, conditions
     warning = _what_froze(assessment)
@@ -97,21 +102,21 @@ def headline(assessment: Assessment) -> tuple[str, list[PlainRule]]:
 
 
 def _what_froze(assessment: Assessment) -> str:
-    truth, dims = assessment.fidelity.truth, ", ".join(assessment.frozen_dims) or "its sizes"
+    truth, dims = assessment.fidelity.truth, joined(assessment.frozen_dims or ["its sizes"])
     if truth is False:
         return f"tracing froze {dims}, so its results can be wrong"
     return f"tracing froze {dims}, so its results can be wrong unless {show(truth)}"
 
 
-def _whether_it_runs(assessment: Assessment) -> tuple[str, list[PlainRule]]:
+def _whether_it_runs(assessment: Assessment, size: str) -> tuple[str, list[PlainRule]]:
     conditions = assessment.rules
     is_exact = all(rule.is_exact for rule in assessment.rules)
     needs = "" if not conditions else "; it needs" if is_exact else "; its known conditions are met where"
     only_where = "only where" if is_exact else "where"
     runs = "on a device that has the missing kernels, it runs" if assessment.missing_kernels else "it runs"
-    where = only_where if conditions else f"at {_scope(assessment.analysis)}"
+    where = only_where if conditions else f"at {_scope(assessment.analysis, size)}"
     if assessment.errors:
-        return _why_it_fails(assessment, needs)
+        return _why_it_fails(assessment, needs, size)
     if assessment.verdict == "error":
         return "onnxruntime fails with its default options, because the file declares false shapes", []
     if assessment.needs_only_converting:
@@ -121,39 +126,64 @@ def _whether_it_runs(assessment: Assessment) -> tuple[str, list[PlainRule]]:
     if assessment.misled:
         return f"false declared shapes can break it in onnxruntime; once they are corrected, {runs} {where}", conditions
     if assessment.cases:
-        return f"the sizes that run depend on {' and '.join(map(repr, assessment.steering_inputs))}", []
-    return f"{'onnxruntime does not load it on the CPU; ' * bool(assessment.missing_kernels)}{runs} {where}", conditions
+        what = (
+            f"whether it runs at {size} depends"
+            if assessment.analysis.request.pins_sizes
+            else "the sizes that run depend"
+        )
+        return f"{what} on {' and '.join(map(repr, assessment.steering_inputs))}", []
+    if assessment.missing_kernels:
+        verb = "run" if all(problem.at_run for problem in assessment.analysis.load_problems) else "load"
+        return f"onnxruntime does not {verb} it on the CPU; {runs} {where}", conditions
+    return f"{runs} {where}", conditions
 
 
-def _why_it_fails(assessment: Assessment, needs: str) -> tuple[str, list[PlainRule]]:
+def refusal(assessment: Assessment) -> str | None:
+    """What onnxruntime does with a model that has a fault which no size avoids."""
+    if not assessment.load_errors:
+        return None
+    loads = all(problem.at_run for problem in assessment.analysis.load_problems)
+    return "onnxruntime loads it, but a node fails whenever it runs" if loads else "onnxruntime does not load it"
+
+
+def _why_it_fails(assessment: Assessment, needs: str, size: str) -> tuple[str, list[PlainRule]]:
     request, conditions = assessment.analysis.request, assessment.rules
     if assessment.analysis.inputs.conflicts:
-        return "this shape contradicts the declared inputs", []
-    if assessment.load_errors:
-        return "onnxruntime does not load it", []
+        return f"{size} contradicts the declared inputs", []
+    if refused := refusal(assessment):
+        return refused, []
     if request.ranges:
         return f"it fails at some of the requested sizes{needs}", conditions
     if request.pins_sizes:
-        return "it does not run at this size", []
+        return f"it does not run at {size}", []
     return f"it does not run at any size{' with these values' if request.values else ''}", []
 
 
-def case_headlines(assessment: Assessment) -> Iterator[tuple[str, Assessment, str, list[PlainRule]]]:
+def case_headlines(
+    assessment: Assessment, size: str = THIS_SIZE
+) -> Iterator[tuple[str, Assessment, str, list[PlainRule]]]:
     """Each case after the words that introduce it, with its own headline."""
     for case in assessment.cases:
         label = "otherwise" if case is assessment.cases[-1] else f"for {values_text(case.analysis.given)}"
-        summary, conditions = headline(case)
+        summary, conditions = headline(case, size)
         cause = f" ({case.errors[0].node}: {case.errors[0].message})" if case.errors and case.errors[0].node else ""
         yield label, case, summary + (cause if not conditions else ""), conditions
 
 
-def _scope(analysis: Analysis) -> str:
+def case_advice(assessment: Assessment) -> str | None:
+    if not assessment.cases:
+        return None
+    options = " ".join(f"--value {name}=..." for name in assessment.steering_inputs)
+    return f"`{options}` checks the case that you use"
+
+
+def _scope(analysis: Analysis, size: str) -> str:
     request, names = analysis.request, list(analysis.inputs.symbols)
     if request.ranges:
         return "every size in the range"
     if not names:
-        return "this size"
-    return f"this size, with any {', '.join(names)}" if request.pins_sizes else "every size"
+        return size
+    return f"{size}, with any {', '.join(names)}" if request.pins_sizes else "every size"
 
 
 def causes(condition: Condition) -> list[Requirement]:

@@ -59,7 +59,7 @@ def _steps() -> Iterator[tuple[FixFunction, set[str]]]:
 
 def _unpin(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     frozen = {name for name, size in traced_sizes(subject.analysis).items() if size}
-    dims = frozen & {finding.dim for finding in findings}
+    dims = frozen & {dim for finding in findings for dim in finding.dims}
     declared = subject.analysis.inputs.names.declared
     shapes = {
         name: [dim if isinstance(dim, int) or dim in dims else None for dim in shape]

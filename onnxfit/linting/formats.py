@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
@@ -16,14 +15,13 @@ from xml.etree import ElementTree
 
 from onnxfit.analysis.wording import counted
 from onnxfit.checking.text import finding_lines
-from onnxfit.findings import Finding, Fix, Severity
+from onnxfit.findings import Finding, Fix, Severity, said_once
 from onnxfit.linting.baseline import Entry
 from onnxfit.linting.runner import IN_MEMORY, Outcome
 from onnxfit.rules.catalogue import LINT_RULES
 from onnxfit.terminal import COLOURS, as_json, bold, paragraphs, plain
 
 FORMAT = 1
-_MAX_REPEATS = 3
 _MAX_SARIF_TEXT = 1024
 """GitHub's limit for a description."""
 _GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
@@ -34,19 +32,10 @@ def as_text(outcomes: Sequence[Outcome]) -> str:
 
 
 def _blocks(outcome: Outcome) -> Iterator[list[str]]:
-    """What was fixed, and a block for the findings that differ only in their node, as those of a repeated layer do."""
     yield [line for finding in outcome.fixed for line in _fixed_lines(finding, outcome.path)]
-    groups: dict[Finding, list[Finding]] = {}
-    for finding in outcome.findings:
-        groups.setdefault(replace(finding, node=None), []).append(finding)
-    for first, *others in groups.values():
-        also = [
-            f"also node {other.node}" + (f", from {other.source}" if other.source else "")
-            for other in others[:_MAX_REPEATS]
-        ]
-        also += [f"and {len(others) - len(also)} more"] if len(others) > len(also) else []
-        lines = finding_lines(replace(first, details=(*first.details, *also)), str(outcome.path))
-        yield lines + ([f"   = fix: --fix{'' if first.fix is Fix.SAFE else ' --unsafe-fixes'}"] if first.fix else [])
+    for finding in said_once(outcome.findings):
+        fix = f"   = fix: --fix{'' if finding.fix is Fix.SAFE else ' --unsafe-fixes'}"
+        yield finding_lines(finding, str(outcome.path)) + ([fix] if finding.fix else [])
 
 
 def _fixed_lines(finding: Finding, path: Path) -> Iterator[str]:

@@ -68,7 +68,7 @@ def _problems(subject: Subject, findings: Sequence[Finding], kind: Kind) -> list
     },
 )
 def invalid_model(subject: Subject) -> Iterator[Finding]:
-    """onnxruntime does not load the model.
+    """onnxruntime does not load the model, or a node fails whenever it runs.
 
     A node has a type, an attribute or an operator that its opset or its kernel does not support, a tensor is declared
     with the wrong type, or weights are shorter than their shape. The usual causes are a float16 conversion that also
@@ -110,6 +110,8 @@ def load_errors(analysis: Analysis) -> list[Finding]:
 def _with_remedy(problem: Problem) -> Problem:
     if problem.kind in _FIXABLE:
         return replace(problem, advice=f"{problem.advice}, as `onnxfit lint --fix` does")
+    if problem.better_opset:
+        return replace(problem, advice=f"{problem.advice}, as `onnxfit convert --opset {problem.better_opset}` does")
     if problem.node and problem.node.operator == "Upsample":
         return replace(problem, advice="`onnxfit convert` replaces it by a Resize")
     return problem
@@ -122,7 +124,7 @@ def _with_remedy(problem: Problem) -> Problem:
     at_load=True,
 )
 def no_cpu_kernel(subject: Subject) -> Iterator[Finding]:
-    """onnxruntime's CPU provider has no kernel for a valid node, so the model does not load there.
+    """onnxruntime's CPU provider has no kernel for a valid node, so the model does not run there.
 
     Most often the type is bfloat16, float64 or a narrow integer. float16 is rarely the cause, as onnxruntime puts
     casts around such a node. A GPU may have the kernel, so the rule is silent for another `--device` or `--target`,
@@ -134,7 +136,7 @@ def no_cpu_kernel(subject: Subject) -> Iterator[Finding]:
 
 
 def missing_kernels(analysis: Analysis) -> list[Finding]:
-    return _merged(problem for problem in analysis.load_problems if problem.is_valid)
+    return _merged(_with_remedy(problem) for problem in analysis.load_problems if problem.is_valid)
 
 
 def _merged(problems: Iterable[Problem]) -> list[Finding]:

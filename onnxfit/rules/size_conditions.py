@@ -10,7 +10,7 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.frozen import only_size
 from onnxfit.analysis.offers import fit_offer
 from onnxfit.analysis.witness import witness
-from onnxfit.analysis.wording import Wording, dim_places, is_far_limit, joined
+from onnxfit.analysis.wording import Wording, are, dim_places, is_far_limit, joined
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules.registry import rule
 from onnxfit.rules.subject import Subject
@@ -88,7 +88,7 @@ def _finding(analysis: Analysis, rules: Sequence[PlainRule]) -> Finding:
         needed = "; ".join(_stated(analysis.wording, rules))
         details = [*dim_places(analysis.inference, symbols), *witness(analysis, rules[0])]
     verb = "runs only where" if all(plain.is_exact for plain in rules) else "is only guaranteed to run where"
-    message = f"{_are([symbol.name for symbol in symbols])} declared dynamic, but the model {verb} {needed}"
+    message = f"{are([symbol.name for symbol in symbols])} declared dynamic, but the model {verb} {needed}"
     advice, is_harmless = _STATE_SIZES, all(_is_harmless(analysis, plain) for plain in rules)
     if defect := _defect(analysis, rules):
         message = f"probably an export bug, because {defect}: {message}"
@@ -134,7 +134,3 @@ def _defect(analysis: Analysis, rules: Sequence[PlainRule]) -> str | None:
         if 0 not in pattern.residues and any(0 in other.patterns[0].residues for other in others):
             return "height and width have different conditions"
     return None
-
-
-def _are(names: Sequence[str]) -> str:
-    return f"{joined(names)} {'are' if len(names) > 1 else 'is'}"

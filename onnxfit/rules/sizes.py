@@ -112,7 +112,7 @@ def _mismatch(analysis: Analysis, fault: Requirement, offers: Offers, sizes: Siz
     finding = shape_mismatch.finding(fault.node, message, _advice(offers), origins + needs, key=_UNMET, names=names)
     if any(site.node is fault.node and has_negative_pads(site) for site in analysis.inference.sites(*CONVOLUTIONS)):
         return replace(finding, help="`onnxfit convert` crops with a Slice instead", fix=Fix.SAFE)
-    return finding
+    return replace(finding, is_traced=True)
 
 
 def _verb(condition: Condition) -> str:

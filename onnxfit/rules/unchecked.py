@@ -128,7 +128,8 @@ def data_dependent(analysis: Analysis) -> Iterator[Finding]:
     Test the model on real data, including data that gives empty results.
     """
     if found := [requirement for requirement in analysis.solution.undecided if requirement.is_up_to_data]:
-        message = f"cannot check {counted(len(found), 'data-dependent requirement')}, such as: {found[0].reason}"
+        requirements = counted(len(found), "data-dependent requirement") + ", such as" * (len(found) > 1)
+        message = f"cannot check {requirements}: {found[0].reason}"
         yield data_dependent.finding(
             found[0].node, message, "test the model on real data, including data that gives empty results", key="data"
         )

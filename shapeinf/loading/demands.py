@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from onnx import TensorProto
@@ -34,9 +35,10 @@ def unmet_demands(site: Site) -> list[Problem]:
     at_run = () if site.body.guard is False else _AT_RUN.get(site.operator, ())
     for function in (*_AT_LOAD.get(site.operator, ()), *at_run):
         if faults := list(function(site)):
-            return [
+            problems = (
                 Problem(site.node, fault, kind=Kind.SETTING) if isinstance(fault, str) else fault for fault in faults
-            ]
+            )
+            return [replace(problem, at_run=function in at_run) for problem in problems]
     return []
 
 

@@ -39,17 +39,26 @@ def _missing(site: Site, form: Form) -> Problem | None:
         return None
     if form.domain in registry()["opsets"] and (parts := expansion(site)) is not None:
         return _missing_part(form, parts)
-    if not kernels:
-        newer = [first for first, _, _ in registry()["kernels"].get(form.operator, ()) if first > signature.since]
-        if newer:
-            key = f"opset: {form.operator} {form.opset}"
-            return no_kernel(key, f"{form.operator} at opset {form.opset}", f"move to opset {min(newer)} or later")
-        return no_kernel(f"operator: {form.operator}", form.operator, "export without this operator")
     # onnxruntime puts casts around a float16 node, and runs it in float32.
     widened = {name: "float32" if dtype == "float16" else dtype for name, dtype in given.items()}
+    if not kernels:
+        return _missing_version(form, signature.since, widened)
     if "float16" in form.inputs and any(_takes(kernel, widened) for kernel in kernels):
         return None
     return no_kernel_on(form.operator, (given[name] for kernel in kernels for name in kernel if name in given))
+
+
+def _missing_version(form: Form, since: int, types: Mapping[str, str]) -> Problem:
+    """The operator has no kernel as its opset defines it. A later or the previous definition may have one."""
+    operator, what = form.operator, f"{form.operator} at opset {form.opset}"
+    if newer := [first for first, _, _ in registry()["kernels"].get(operator, ()) if first > since]:
+        problem = no_kernel(f"opset: {operator} {form.opset}", what, f"move to opset {min(newer)} or later")
+        return replace(problem, better_opset=None if form.domain else min(newer))
+    key, previous = f"operator: {operator}", replace(form, opset=since - 1).signature
+    if previous and any(_takes(kernel, types) for kernel in _kernels(operator, previous.since)):
+        problem = no_kernel(key, what, f"move to opset {since - 1}")
+        return replace(problem, better_opset=None if form.domain else since - 1)
+    return no_kernel(key, operator, "export without this operator")
 
 
 def _missing_part(form: Form, parts: list[Site]) -> Problem | None:

@@ -38,6 +38,10 @@ class Problem:
     kind: Kind = Kind.MALFORMED
     key: str = ""
     """The case and its facts, as baselines store them. Empty for a setting that the node's kernel refuses."""
+    at_run: bool = False
+    """Whether the model loads all the same, and fails when the node runs."""
+    better_opset: int | None = None
+    """One at which the node has a kernel."""
 
     @property
     def is_valid(self) -> bool:

@@ -135,7 +135,7 @@ ROWS = [
         ("BatchNormalization",),
         "BatchNormalization in training mode",
         lambda site: site.attribute("training_mode") or any(site.node.outputs[1:]),
-        "call eval() on the module before the export",
+        "compute the batch's mean and variance with other nodes, unless stored statistics were meant",
         fix=rewrite(always(batch_statistics)),
     ),
     Refusal(
@@ -143,7 +143,7 @@ ROWS = [
         ("Dropout",),
         "Dropout in training mode",
         lambda site: any(site.numbers(2) or ()),
-        "call eval() on the module before the export",
+        "export in eval mode; F.dropout also needs training=self.training, as it ignores the mode",
     ),
     Refusal(
         "einsum-capitals",

@@ -13,13 +13,16 @@ import jinja2
 from markupsafe import Markup
 
 from onnxfit.analysis.analysis import Analysis
-from onnxfit.analysis.wording import dims_of
+from onnxfit.analysis.request import SizeRequest
+from onnxfit.analysis.wording import dims_at_fault, shapes_text
 from onnxfit.checking.cost_text import formula_lines
 from onnxfit.checking.html.case_data import CaseData
 from onnxfit.checking.html.data import PageData
 from onnxfit.checking.html.sampling import sampling_nodes
 from onnxfit.checking.report import Assessment
 from onnxfit.checking.words import (
+    THIS_SIZE,
+    case_advice,
     case_headlines,
     causes,
     given_rows,
@@ -38,6 +41,7 @@ from shapeinf.dims.expr import symbols_of
 _SCRIPTS = (
     "dom.js",
     "formulas.js",
+    "spans.js",
     "sizes.js",
     "boxes.js",
     "painter.js",
@@ -60,6 +64,7 @@ class _Rule(NamedTuple):
 
 class _Case(NamedTuple):
     label: str
+    empty: list[str]
     rules: list[_Rule]
     irregular_sizes: str | None
     cost_formulas: list[str]
@@ -69,10 +74,12 @@ def check_html(assessment: Assessment, cost: bool = False) -> str:
     asked = assessment.analysis
     free = asked.free
     page = PageData(assessment, cost)
-    summary, conditions = headline(assessment)
+    # The boxes can move on to another size, so what is said of this one names it.
+    size = _pinned_size(asked.request)
+    summary, conditions = headline(assessment, size or THIS_SIZE)
     cases = [
         f"{label}: {words} {', '.join(map(case.analysis.wording.rule, needed))}"
-        for label, case, words, needed in case_headlines(assessment)
+        for label, case, words, needed in case_headlines(assessment, size or THIS_SIZE)
     ]
     with asked.printer.recording() as names:
         sections = {
@@ -88,6 +95,8 @@ def check_html(assessment: Assessment, cost: bool = False) -> str:
         verdict=assessment.verdict,
         frozen=[finding for finding in findings if finding.rule == frozen_dynamic_dim.name],
         summary=summary,
+        size=size,
+        advice=case_advice(assessment),
         needs=[*needs, *cases],
         sections=sections,
         roundings=list(rounded_outputs(assessment)),
@@ -109,6 +118,11 @@ def check_html(assessment: Assessment, cost: bool = False) -> str:
     return html.encode("ascii", "xmlcharrefreplace").decode()
 
 
+def _pinned_size(request: SizeRequest) -> str:
+    parts = [shapes_text(request.shapes), *(f"{name} = {size}" for name, size in request.pinned_dims.items())]
+    return ", ".join(filter(None, parts)) if request.pins_sizes else ""
+
+
 def _without_code(finding: Finding, analysis: Analysis) -> Finding:
     """People pass the page on, so it does not quote the line behind an assumption."""
     details = finding.details
@@ -122,6 +136,7 @@ def _case(case: CaseData) -> _Case:
     analysis, conditions = case.analysis, case.conditions
     return _Case(
         case.label,
+        case.empty,
         [_rule(analysis, rule) for rule in case.plain_rules],
         analysis.wording.irregular_sizes(conditions),
         list(formula_lines(case.cost, everything=True)) if case.cost and case.cost.sizes else [],
@@ -142,7 +157,7 @@ def _curve_dim(cases: list[CaseData]) -> str | None:
 def _rule(analysis: Analysis, condition: Condition) -> _Rule:
     wording, found = analysis.wording, causes(condition)
     with analysis.printer.recording() as names:
-        origins = [(wording.dim(dim), wording.origin(dim)) for dim in dims_of(found[0])]
+        origins = [(wording.dim(dim), wording.origin(dim)) for dim in dims_at_fault(found[0])]
         text = wording.rule(condition)
     return _Rule(text, [str(cause.node) for cause in found], found[0].reason, origins, analysis.printer.legend(names))
 

@@ -26,7 +26,9 @@ TRY_SIZES = """(all) => all.map((sizes) => {
         cases: texts("#cases .mark"),
         broken: texts("#rules .mark").includes("fails"),
         nearest: texts("#suggestions button"),
-        shapes: texts("#tensors td:last-child"),
+        shapes: [...document.querySelectorAll("#tensors tbody tr")]
+            .filter((row) => row.querySelector("small").textContent !== "weight")
+            .map((row) => row.lastChild.textContent),
     };
 })"""
 
@@ -112,13 +114,14 @@ def test_a_refused_size_gets_the_node_the_words_and_the_nearest_sizes_of_a_pinne
 
 def test_a_pinned_report_opens_at_its_size_with_the_trace(open_report):
     page = open_report(pyramid(), "--shape", "1,1,100,64", status=1)
-    assert page.inner_text("#verdict") == "error it does not run at this size"
+    assert page.inner_text("#verdict") == "error it does not run at image = [1, 1, 100, 64]"
     assert typed(page) == [1, 100, 64]
     chains = [each.locator("b").all_inner_texts() for each in page.locator("#trace ol").all()]
     assert chains == [["100", "50", "25", "13", "26"], ["100", "50", "25"]]
     page.get_by_role("button", name="104").press("Enter")
     assert page.inner_text("#answer") == "Runs image = [1, 1, 104, 64]"
     assert page.evaluate("document.activeElement.name") == "height"
+    assert "checked at image = [1, 1, 100, 64]" in page.inner_text("#findings")
 
 
 def test_a_model_that_runs_at_no_size_shows_its_trace(open_report):
@@ -137,7 +140,7 @@ def test_a_size_that_tracing_made_wrong_is_never_said_to_run(open_report):
 
 
 def test_a_box_takes_only_sizes(open_report):
-    texts = ["", "0", "-8", "8.5", "1e30", "0x10", "016"]
+    texts = ["", "1,02", "-8", "8.5", "1e30", "0x10", "016"]
     answers = open_report(pyramid()).evaluate(TRY_SIZES, [{"height": text} for text in texts])
     assert [each["word"] for each in answers] == ["No size"] * 6 + ["Runs"]
 
@@ -250,6 +253,25 @@ def test_a_pasted_or_typed_shape_fills_the_boxes(open_report):
     assert page.inner_text("#answer") == "Runs image = [4, 1, 16, 24]"
 
 
+def test_typed_digits_may_be_grouped_and_a_typed_shape_fills_the_boxes_from_any_of_them(open_report):
+    page = open_report(pyramid())
+    for dim, text, shape in [
+        ("height", "1,024", None),
+        ("width", "1,920", [1, 1, 1024, 1920]),
+        ("width", "16 000", [1, 1, 1024, 16000]),
+        ("height", "1,080x1,920", [1, 1, 1080, 1920]),
+        ("batch", "720x1280", [1, 1, 720, 1280]),
+        ("height", "480,640", [1, 1, 480, 640]),
+    ]:
+        page.press(f"[name={dim}]", "Control+A")
+        page.keyboard.type(f"{text}\n")
+        assert shape is None or page.inner_text("#answer") == f"Runs image = {shape}"
+    page = open_report(model("float[batch,samples] x", "y = Relu(x)"))
+    page.fill("[name=samples]", "220,500")
+    page.keyboard.press("Enter")
+    assert page.inner_text("#answer") == "Runs x = [1, 220500]"
+
+
 def test_a_box_ignores_the_wheel_clears_when_invalid_and_outlasts_a_reload(open_report):
     page = open_report(pyramid(), "--cost")
     page.fill("[name=height]", "99")
@@ -294,6 +316,42 @@ def test_each_case_judges_the_typed_size(open_report):
     assert "N >= 5" in page.inner_text("#rules") and "N >= 9" not in page.inner_text("#rules")
 
 
+def test_the_address_keeps_the_case(open_report):
+    page = open_report(STEERED)
+    page.fill("[name=N]", "8")
+    for label, word in [("for sr == 16000", "Fails"), ("for sr != 16000", "Runs"), ("for sr == 16000", "Fails")]:
+        page.get_by_label(label).check()
+        page.wait_for_function("(label) => [...new URLSearchParams(location.hash).values()].includes(label)", arg=label)
+        page.reload()
+        assert page.inner_text("#answer").startswith(f"{word} {label}") and page.get_by_label(label).is_checked()
+
+
+def test_a_size_that_one_branch_refuses_gets_the_cases(open_report, tmp_path):
+    proto = model(
+        "float[1,1,N] x, int64 sr, float[1,1,9] long, float[1,1,5] short, float[1,1,1] next",
+        """test = Equal(sr, rate) y = If(test) <
+            then_branch = yes () => (float[] b) { a = Conv(x, long) b = Conv(a, next) },
+            else_branch = no () => (float[] c) { c = Conv(x, short) }>""",
+        constants="int64 rate = {16000}",
+    )
+    text = onnxfit_command("check", saved(proto, tmp_path), "--dim", "N=8").stdout
+    assert "conditional: whether it runs at this size depends on 'sr'" in text and "undecided" not in text
+    assert "otherwise: it runs at this size" in text and "--value sr=" in text
+    header = open_report(proto, "--dim", "N=8").inner_text("header")
+    assert "for sr == 16000: it does not run at N = 8" in header and "--value sr=" in header
+
+
+def test_the_table_has_the_tensors_in_branches_and_the_weights(open_report):
+    page = open_report(STEERED, "--dim", "N=20")
+    for query, cells in [
+        ("then_branch", ["a", "[1, 1, 12]"]),
+        ("else_branch", ["b", "branch not taken"]),
+        ("weight", ["rate", "[]"]),
+    ]:
+        page.fill("#filter", query)
+        assert page.locator("#tensors .name code, #tensors .sized").all_inner_texts() == cells
+
+
 CACHED = model(
     "float[S] new, float[P] past, float[T] mask, float[64] table",
     """all = Concat <axis=0> (new, past) n = Shape(all) top, i = TopK(table, n)
@@ -305,8 +363,7 @@ CACHED = model(
 @pytest.mark.parametrize(
     "proto, arguments, status, word",
     [
-        (CACHED, ["--dim", "P=0"], 0, "Runs"),
-        (CACHED, ["--dim", "P=0", "--dim", "S=65"], 1, "Fails"),
+        (model("float[N] x", "y = Relu(x)"), ["--dim", f"N={2**31}"], 0, "Runs"),
         (pyramid(), ["--shape", "1,3,64,64"], 1, "Fails"),
         (model("float[N] p, float[N] q", "y = Add(p, q)"), ["--shape", "p=2", "--shape", "q=3"], 1, "Fails"),
     ],
@@ -409,3 +466,80 @@ def test_the_cost_follows_the_typed_size_and_is_drawn_as_a_curve(open_report):
     assert "Det not counted onnxfit has no cost formula for it" in " ".join(page.inner_text("#operators").split())
     points = [map(float, point.split(",")) for point in page.get_attribute(".curve .line", "points").split()]
     assert len(points) > 20 and all(100 - y == pytest.approx(x**3 / 100**2) for x, y in points)
+
+
+ATTENDING = model(
+    "float[S,4] new, float[P,4] past",
+    "all = Concat <axis=0> (past, new) keys = Transpose(all) y = MatMul(new, keys) z, i = TopK(y, k)",
+    constants="int64[1] k = {3}",
+)
+SELECTING = model(
+    "float[N,N] x, float[N] scores",
+    """a = MatMul(x, x) found = NonZero(scores) rows = Squeeze(found, zero) kept = Gather(a, rows)
+    all = Concat <axis=0> (kept, x) y = MatMul(all, x)""",
+    constants="int64[1] zero = {0}",
+)
+
+
+@pytest.mark.parametrize("proto, sizes", [(ATTENDING, {"S": 50, "P": 0}), (SELECTING, {"N": 40})])
+def test_the_page_and_the_command_give_one_cost(open_report, tmp_path, proto, sizes):
+    page = open_report(proto, "--cost")
+    page.evaluate(TRY_SIZES, [sizes])
+    pins = [f"--dim={dim}={size}" for dim, size in sizes.items()]
+    text = " ".join(onnxfit_command("check", saved(proto, tmp_path), "--cost", *pins).stdout.split())
+    macs, operators, peak = (" ".join(page.inner_text(part).split()) for part in ("#macs", "#operators", "#peak"))
+    assert f"multiply-adds {macs} {operators} weights" in text and f"peak live tensors {peak}" in text
+
+
+def test_a_size_of_0_is_judged_for_a_cache_and_for_a_dim_that_was_asked_for(open_report):
+    answers = open_report(ATTENDING).evaluate(TRY_SIZES, [{"P": 0, "S": 3}, {"S": 2}, {"P": 1}])
+    assert [answer["word"] for answer in answers] == ["Runs", "Fails", "Runs"] and "S = 3" in answers[1]["nearest"]
+    (answer,) = open_report(pyramid()).evaluate(TRY_SIZES, [{"batch": 0}])
+    assert answer["word"] == "Unknown" and "--dim batch=0" in answer["node"]
+    page = open_report(pyramid(), "--dim", "batch=0", "--cost")
+    assert (typed(page)[0], page.inner_text("#answer b"), page.inner_text("#macs")) == (0, "Runs", "0")
+
+
+def colours(page):
+    """Whether the picture has sizes that run, and sizes that fail."""
+    return page.evaluate("""async () => {
+        await new Promise(requestAnimationFrame);
+        const canvas = document.querySelector("canvas");
+        const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+        copy.drawImage(canvas, 0, 0);
+        const pixels = new Set(new Uint32Array(copy.getImageData(0, 0, canvas.width, canvas.height).data.buffer));
+        return [pixels.has(0xff5f8a0b), pixels.has(0xffe6ddd6) || pixels.has(0xfff7f5f3)];
+    }""")
+
+
+def test_the_map_moves_to_where_sizes_run(open_report):
+    page = open_report(CACHED)
+    page.evaluate(TRY_SIZES, [{"S": 1, "P": 2047, "T": 2048}])
+    assert colours(page) == [True, True] and "P = 2047, which is off the map" in page.inner_text("#moved")
+    assert page.evaluate(CLICK_NEAR_GREEN)[0] == "Runs"
+
+
+@pytest.mark.parametrize("inputs", ["float[1,1,W] x, float[1,1,400] w", "float[1,1,H,W] x, float[1,1,400,400] w"])
+def test_the_picture_widens_to_a_far_boundary(open_report, inputs):
+    page = open_report(model(inputs, "y = Conv(x, w)"))
+    page.evaluate(TRY_SIZES, [{"H": 16000, "W": 16000}])
+    assert colours(page) == [True, True]
+    page.click("#zoom-in")
+    page.click("#zoom-in")
+    assert colours(page) == [True, False]
+    page.click("#zoom-out")
+    page.click("#zoom-out")
+    assert colours(page) == [True, True] and page.evaluate(CLICK_NEAR_GREEN) == ["Runs"] * 5
+
+
+def test_nothing_is_cut_without_a_word_on_a_phone_or_on_paper(open_report):
+    inputs = ", ".join(f"float[N,N] x{place}" for place in range(60))
+    page = open_report(model(inputs, "y = MatMul(x0, x1)"), "--cost")
+    page.set_viewport_size({"width": 360, "height": 600})
+    assert page.locator("#cost th:visible").all_inner_texts() == ["By operator", "Heaviest nodes"]
+    assert "55 more" in page.inner_text("header") and "x59" not in page.inner_text("header")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert "x59" in page.inner_text("header")
+    assert page.eval_on_selector(".signature", "(part) => part.scrollHeight <= part.clientHeight")
+    page.emulate_media(media="print")
+    assert page.inner_text("#cut").strip() == "These are the first 50 of 61."

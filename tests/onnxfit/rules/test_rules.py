@@ -232,7 +232,7 @@ CASES = {
         Case(sized("1, 1, 8, 8", "float[1,1,H,8] x => float[1,1,H,8] y"), "H is declared dynamic"),
         Case(sized("1, 1, 8, 8", "float[1,1,H,W] x => float[1,1,8,8] y"), None),
         Case(reshape("4, -1"), "N is declared dynamic, but this node reshapes axis 0 to the constant 4"),
-        Case(with_computed_batch("Reshape(x, s)", "float[N,H,W] x => float[?,?,?] y"), "W is declared dynamic"),
+        Case(with_computed_batch("Reshape(x, s)", "float[N,H,W] x => float[?,?,?] y"), "H and W are declared dynamic"),
         Case(with_computed_batch("Resize(x, , , s)", "float[N,2,T] x => float[N,2,T] y"), "T is declared dynamic"),
         Case(reshape("1, -1, 6", "float[K,6] x => float[K,1,6] y"), "K is declared dynamic"),
         Case(sized("8, 8, 3", "float[H,W,3] x => float[8,8,3] y"), None),

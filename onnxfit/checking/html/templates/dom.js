@@ -9,6 +9,9 @@ function element(tag, className, ...children) {
   return made;
 }
 
+// Paper has nothing to click on.
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((part) => (part.open = true)));
+
 function button(text, action) {
   const made = element("button", "", text);
   made.addEventListener("click", action);

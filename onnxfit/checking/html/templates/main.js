@@ -9,41 +9,51 @@ const choices = [...document.querySelectorAll("#cases input")];
 const boxes = new Boxes(data.inputs, update);
 const table = new TensorTable(data.tensors);
 const picture = byId("picture") && new Picture((sizes) => boxes.fill(sizes));
-const costs = byId("cost") && new CostCard();
+const costs = byId("cost") && new CostCard((sizes) => modelAt(sizes));
+// One for each choice of case. The other models stand in for these where a size is 0.
+const generalModels = models.filter((candidate) => !candidate.empty.length);
 let model;
+
+const modelAt = (sizes, label = boxes.label) => models.find((found) => found.label === label && found.covers(sizes));
+const generalModel = () => generalModels.find(({ label }) => label === boxes.label);
 
 function open() {
   const isRestored = boxes.restore();
   const { sizes } = boxes.read();
-  selectCase(Math.max(0, models.findIndex((candidate) => sizes && !candidate.failure(sizes))));
+  const runs = ({ label }) => sizes && modelAt(sizes, label) && !modelAt(sizes, label).failure(sizes);
+  const chosen = generalModel() ?? generalModels.find(runs) ?? generalModels[0];
+  boxes.label = chosen.label;
+  if (choices.length) choices[generalModels.indexOf(chosen)].checked = true;
+  update();
   if (!data.request || isRestored || !byId("answer")) return;
   showNoSize();
   showAnswer(data.request.kind, WORDS[data.request.kind], data.request.detail);
   byId("suggestions").prepend(element("p", "muted small", "This size cannot be typed into the boxes; the result is that of the check."));
 }
 
-function selectCase(place) {
-  model = models[place];
-  if (choices.length) choices[place].checked = true;
-  for (const part of document.querySelectorAll("[data-case]")) part.hidden = Number(part.dataset.case) !== place;
-  picture?.use(model, boxes.read().sizes ?? model.example);
-  update();
+function use(next, sizes) {
+  if (next === model) return;
+  model = next;
+  for (const part of document.querySelectorAll("[data-case]")) part.hidden = models[part.dataset.case] !== model;
+  picture?.use(model, sizes ?? model.example);
 }
 
 function update() {
   const { sizes, fault } = boxes.read();
-  if (fault) {
+  const covering = sizes && modelAt(sizes);
+  use(covering ?? generalModel(), covering && sizes);
+  if (!covering) {
     showNoSize();
-    showAnswer("unknown", "No size", fault);
+    showAnswer("unknown", ...(fault ? ["No size", fault] : [WORDS.unknown, emptyAdvice(sizes)]));
     return;
   }
   const failure = model.failure(sizes);
   showTrace(model, sizes, failure);
-  costs?.show(model, failure ? null : sizes);
+  costs?.show(failure ? null : sizes);
   if (!sizes.size) return;
   const [kind, detail] = model.judge(sizes);
   showAnswer(kind, WORDS[kind], model.label ? `${model.label}: ${detail}` : detail);
-  showMarks("#cases .mark", models.map((candidate) => candidate.judge(sizes)[0]), WORDS);
+  showMarks("#cases .mark", generalModels.map(({ label }) => modelAt(sizes, label).judge(sizes)[0]), WORDS);
   // A size can break a plain rule and still run, by accident.
   const broken = model.broken(model.plainRules, sizes);
   const kinds = model.plainRules.map((rule) => (!broken.includes(rule) ? "ok" : failure ? "error" : "note"));
@@ -53,10 +63,15 @@ function update() {
   picture?.show(sizes);
 }
 
+function emptyAdvice(sizes) {
+  const options = [...sizes].filter(([, size]) => !size).map(([dim]) => `--dim ${dim}=0`);
+  return `this report does not cover this size of 0; one made with ${options.join(" ")} does`;
+}
+
 // Takes away all that was said of the last size.
 function showNoSize() {
   showTrace(model);
-  costs?.show(model, null);
+  costs?.show(null);
   showMarks(".mark", [], {});
   byId("suggestions").replaceChildren(...witnessLines("Try one that passes", model.example));
   table.showSizes(model, null);
@@ -80,7 +95,7 @@ function showSuggestions(sizes, failure) {
     const dims = changedDims(offer, sizes);
     return offerButton(sizesText(offer, dims), offer, dims[0]);
   });
-  const witness = failure ? ["Try one that passes", model.example] : ["Try one that fails", model.counterexample];
+  const witness = failure ? ["Try one that passes", model.example ?? generalModel().example] : ["Try one that fails", model.counterexample];
   const lines = offers.length ? [element("p", "", "Nearest", ...offers)] : witnessLines(...witness);
   byId("suggestions").replaceChildren(...lines);
 }
@@ -95,6 +110,11 @@ function offerButton(text, sizes, dim) {
   });
 }
 
-choices.forEach((choice, place) => choice.addEventListener("change", () => selectCase(place)));
+choices.forEach((choice, place) =>
+  choice.addEventListener("change", () => {
+    boxes.label = generalModels[place].label;
+    boxes.edited();
+  }),
+);
 addEventListener("hashchange", open);
 open();

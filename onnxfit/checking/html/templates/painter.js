@@ -44,7 +44,7 @@ class Painter {
     const every = 2 ** Math.max(0, Math.ceil(Math.log2(gap / cell)));
     this.#colour("--muted");
     pen.textAlign = isDown ? "right" : "center";
-    for (const size of sizes.filter((size) => size % every === 0)) {
+    for (let size = every * Math.ceil(first / every); size < first + span; size += every) {
       const offset = (size - first + 0.5) * cell;
       pen.fillText(size, ...(isDown ? [left - 8, top + offset] : [left + offset, top - 13]));
       pen.fillRect(...(isDown ? [left - 5, top + offset - 0.5, 4, 1] : [left + offset - 0.5, top - 5, 1, 4]));

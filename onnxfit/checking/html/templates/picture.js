@@ -1,6 +1,8 @@
-// The accepted sizes as a picture: a map of two dims, or a strip for one. Each cell is one size.
+// The accepted sizes as a picture: a map of two dims, or a strip for one. A cell is one size, unless the
+// view is too wide for that.
 
-const SPANS = { least: 16, linked: 256, map: 512, strip: 4096 };
+// How many cells a side may have.
+const CELLS = { least: 16, linked: 256, map: 512, strip: 4096 };
 const PERIODS_SHOWN = 4;
 // The least width of a passing cell as a target for the pointer, in pixels.
 const TARGET = 14;
@@ -9,9 +11,10 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 
 // The sizes that one side of the picture shows.
 class Axis {
-  constructor(dim, span, centre) {
-    Object.assign(this, { dim, span, first: Math.max(1, Math.round(centre - span / 2)) });
-    this.sizes = Array.from({ length: span }, (_, cell) => this.first + cell);
+  constructor(model, dim, span, step, centre) {
+    const first = Math.max(1, Math.min(Math.round(centre - span / 2), LARGEST + 1 - span));
+    Object.assign(this, { dim, span, step, first });
+    this.sizes = Array.from({ length: span / step }, (_, cell) => model.standIn(dim, first + cell * step, step));
   }
 
   shows = (size) => size >= this.first && size < this.first + this.span;
@@ -33,6 +36,8 @@ class Picture {
   #model;
   #choose;
   #sizes;
+  // The sizes that the view is about: those in the boxes, unless nothing near them runs.
+  #focus;
   #dims;
   #isMap;
   #across;
@@ -49,7 +54,7 @@ class Picture {
 
   // Starts on a case of the model, with a view that holds these sizes and the case's witnesses.
   use(model, sizes) {
-    [this.#model, this.#sizes, this.#view] = [model, sizes, null];
+    [this.#model, this.#sizes, this.#focus, this.#view] = [model, sizes, sizes, null];
     this.#dims = [...(sizes?.keys() ?? [])].filter((dim) => model.rules.some((rule) => rule.dims.includes(dim)));
     this.#isMap = this.#dims.length > 1;
     byId("picture").hidden = !this.#dims.length;
@@ -74,7 +79,10 @@ class Picture {
   show(sizes) {
     if (!this.#dims.length) return;
     [this.#sizes, this.#isMarked] = [sizes ?? this.#sizes, Boolean(sizes)];
-    if (!this.#shows(this.#sizes)) this.#follow();
+    if (sizes) this.#focus = sizes;
+    if (!this.#shows(this.#focus)) this.#follow();
+    // The user's own zoom stays for as long as the view does.
+    if (sizes && this.#view?.key !== this.#viewKey) this.#findBoundary();
     cancelAnimationFrame(this.#pendingDraw);
     this.#pendingDraw = requestAnimationFrame(() => this.#draw());
   }
@@ -91,14 +99,41 @@ class Picture {
     if (!this.#shows(this.#sizes)) this.#frame(span);
   }
 
+  // A view of one colour says nothing, so it widens until it has both, or else moves to where sizes run.
+  #findBoundary() {
+    if (this.#widen() || this.#holds(true)) return;
+    this.#focus = nearestFirst(this.#model.offers(this.#sizes), this.#sizes)[0] ?? this.#model.example ?? this.#sizes;
+    this.#frame(this.#across.span);
+    this.#widen();
+  }
+
+  // Says whether that brought both colours. If not, the view is as it was.
+  #widen() {
+    const before = this.#across.span;
+    const isMixed = () => this.#holds(true) && this.#holds(false);
+    while (!isMixed() && this.#across.span < this.#widestSpan) this.#frame(2 * this.#across.span);
+    if (isMixed()) return true;
+    this.#frame(before);
+    return false;
+  }
+
+  #holds = (runs) => this.#currentView().cells.some((row) => row.includes(runs));
+
   get #axes() {
     return this.#isMap ? [this.#across, this.#down] : [this.#across];
   }
 
+  // A rule on several dims is tried cell by cell, and no one size could stand for a wider cell.
+  get #isLinked() {
+    return this.#isMap && this.#model.rules.some((rule) => rule.dims.length > 1);
+  }
+
+  get #mostCells() {
+    return this.#isLinked ? CELLS.linked : this.#isMap ? CELLS.map : CELLS.strip;
+  }
+
   get #widestSpan() {
-    if (!this.#isMap) return SPANS.strip;
-    // A rule on several dims is tried cell by cell.
-    return this.#model.rules.some((rule) => rule.dims.length > 1) ? SPANS.linked : SPANS.map;
+    return this.#isLinked ? CELLS.linked : (LARGEST + 1) / 2;
   }
 
   #size = (dim) => Number(this.#sizes.get(dim));
@@ -107,22 +142,28 @@ class Picture {
     const along = (dim) => points.map((point) => Number(point.get(dim)));
     const lengths = [byId("across").value, byId("down").value].flatMap((dim) => {
       const [least, most] = [Math.min(...along(dim)), Math.max(...along(dim))];
-      const period = this.#model.plainRules.find(({ dims }) => dims.length === 1 && dims[0] === dim)?.period ?? 1;
+      const period = this.#model.ownRule(dim)?.period ?? 1;
       return [(most - least) * 1.1, period > 1 ? PERIODS_SHOWN * period : most / 2];
     });
-    const span = Math.min(2 ** Math.ceil(Math.log2(Math.max(2 * SPANS.least, ...lengths))), this.#widestSpan);
+    // A stride shows only where each cell is one size.
+    const hasStride = this.#dims.some((dim) => this.#model.ownRule(dim)?.period > 1);
+    const widest = hasStride ? this.#mostCells : this.#widestSpan;
+    const span = Math.min(2 ** Math.ceil(Math.log2(Math.max(2 * CELLS.least, ...lengths))), widest);
     const middle = (dim) => (Math.min(...along(dim)) + Math.max(...along(dim))) / 2;
     this.#frame(span, (dim) => (Math.max(...along(dim)) <= span ? 0 : middle(dim)));
   }
 
-  #frame(span, centre = this.#size) {
-    [this.#across, this.#down] = ["across", "down"].map((id) => new Axis(byId(id).value, span, centre(byId(id).value)));
-    byId("zoom-in").ariaDisabled = span <= SPANS.least;
+  #frame(span, centre = (dim) => Number(this.#focus.get(dim))) {
+    const step = Math.max(1, span / this.#mostCells);
+    const axis = (dim) => new Axis(this.#model, dim, span, step, centre(dim));
+    [this.#across, this.#down] = ["across", "down"].map((id) => axis(byId(id).value));
+    byId("cell-size").textContent = step > 1 ? `each cell samples one of ${step} sizes` : "";
+    byId("zoom-in").ariaDisabled = span <= CELLS.least;
     byId("zoom-out").ariaDisabled = span >= this.#widestSpan;
   }
 
   #zoom(factor) {
-    this.#frame(Math.max(SPANS.least, Math.min(this.#across.span * factor, this.#widestSpan)));
+    this.#frame(Math.max(CELLS.least, Math.min(this.#across.span * factor, this.#widestSpan)));
     this.#draw();
   }
 
@@ -184,11 +225,18 @@ class Picture {
     };
   }
 
+  get #hiddenDims() {
+    return this.#dims.filter((dim) => !this.#axes.some((axis) => axis.dim === dim));
+  }
+
+  get #viewKey() {
+    return String([this.#axes.map(({ dim, first, span }) => [dim, first, span]), sizesText(this.#sizes, this.#hiddenDims)]);
+  }
+
   // The cells, and the sizes of the dims that are not shown. Moving within the view changes neither, so they are kept.
   #currentView() {
     const [across, down] = [this.#across, this.#isMap ? this.#down : { sizes: [1] }];
-    const hidden = this.#dims.filter((dim) => dim !== across.dim && dim !== down.dim);
-    const key = String([across.dim, across.first, across.span, down.dim, down.first, sizesText(this.#sizes, hidden)]);
+    const [hidden, key] = [this.#hiddenDims, this.#viewKey];
     if (key === this.#view?.key) return this.#view;
     const viewAt = (sizes) => {
       const moved = changedDims(sizes, this.#sizes).filter((dim) => hidden.includes(dim));
@@ -210,13 +258,18 @@ class Picture {
     if (!this.#dims.length) return;
     const [canvas, { cells, moved }] = [this.#canvas, this.#currentView()];
     const typed = sizesText(this.#sizes, [...moved.keys()]);
-    byId("moved").textContent = moved.size ? `Nothing here runs at ${typed}. The map is for ${sizesText(moved)}.` : "";
+    const outside = this.#axes.filter((axis) => !axis.shows(this.#size(axis.dim))).map((axis) => axis.dim);
+    const notes = [
+      moved.size && `Nothing here runs at ${typed}. The map is for ${sizesText(moved)}.`,
+      outside.length && this.#isMarked && `Nothing runs near ${sizesText(this.#sizes, outside)}, which is off the map.`,
+    ];
+    byId("moved").textContent = notes.filter(Boolean).join(" ");
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
     const painter = new Painter(canvas, this.#plot);
     painter.cells(cells);
     this.#axes.forEach((axis, side) => painter.axis(axis, side === 1));
     const shares = this.#axes.map((axis) => (this.#size(axis.dim) - axis.first + 0.5) / axis.span);
-    if (this.#isMarked) painter.marker(...shares);
+    if (this.#isMarked && !outside.length) painter.marker(...shares);
   }
 }

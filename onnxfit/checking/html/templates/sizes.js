@@ -17,6 +17,11 @@ class Model {
     Object.assign(this, rest, { formulas, inputs, example: witness(example), counterexample: witness(counterexample) });
   }
 
+  // Whether it is the model for these sizes, as far as their zeros go.
+  covers(sizes) {
+    return [...sizes].every(([dim, size]) => (size === 0n) === this.empty.includes(dim));
+  }
+
   // The requirement at which a run stops, if any.
   failure(sizes) {
     const value = this.formulas.at(sizes);
@@ -27,7 +32,7 @@ class Model {
   judge(sizes) {
     const failure = this.failure(sizes);
     if (failure) return ["error", `at ${failure.node}`];
-    if (!this.loads) return ["error", "onnxruntime does not load the model"];
+    if (this.refusal) return ["error", this.refusal];
     if (!this.formulas.at(sizes)(this.isRight)) return ["frozen", "tracing froze a size, so the results can be wrong here"];
     if (this.isComplete) return ["ok", this.inputsText(sizes)];
     return ["unknown", "no known condition fails, but part of the model could not be checked"];
@@ -91,6 +96,18 @@ class Model {
     return found.filter(Boolean).map((near) => withSize(sizes, dim, near));
   }
 
+  // A size to stand for the `count` from `first` on. Where the dim's own rule lets one of them run, it tries to be that.
+  standIn(dim, first, count) {
+    const { low = 1, period = 1 } = this.ownRule(dim) ?? {};
+    const [start, anchor] = [Math.max(first, low), Number(this.example?.get(dim) ?? 0)];
+    const size = anchor + period * Math.ceil((start - anchor) / period);
+    return size < first + count ? size : first;
+  }
+
+  ownRule(dim) {
+    return this.plainRules.find(({ dims }) => dims.length === 1 && dims[0] === dim);
+  }
+
   // Whether each pair of sizes passes, row by row. A rule on one of the two dims is tried once for a whole line.
   grid(sizes, across, columns, down, rows) {
     const moved = new Map(sizes);
@@ -120,7 +137,7 @@ class Model {
 
 // Distance is measured by the ratios of the dims.
 function nearestFirst(offers, sizes) {
-  const ratios = (offer) => [...offer].map(([dim, size]) => Number(size) / Number(sizes.get(dim)));
+  const ratios = (offer) => [...offer].map(([dim, size]) => Number(size || 1) / Number(sizes.get(dim) || 1));
   const distance = (offer) => ratios(offer).reduce((sum, ratio) => sum + Math.abs(Math.log(ratio)), 0);
   return offers.toSorted((a, b) => distance(a) - distance(b));
 }

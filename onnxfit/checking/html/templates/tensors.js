@@ -9,9 +9,9 @@ class TensorTable {
   #sizedShape;
 
   constructor(tensors) {
-    this.#rows = tensors.map(([name, dtype, text, maker], place) => {
+    this.#rows = tensors.map(([name, dtype, text, maker, isComputed], place) => {
       const words = [name, dtype, text, maker].join("\n").toLowerCase();
-      return { name, dtype, text, maker, place, words };
+      return { name, dtype, text, maker, isComputed, place, words };
     });
     byId("filter").addEventListener("input", () => {
       this.#limit = PAGE;
@@ -27,7 +27,11 @@ class TensorTable {
   // `sizes` is null when the boxes hold none. A run stops at row `stop`.
   showSizes(model, sizes, stop = Infinity) {
     const value = sizes && model.formulas.at(sizes);
-    const shape = (row) => (row.place >= stop ? "not reached" : shapeText(value, model.shapes[row.place]));
+    const shape = ({ place, isComputed }) => {
+      const guard = model.guards[place] ?? null;
+      if (isComputed && guard !== null && !value(guard)) return "branch not taken";
+      return isComputed && place >= stop ? "not reached" : shapeText(value, model.shapes[place]);
+    };
     this.#sizedShape = (row) => (sizes && row.text ? shape(row) : "");
     this.#render();
   }
@@ -49,7 +53,8 @@ class TensorTable {
     const [found, all] = [matches, this.#rows].map((rows) => rows.length.toLocaleString("en"));
     byId("tensor-count").textContent = found === all ? `${all} in all` : `${found} of ${all}`;
     this.#body.replaceChildren(...matches.slice(0, this.#limit).map((row) => this.#row(row)));
-    byId("more").hidden = matches.length <= this.#limit;
+    byId("cut").hidden = matches.length <= this.#limit;
+    byId("shown").textContent = `These are the first ${this.#limit.toLocaleString("en")} of ${found}.`;
   }
 
   #row(row) {
@@ -60,7 +65,7 @@ class TensorTable {
       element("td", "name", element("code", "", row.name), element("small", "", row.maker)),
       cell("muted whole", row.dtype),
       cell("", row.text),
-      ...(this.#sizedShape ? [cell("whole", this.#sizedShape(row))] : []),
+      ...(this.#sizedShape ? [cell("whole sized", this.#sizedShape(row))] : []),
     );
   }
 }
