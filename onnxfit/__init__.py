@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         InexactWarning,
         check,
         convert,
+        diff,
         export,
         fit,
         lint,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         verify,
     )
     from onnxfit.checking.report import CheckReport
+    from onnxfit.diffing.report import DiffReport
     from onnxfit.errors import FileError, RefusedError, SetupError
     from onnxfit.linting.report import LintReport
     from onnxfit.running.report import RunReport
@@ -36,6 +38,7 @@ __all__ = [
     "CheckReport",
     "Conversion",
     "ConversionError",
+    "DiffReport",
     "FileError",
     "InexactWarning",
     "InvalidCallError",
@@ -48,6 +51,7 @@ __all__ = [
     "Verification",
     "check",
     "convert",
+    "diff",
     "export",
     "fit",
     "lint",

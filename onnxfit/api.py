@@ -23,6 +23,7 @@ from shapeinf.values import NumpyArray
 if TYPE_CHECKING:
     from converter.tensorrt.annotations import NodeLayer
     from onnxfit.checking.report import CheckReport
+    from onnxfit.diffing.report import DiffReport
     from onnxfit.editing.converting import Converted
     from onnxfit.linting.report import LintReport
     from onnxfit.running.report import RunReport
@@ -433,6 +434,23 @@ def lint(
     path = read.path or IN_MEMORY
     accepted = Baseline.read(settings.baseline).entries(path) if settings.baseline and read.path else ()
     return LintReport(lint_file(Job(path, settings.for_model(path), accepted), read), settings.fail_on)
+
+
+def diff(
+    old: ModelSource,
+    new: ModelSource,
+    *,
+    verify: bool = False,
+    target: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+) -> DiffReport:
+    """Say whether `new` can replace `old`: it takes the same inputs, at every size, and gives the same output shapes.
+
+    `verify` adds how far the values moved. `target` and `config` choose the findings to compare, as for `lint`.
+    """
+    from onnxfit.diffing.comparing import compare
+
+    return compare(read_model(old), read_model(new), target, Path(config) if config else None, verify)
 
 
 def run(

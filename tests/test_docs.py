@@ -31,7 +31,7 @@ def run_commands(page):
         program, *arguments = shlex.split(command, comments=True)
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert program == "onnxfit"
-        assert result.exit_code == (1 if re.search(r"^error\b", result.stdout, re.MULTILINE) else 0), result.output
+        assert result.exit_code == bool(re.search(r"^(error|breaking)\b", result.stdout, re.MULTILINE)), result.output
         printed = iter(result.output.splitlines())
         assert all(line in printed for line in shown if line.strip() not in ("", "...")), result.output
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 
-from onnxfit.cli import check, convert, fit, lint, make, modes, preprocess, run, simplify, unpin, verify
+from onnxfit.cli import check, convert, diff, fit, lint, make, modes, preprocess, run, simplify, unpin, verify
 from onnxfit.errors import RefusedError, SetupError, require_own_packages
 
 _OBJECTS_BEFORE_COLLECTING = 200_000
 _SECTIONS = {
-    "Diagnose": [check.check, lint.lint],
+    "Diagnose": [check.check, lint.lint, diff.diff],
     "Write a model": [
         convert.convert,
         fit.fit,

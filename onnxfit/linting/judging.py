@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from onnxfit.files import ModelFile
 from onnxfit.findings import Finding, Severity
 from onnxfit.linting.config import Config
 from onnxfit.rules.catalogue import LINT_RULES
@@ -19,6 +20,11 @@ class Judgement:
     findings: list[Finding]
     problems: list[str]
     """Why the findings may not be all."""
+
+
+def subject_of(model: ModelFile, config: Config) -> Subject:
+    requests = [settings.request.without_idle_names(model.proto) for settings in config.models if settings.request]
+    return Subject(model, config.target, config.device, requests)
 
 
 def judge(subject: Subject, config: Config) -> Judgement:

@@ -18,7 +18,7 @@ from onnxfit.files import ModelFile, read_model, write_model
 from onnxfit.findings import Finding, Severity
 from onnxfit.linting.baseline import Entry, StoredEntry, not_accepted
 from onnxfit.linting.config import Config
-from onnxfit.linting.judging import judge
+from onnxfit.linting.judging import judge, subject_of
 from onnxfit.rules.subject import Subject
 from shapeinf.graph.nodes import Node
 
@@ -119,8 +119,7 @@ def lint_file(job: Job, model: ModelFile | None = None) -> Outcome:
 
 def _lint(job: Job, model: ModelFile, outcome: Outcome) -> None:
     config = job.config
-    requests = [settings.request.without_idle_names(model.proto) for settings in config.models if settings.request]
-    subject = Subject(model, config.target, config.device, requests)
+    subject = subject_of(model, config)
     judgement = judge(subject, config)
     outcome.findings = not_accepted(judgement.findings, job.accepted)
     outcome.accepted = len(judgement.findings) - len(outcome.findings)
@@ -134,7 +133,7 @@ def _lint(job: Job, model: ModelFile, outcome: Outcome) -> None:
 
 def _fix(job: Job, subject: Subject, outcome: Outcome) -> list[str]:
     """Fix the outcome's findings, unless the result cannot be linted in full. Returns why it cannot."""
-    from onnxfit.linting.diff import model_diff
+    from onnxfit.linting.fix_preview import model_diff
     from onnxfit.linting.fixes import fixed
 
     problems: list[str] = []

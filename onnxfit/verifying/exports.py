@@ -46,10 +46,10 @@ def verify_model(
     """A path that ends in .pt2 is a program. With `trust`, it is loaded even if that can run code."""
     check_scope(model, scope)
     is_path = isinstance(reference, str | os.PathLike)
-    if isinstance(reference, ModelProto) or (is_path and not is_program(Path(reference))):
+    if isinstance(reference, ModelProto | ModelFile) or (is_path and not is_program(Path(reference))):
         if args or kwargs:
             raise TypeError("args and kwargs are a module's example; for an ONNX reference give `inputs`")
-        other = _read_reference(reference)
+        other = reference if isinstance(reference, ModelFile) else _read_reference(reference)
         if len(other.input_names) != len(model.input_names):
             ours, theirs = (", ".join(file.input_names) or "nothing" for file in (model, other))
             raise SizeError(f"the model takes {ours}, but the reference takes {theirs}")

@@ -60,14 +60,19 @@ def _comparison_row(comparison: ValueComparison) -> list[str]:
 
 
 def _figures(runs: list[Run]) -> Iterator[str]:
+    if rows := worst_figures(runs):
+        yield "at worst:"
+        yield from columns(rows, "  ")
+
+
+def worst_figures(runs: list[Run]) -> list[list[str]]:
+    """A row for each output that has figures."""
     outputs = defaultdict(list)
     for run in runs:
         for comparison in run.comparisons:
             if comparison.kind == "output" and comparison.difference.figures.rms is not None:
                 outputs[comparison.name].append(comparison.difference)
-    if outputs:
-        yield "at worst:"
-        yield from columns(([f"output {name}", *_worst(found)] for name, found in outputs.items()), "  ")
+    return [[f"output {name}", *_worst(found)] for name, found in outputs.items()]
 
 
 def _worst(found: list[Difference]) -> Iterator[str]:

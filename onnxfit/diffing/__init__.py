@@ -1,0 +1,1 @@
+"""Whether one model can replace another."""
