@@ -12,6 +12,9 @@ from shapeinf.dims.handle import DimensionHandle
 from shapeinf.sites import Site
 from shapeinf.values import INDEX_TYPES, Tensor
 
+_SELECTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
+_LAYERS = ("Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul")
+
 
 class DataLengths:
     """Names each by what decides it: the operator, with its attributes and what is known of its operands."""
@@ -43,7 +46,8 @@ class DataLengths:
         return self._causes[symbol]
 
     def _described(self, site: Site) -> str | None:
-        if site.node.has_subgraphs:  # its symbol stands for whatever the branches or iterations disagree on
+        # The symbol of an If or a Loop stands for whatever its branches or iterations disagree on.
+        if site.node.has_subgraphs or not (site.operator in _SELECTING or _is_predicted(site)):
             return None
         operands = [self._operand(site.body.value(name)) if name else [] for name in site.node.inputs]
         attributes = sorted(attribute.SerializeToString() for attribute in site.node.attributes.values())
@@ -58,3 +62,14 @@ class DataLengths:
             sizes += (dim.size if isinstance(dim, DimensionHandle) else int(dim) for dim in value.values.flat)
         comparable = [self.comparable(size) for size in sizes]
         return None if None in comparable else [getattr(size, "order", size) for size in comparable]
+
+
+def _is_predicted(site: Site) -> bool:
+    """Whether a layer lies behind it. A length that only arithmetic makes of an input is one that the caller chose."""
+    pending, seen = [site], {site}
+    while pending and pending[-1].operator not in _LAYERS:
+        step = pending.pop()
+        producers = {*filter(None, map(step.body.producer, filter(None, step.node.inputs)))} - seen
+        seen |= producers
+        pending += producers
+    return bool(pending)

@@ -24,7 +24,7 @@ class Facts:
 
     @staticmethod
     def of(model: ModelProto, cost: CostAtSize | None) -> Facts:
-        nodes = nested_nodes(node for body in (model.graph, *model.functions) for node in body.node)
+        nodes = nested_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)])
         operators = dict(sorted(Counter(Node(node, 0).operator for node in nodes).items()))
         opsets = {domain or "ai.onnx": version for domain, version in opset_versions(model.opset_import).items()}
         if cost is None:

@@ -34,7 +34,7 @@ def size_differences(pairing: Pairing) -> Iterator[Difference]:
 def gained_size(backwards: Pairing) -> Difference | None:
     """The new model leads this pairing."""
     feed = next((feed for feed, _ in _refusals(backwards) if runs(backwards.pinned(feed)[0])), None)
-    return feed and Difference(Impact.NOTE, GAINED, f"{feed} now runs", feed)
+    return Difference(Impact.NOTE, GAINED, f"{feed} now runs", feed) if feed else None
 
 
 def runs(assessment: Assessment) -> bool:

@@ -62,6 +62,11 @@ def top(k):
     return model("float[N] x, int64[1] k => float[?] y", f"n = {k} y, i = TopK(x, n)")
 
 
+def counted(number):
+    body = f"n = {number} c = Cast <to=7> (n) count = Squeeze(c) y = Range(zero, count, one)"
+    return model("float[1,1] x => int64[?] y", body, constants="int64 zero = {0}, int64 one = {1}")
+
+
 def suppressed(most, scoring="Abs"):
     body = f"s = {scoring}(scores) y = NonMaxSuppression(boxes, s, most)"
     return model(
@@ -155,6 +160,8 @@ CHANGES = {
     "data picks a branch that changed": (flagged("Concat <axis=0> (x, x, x)", "test"), flagged("Tile(x, two)", "test"), "unknown", ["unproved"]),
     "data picks a branch that did not": (flagged("Tile(x, two)", "test"), flagged("Tile(x, two)", "test"), "compatible", []),
     "data decides among more elements": (found(), found("Concat <axis=0>", "x, x"), "unknown", ["unproved"]),
+    "a fed number gives another length": (counted("Abs(x)"), counted("Add(x, x)"), "unknown", ["unproved"]),
+    "a layer predicts both lengths": (counted("MatMul(x, x)"), counted("Gemm(x, x)"), "compatible", []),
     "fewer boxes are kept": (suppressed(100), suppressed(10), "unknown", ["unproved"]),
     "as many boxes are kept": (suppressed(100), suppressed(100, "Neg"), "compatible", []),
     "a flag decides the same length": (flagged("Concat <axis=0> (x, x)"), flagged("Tile(x, two)"), "compatible", []),
