@@ -66,6 +66,7 @@ __all__ = [
 ]
 _REPORTS = {
     "CheckReport": "onnxfit.checking.report",
+    "DiffReport": "onnxfit.diffing.report",
     "LintReport": "onnxfit.linting.report",
     "RunReport": "onnxfit.running.report",
     "Verification": "onnxfit.verifying.report",
