@@ -49,7 +49,8 @@ def test_an_attribute_is_set_replaced_and_removed():
 def test_a_declared_dim_reaches_the_outputs():
     editor = Editor(model("float[2] x", "y = Neg(x)"))
     editor.declare_dim("x", 0, "length")
-    assert editor.commit() and str(site_of(editor, "Neg").output_shape()[0]) == "length"
+    assert editor.commit()
+    assert site_of(editor, "Neg").output_shape() == (editor.inference.inputs.symbols["length"].expr,)
 
 
 def test_what_only_fed_a_replaced_node_goes_with_it():
