@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.photos.integers import needs_integers, to_float32
 from converter.photos.sizes import Side, real
 from converter.sampling.lowering.builder import SamplingArray
 
@@ -20,7 +21,10 @@ def step_of(side: Side) -> SamplingArray:
 
 def linear(x: SamplingArray, rows: Side, columns: Side) -> SamplingArray:
     def taps(side: Side) -> tuple[SamplingArray, SamplingArray]:
-        source = ((real(side.wanted) + 0.5) * step_of(side) - 0.5).to(np.float32)
+        if needs_integers(x.builder):
+            source = to_float32((side.wanted * 2 + 1) * side.n - side.m, side.m * 2)
+        else:
+            source = ((real(side.wanted) + 0.5) * step_of(side) - 0.5).to(np.float32)
         return source.floor().to(np.int64), source - source.floor()
 
     return _blended(x, rows, columns, taps)
@@ -59,7 +63,7 @@ def _blended(
 def _averaged(x: SamplingArray, rows: Side, columns: Side) -> SamplingArray:
     """By whole ratios it sums bytes and scales once. By others it adds weighted float32, one term after another."""
     builder, steps = x.builder, [step_of(side) for side in (rows, columns)]
-    is_whole = builder.all(abs(step - builder.op("Round", step)) < np.finfo(float).eps for step in steps)
+    is_whole = builder.all(abs(step - builder.op("Round", step)) < float(np.finfo(step.dtype).eps) for step in steps)
     sums = x
     for axis, side in ((2, columns), (1, rows)):
         index, weights = _coverage(side)
@@ -79,7 +83,7 @@ def _coverage(side: Side) -> tuple[SamplingArray, SamplingArray]:
     end, cell = start + step, step.minimum(n - start)
     last = end.floor().minimum(n - 1)
     first = builder.op("Ceil", start).minimum(last)
-    pixels = first - 1 + builder.positions(side.n / side.m + 3, np.float64).unsqueeze(1)
+    pixels = first - 1 + builder.positions(side.n / side.m + 3, n.dtype).unsqueeze(1)
     tail = (pixels > last).choose(0, (end - last).minimum(1).minimum(cell))
     overlap = (pixels < first).choose(first - start, (pixels < last).choose(1, tail))
     weights = (overlap > _LEAST_OVERLAP).choose(overlap / cell, 0).to(np.float32)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from converter.photos import opencv
+from converter.photos import integers, opencv
 from converter.photos.modes import PhotoMode
 from converter.photos.sizes import Side, real
 from converter.sampling.lowering.bands import Band, apply_bands
@@ -38,14 +38,16 @@ def resized(x: SamplingArray, channels: int, mode: PhotoMode, rows: Side, column
 
 
 def _nearest(mode: PhotoMode, side: Side) -> SamplingArray:
-    builder, step = side.n.builder, real(side.n) / real(side.m)
+    builder = side.n.builder
     if mode is PhotoMode.PILLOW_NEAREST:  # a running sum, whose rounding errors add up
+        step = real(side.n) / real(side.m)
         steps = side.everywhere.equals(0).choose(step * 0.5, step)
         source = builder.op("CumSum", steps, builder.array(0, np.int64)).take(side.wanted)
     elif mode is PhotoMode.OPENCV_NEAREST:
         source = real(side.wanted) * opencv.step_of(side)
     else:
         centre = 0.5 if mode is PhotoMode.TORCHVISION_NEAREST_EXACT else 0
+        step = integers.to_float32(side.n, side.m) if integers.needs_integers(builder) else real(side.n) / real(side.m)
         source = (side.wanted.to(np.float32) + centre) * step.to(np.float32)
     return source.to(np.int64).clip(0, side.n - 1)
 
@@ -69,10 +71,13 @@ _FILTERS: dict[str, tuple[Callable[[SamplingArray], SamplingArray], int]] = {
     "lanczos": (lanczos, 6),
 }
 """Each kernel, and its width."""
+_INTEGER_KERNELS = {"bilinear": integers.triangle, "bicubic": integers.cubic}
 
 
 def _band(mode: PhotoMode, side: Side) -> Band:
     builder, step = side.n.builder, (side.n + side.m - 1) / side.m
+    if integers.needs_integers(builder) and mode.filter in _INTEGER_KERNELS:
+        return _integer_band(mode, side, step)
     if mode.library == "pillow":
         first, weights = _weights(mode, side, side.wanted)
         unit = builder.array(2**_PILLOW_BITS, np.int32)
@@ -84,6 +89,26 @@ def _band(mode: PhotoMode, side: Side) -> Band:
     return Band(first.take(side.wanted), step, whole, 16, unit.to(np.int32), unit.to(np.int32) / 2)
 
 
+def _integer_band(mode: PhotoMode, side: Side, step: SamplingArray) -> Band:
+    """Distances are in units of 1 / 2m pixels, which makes them whole."""
+    builder, width, longer = side.n.builder, _FILTERS[mode.filter][1], side.n.maximum(side.m)
+    outputs = side.wanted if mode.library == "pillow" else side.everywhere
+    centres = (outputs * 2 + 1) * side.n - side.m
+    first = (centres - longer * width + side.m * 2).maximum(0) / (side.m * 2)
+    taps = first.unsqueeze(1) + builder.positions(longer * width / side.m + 2, np.int64)
+    distances = abs(taps * (side.m * 2) - centres.unsqueeze(1))
+    weights = (taps < side.n).choose(_INTEGER_KERNELS[mode.filter](distances, longer * 2), 0)
+    shares = integers.shares(abs(weights), weights.sum(1, keepdims=True).maximum(1))
+    if mode.library == "pillow":
+        unit, bits = builder.array(2**_PILLOW_BITS, np.int32), _PILLOW_BITS + 2
+    else:
+        unit, bits = fixed_point_unit(shares.to(np.float32) / integers.WEIGHT_UNIT).to(np.int32).maximum(1), 16
+        first, weights, shares = (array.take(side.wanted) for array in (first, weights, shares))
+    spare = integers.WEIGHT_UNIT / unit
+    whole = (shares.to(np.int32) + spare / 2) / spare.maximum(1)
+    return Band(first, step, (weights < 0).choose(-whole, whole), bits, unit, unit / 2)
+
+
 def _weights(mode: PhotoMode, side: Side, outputs: SamplingArray) -> tuple[SamplingArray, SamplingArray]:
     """Each output's first tap, and the weights from there on. The kernel is stretched when the side shrinks."""
     builder, (kernel, width), step = side.n.builder, _FILTERS[mode.filter], real(side.n) / real(side.m)
@@ -91,7 +116,7 @@ def _weights(mode: PhotoMode, side: Side, outputs: SamplingArray) -> tuple[Sampl
     first = (centres - stretch * (width / 2) + 0.5).floor().maximum(0)
     end = (centres + stretch * (width / 2) + 0.5).floor().minimum(real(side.n))
     most = side.n.maximum(side.m) * width / side.m + 2
-    taps = first.unsqueeze(1) + builder.positions(most, np.float64)
+    taps = first.unsqueeze(1) + builder.positions(most, step.dtype)
     distances = (taps - centres.unsqueeze(1) + 0.5) * builder.op("Reciprocal", stretch)
     weights = (taps < end.unsqueeze(1)).choose(kernel(distances), 0)
     total = weights.sum(1, keepdims=True)

@@ -8,7 +8,9 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from converter.photos.integers import needs_integers, scaled_quarters
 from converter.sampling.lowering.builder import SamplingArray
+from converter.target import Form
 
 Sides: TypeAlias = tuple[SamplingArray, SamplingArray]
 """The height and the width."""
@@ -44,10 +46,16 @@ class Rounding(enum.Enum):
         operator = {Rounding.UP: "Ceil", Rounding.TO_EVEN: "Round"}.get(self, "Floor")
         return x.builder.op(operator, x + 0.5 if self is Rounding.HALF_UP else x).to(np.int64)
 
+    def of_quarters(self, quarters: SamplingArray) -> SamplingArray:
+        if self is Rounding.TO_EVEN:
+            return (quarters + 1 + quarters / 4 % 2) / 4
+        return (quarters + {Rounding.DOWN: 0, Rounding.HALF_UP: 2, Rounding.UP: 3}[self]) / 4
+
 
 def real(x: SamplingArray) -> SamplingArray:
-    """As Python's float."""
-    return x.to(np.float64)
+    """As Python's float, if the target has it. If not, the builder notes that the result is inexact."""
+    x.builder.risks(Form.FLOAT64)
+    return x.to(np.float64 if x.builder.may_write(Form.FLOAT64) else np.float32)
 
 
 def _oriented(height: SamplingArray, width: SamplingArray, short: SamplingArray, long: SamplingArray) -> Sides:
@@ -116,6 +124,13 @@ class Within:
     enlarges: bool = True
 
     def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        if needs_integers(height.builder):
+            is_tall = width * self.height < height * self.width
+            bottom = is_tall.choose(height, width)
+            top = is_tall.choose(height.builder.array(self.height, np.int64), self.width)
+            top = top if self.enlarges else top.minimum(bottom)
+            first, second = (self.rounding.of_quarters(scaled_quarters(side, top, bottom)) for side in (height, width))
+            return first, second
         scale = (self.height / real(height)).minimum(self.width / real(width))
         scale = scale if self.enlarges else scale.minimum(1)
         return self.rounding.of(real(height) * scale), self.rounding.of(real(width) * scale)

@@ -98,7 +98,7 @@ def _band(axis: Axis) -> Band:
 def fixed_point_unit(weights: SamplingArray) -> SamplingArray:
     """The number that stands for 1 among PyTorch's int16 weights."""
     peak = weights.along("ReduceMax", [0, 1], keepdims=0)
-    units = weights.builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), np.float64)
+    units = weights.builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), weights.dtype)
     return (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
 
 
