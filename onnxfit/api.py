@@ -265,6 +265,7 @@ def preprocess(
     bgr: bool = False,
     photos: str | os.PathLike[str] | None = None,
     dtype: Any = None,
+    inexact: bool = False,
 ) -> Conversion:
     """Put a library's pipeline in front of the model, which then takes uint8 RGB of [batch, height, width, 3].
 
@@ -272,6 +273,7 @@ def preprocess(
     a processor, or "letterbox". `library` says whether a Hugging Face config means "torchvision" or "pillow".
     `size` and `stride` are the letterbox's. Without a pipeline, `resize` and the keywords up to `std` give the steps.
     `photos` is a folder on which `verify()` compares, and on which `dtype="float16"` is measured.
+    `inexact` accepts small differences where the target cannot be exact.
     """
     from converter.photos.model_input import ImageInput
     from converter.targets import target_named
@@ -296,7 +298,7 @@ def preprocess(
     options = {"size": size, "stride": stride, **steps}
     reading = read_pipeline(pipeline, Asked(image, library, options, source.proto.metadata_props))
     half, files = HalfRequest.of(dtype), photos_in(Path(photos)) if photos else []
-    result = preprocessed(source, reading, image, target_named(target), bgr, files)
+    result = preprocessed(source, reading, image, target_named(target), bgr, files, inexact)
     return Conversion(in_half(result, half) if half else result)
 
 

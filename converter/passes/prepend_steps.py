@@ -11,6 +11,7 @@ from converter.change import Change
 from converter.errors import ConversionError
 from converter.graph.editor import Editor
 from converter.graph.splicing import delete_named, rename_values, splice
+from converter.photos.departures import departures
 from converter.photos.lowering import Image, lower_steps
 from converter.photos.model_input import MASK, ImageInput, dims_of
 from converter.photos.steps import Pipeline
@@ -49,7 +50,8 @@ def prepend_steps(editor: Editor, pipeline: Pipeline, old: ImageInput, target: T
     shape = [old.dims.get("N", 1), *PHOTO_SIDES, 3]
     graph.input.insert(0, helper.make_tensor_value_info(photo.name, TensorProto.UINT8, shape))
     steps = "; ".join(f"{place}. {step}" for place, step in enumerate(pipeline.steps, 1))
-    editor.note(Change(None, f"input {old.name}", f"input {photo.name}, uint8 {shape}", steps, tuple(builder.notes)))
+    notes = tuple(text for _, text in departures(pipeline.steps, target))
+    editor.note(Change(None, f"input {old.name}", f"input {photo.name}, uint8 {shape}", steps, notes))
 
 
 def _as_input(image: Image, old: ImageInput) -> SamplingArray:

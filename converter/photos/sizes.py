@@ -106,9 +106,8 @@ class DetrSides(ShortSide):
 
     def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
         short, long = height.minimum(width), height.maximum(width)
-        is_cut = real(long) / real(short) * self.length > self.longest
-        unrounded = is_cut.choose(real(short * self.longest) / real(long), self.length)
-        new_short = Rounding.TO_EVEN.of(unrounded)
+        unrounded, cut = (real(short * self.longest) / real(long)).minimum(self.length), short * self.longest
+        new_short = ((cut * 2 + long - 1 + cut / long % 2) / (long * 2)).minimum(self.length)  # rounded to even
         is_kept = new_short.equals(short if self.keeps_portraits else height)
         new_long = is_kept.choose(long, Rounding.DOWN.of(unrounded * real(long) / real(short)))
         return _oriented(height, width, new_short, new_long)
@@ -150,8 +149,9 @@ class LeastChange:
     multiple: int
 
     def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
-        down, across = self.height / real(height), self.width / real(width)
-        scale = (abs(1 - across) < abs(1 - down)).choose(across, down)
+        by_width = abs(1 - self.width / real(width)) < abs(1 - self.height / real(height))
+        wanted = by_width.choose(width.builder.array(self.width, np.int64), self.height)
+        scale = real(wanted) / real(by_width.choose(width, height))  # `check` follows a choice only between integers
         first, second = (Rounding.TO_EVEN.of(scale * real(side) / self.multiple) for side in (height, width))
         return first * self.multiple, second * self.multiple
 

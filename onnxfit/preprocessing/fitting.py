@@ -9,6 +9,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from converter import ConversionError
+from converter.photos.departures import departures
 from converter.photos.lowering import size_after
 from converter.photos.model_input import ImageInput
 from converter.photos.steps import Pipeline, ReverseChannels, Table
@@ -52,11 +53,19 @@ class Preprocessed(Converted):
 
 
 def preprocessed(
-    source: ModelFile, reading: Reading, image: ImageInput, target: Target, bgr: bool, photos: Sequence[Path]
+    source: ModelFile,
+    reading: Reading,
+    image: ImageInput,
+    target: Target,
+    bgr: bool,
+    photos: Sequence[Path],
+    inexact: bool,
 ) -> Preprocessed:
     pipeline = reading.pipeline
     if problem := next(_contradictions(source, pipeline, image), None):
         raise ConversionError([(f"input '{image.name}'", problem)], "feed")
+    if not inexact and (found := list(departures(pipeline.steps, target))):
+        raise ConversionError([(f"'{step}'", f"{text}; --inexact accepts that") for step, text in found], "match")
     if bgr:
         pipeline = replace(pipeline, steps=(ReverseChannels(), *pipeline.steps))
     proto, changes = preprocess_model(source.proto, source.folder, pipeline, image, target)
