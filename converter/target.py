@@ -178,6 +178,8 @@ class Target:
     """For the operators that it has only up to some opset. Unless the user names one, a model moves down to that."""
     sums_taps: bool = False
     """Whether it resamples by Gather, Mul and ReduceSum, in place of GatherElements and MatMul."""
+    works_in_strips: bool = True
+    """Whether a photo is resized in a Loop over strips of it, which saves memory."""
     picks_nearest_exactly: bool = False
     """Whether its nearest Resize finds a pixel in whole numbers, and not by a division of floats."""
     divides_integers_exactly: bool = True

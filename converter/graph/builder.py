@@ -219,13 +219,41 @@ class Builder(Generic[A]):
             return then() if test.value else otherwise()
         graphs, outer = {}, (self._nodes, self._made)
         for name, build in (("then_branch", then), ("else_branch", otherwise)):
-            # onnx's checker takes a constant from outside the branch for an empty one, so each has its own.
-            self._nodes, self._made = [], {key: made for key, made in outer[1].items() if key[0] != "Constant"}
+            self._start_subgraph(outer[1])
             result = self._as_last(build())
             self._variable(result.name).dtype = result.dtype
             graphs[name] = self._graph([result], self._new_name(name))
         self._nodes, self._made = outer
         return self._array_type(self, result.dtype, self._add("If", [test.name], graphs)[0])
+
+    def stacked(self, count: A, build: Callable[[A], A]) -> A:
+        """`build(0)` to `build(count - 1)` on a new first axis, by a Loop. What they share is computed before it."""
+        counter, flag = self.named(self._new_name("trip"), TensorProto.INT64), self._new_name("goes_on")
+        outer = self._nodes, self._made
+        self._start_subgraph(self._made)
+        result = self._as_last(build(counter))
+        (goes_on,) = self._add("Identity", [flag], {})
+        written, (self._nodes, self._made) = self._nodes, outer
+        constants = {node.outputs[0].name: node.attrs["value"].values for node in written if node.op == "Constant"}
+        varying, body = {counter.name, flag}, []
+        for node in written:
+            if node.op == "Constant":
+                body.append(node)
+            elif varying.intersection(tensor.name for tensor in node.inputs):
+                varying.update(tensor.name for tensor in node.outputs)
+                body.append(node)
+            else:
+                for place, tensor in enumerate(node.inputs):
+                    if (value := constants.get(tensor.name)) is not None:
+                        node.inputs[place] = self._variable(self.name_of(self.array(value, value.dtype)))
+                self._nodes.append(node)
+        for name, dtype in ((counter.name, np.int64), (flag, bool), (goes_on, bool)):
+            self._variable(name).dtype, self._variable(name).shape = np.dtype(dtype), ()
+        self._variable(result.name).dtype = result.dtype
+        inputs, outputs = ([*map(self._variable, names)] for names in ((counter.name, flag), (goes_on, result.name)))
+        graph = self._gs.Graph(body, inputs, outputs, name=self._new_name("body"), opset=self.opset).cleanup()
+        limits = [self.name_of(count), self.name_of(self.array(True, bool))]
+        return self._array_type(self, result.dtype, self._add("Loop", limits, {"body": graph})[0])
 
     def name_last(self, name: str) -> None:
         """Name the newest node, for the sake of the error that a runtime gives there."""
@@ -266,6 +294,10 @@ class Builder(Generic[A]):
         import onnx_graphsurgeon  # a builder that only computes numbers, as for `lint`, does not pay for the import
 
         return onnx_graphsurgeon
+
+    def _start_subgraph(self, outside: dict[tuple[Hashable, ...], list[str]]) -> None:
+        # onnx's checker takes a constant from outside a subgraph for an empty one, so each has its own.
+        self._nodes, self._made = [], {key: made for key, made in outside.items() if key[0] != "Constant"}
 
     def _as_last(self, result: A) -> A:
         name = self.name_of(result)

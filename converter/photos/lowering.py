@@ -42,7 +42,7 @@ def lower_steps(photo: SamplingArray, sides: Sides, steps: Sequence[Step]) -> Im
     builder = photo.builder
     pixels = photo if builder.may_write(Form.INNER_BYTES) else photo.to(np.float32).to(np.int32)
     one, zero = (builder.array(number, np.float32) for number in (1, 0))
-    image, waiting = Image(pixels, 3, tuple(Placed(length, one, zero) for length in sides)), list(steps)
+    image, waiting = Image(pixels, 3, tuple(Placed(length, one, zero) for length in sides)), _reversing_late(steps)
     while waiting:
         match step := waiting.pop(0):
             case Resize():
@@ -71,6 +71,19 @@ def size_after(steps: Sequence[Step], height: int, width: int) -> tuple[int, int
         sides = _chosen(step.size, sides) if isinstance(step, Resize | Frame) else sides
     first, second = (int(side.value) for side in sides if side.value is not None)
     return first, second
+
+
+def _reversing_late(steps: Sequence[Step]) -> list[Step]:
+    """The channels are reversed after the resizes and frames, when the photo is small."""
+    moved = list(steps)
+    for place in range(len(moved) - 1):
+        step, later = moved[place : place + 2]
+        if isinstance(step, ReverseChannels) and isinstance(later, Resize | Frame):
+            moved[place : place + 2] = (
+                replace(later, fill=later.fill[::-1]) if isinstance(later, Frame) else later,
+                step,
+            )
+    return moved
 
 
 def _chosen(rule: SizeRule, sides: Sequence[SamplingArray]) -> Sides:

@@ -8,10 +8,13 @@ import numpy as np
 
 from converter.photos.integers import needs_integers, to_float32
 from converter.photos.sizes import Side, real
+from converter.photos.strips import Strip, in_strips
 from converter.sampling.lowering.builder import SamplingArray
 
 _UNIT = 2048
 _LEAST_OVERLAP = 1e-3
+_COLUMNS_FIRST, _ROWS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+"""Gather and broadcasting are slow on runs of one pixel."""
 
 
 def step_of(side: Side) -> SamplingArray:
@@ -52,38 +55,46 @@ def _blended(
         return [((first + offset).clip(0, side.n - 1), weight) for offset, weight in enumerate(weights)]
 
     def row(index: SamplingArray, weight: SamplingArray) -> SamplingArray:
-        picked = x.take(index, 1)
-        one, other = (picked.take(at, 2).to(np.int32) * part.unsqueeze(1) for at, part in pairs(columns, left, across))
-        return (one + other) / 16 * weight.unsqueeze(1, 2) / 2**16
+        lines = x.take(index, 1).transpose(_COLUMNS_FIRST)
+        one, other = (
+            lines.take(at, 1).to(np.int32) * part.unsqueeze(1, 2) for at, part in pairs(columns, left, across)
+        )
+        return (one + other) / 16 * weight / 2**16
 
     upper, lower = (row(*pair) for pair in pairs(rows, top, down))
-    return ((upper + lower + 2) / 4).to(x.dtype)
+    return ((upper + lower + 2) / 4).to(x.dtype).transpose(_ROWS_FIRST)
 
 
 def _averaged(x: SamplingArray, rows: Side, columns: Side) -> SamplingArray:
     """By whole ratios it sums bytes and scales once. By others it adds weighted float32, one term after another."""
     builder, steps = x.builder, [step_of(side) for side in (rows, columns)]
     is_whole = builder.all(abs(step - builder.op("Round", step)) < float(np.finfo(step.dtype).eps) for step in steps)
-    sums = x
-    for axis, side in ((2, columns), (1, rows)):
-        index, weights = _coverage(side)
-        weights = is_whole.choose((weights > 0).to(np.float32), weights).unsqueeze(*range(2, 5 - axis))
-        terms = sums.take(index, axis).to(np.float32) * weights
-        sums = builder.op("CumSum", terms, builder.array(axis, np.int64)).take(-1, axis)
     cell = builder.op("Round", steps[0] * steps[1]).to(np.float32)
-    means = sums * is_whole.choose(builder.op("Reciprocal", cell), 1)
     is_halving = (rows.n.equals(rows.m * 2)) & columns.n.equals(columns.m * 2)
-    return is_halving.choose((means + 0.5).floor(), builder.op("Round", means)).minimum(255).to(x.dtype)
+    (row_index, row_weights), (column_index, column_weights) = _coverage(rows), _coverage(columns)
+
+    def summed(lines: SamplingArray, index: SamplingArray, weights: SamplingArray) -> SamplingArray:
+        weights = is_whole.choose((weights > 0).to(np.float32), weights)
+        terms = lines.take(index.clip(0, lines.length(1) - 1), 1).to(np.float32) * weights.unsqueeze(2, 3)
+        return builder.op("CumSum", terms, builder.array(2, np.int64)).take(-1, 2)
+
+    def resize(strip: Strip) -> SamplingArray:
+        sums = summed(strip.pixels.transpose(_COLUMNS_FIRST), column_index, column_weights).transpose(_ROWS_FIRST)
+        sums = summed(sums, strip.own(row_index) - strip.top, strip.own(row_weights))
+        means = sums * is_whole.choose(builder.op("Reciprocal", cell), 1)
+        return is_halving.choose((means + 0.5).floor(), builder.op("Round", means)).minimum(255).to(x.dtype)
+
+    return in_strips(x, rows, row_index.take(0, 1), row_index.length(1), resize)
 
 
 def _coverage(side: Side) -> tuple[SamplingArray, SamplingArray]:
-    """[taps, outputs]: the pixels under each output, and the share of it that each covers."""
+    """[outputs, taps]: the pixels under each output, and the share of it that each covers."""
     builder, step, n = side.n.builder, step_of(side), real(side.n)
-    start = real(side.wanted) * step
+    start = real(side.wanted).unsqueeze(1) * step
     end, cell = start + step, step.minimum(n - start)
     last = end.floor().minimum(n - 1)
     first = builder.op("Ceil", start).minimum(last)
-    pixels = first - 1 + builder.positions(side.n / side.m + 3, n.dtype).unsqueeze(1)
+    pixels = first - 1 + builder.positions(side.n / side.m + 3, n.dtype)
     tail = (pixels > last).choose(0, (end - last).minimum(1).minimum(cell))
     overlap = (pixels < first).choose(first - start, (pixels < last).choose(1, tail))
     weights = (overlap > _LEAST_OVERLAP).choose(overlap / cell, 0).to(np.float32)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from converter.photos import integers, opencv
 from converter.photos.modes import PhotoMode
 from converter.photos.sizes import Side, real
+from converter.photos.strips import Strip, in_strips
 from converter.sampling.lowering.bands import Band, apply_bands
 from converter.sampling.lowering.builder import SamplingArray
 from converter.sampling.lowering.filters import fixed_point_unit, rounded_away
@@ -23,18 +25,23 @@ def resized(x: SamplingArray, channels: int, mode: PhotoMode, rows: Side, column
         return x.take(_nearest(mode, rows), 1).take(_nearest(mode, columns), 2)
     if mode.library == "opencv":
         return (opencv.area if mode.filter == "area" else opencv.linear)(x, rows, columns)
-    lengths = [x.length(0), rows.n, columns.n, x.builder.array(channels, np.int64)]
     down, across = (_band(mode, side) for side in (rows, columns))
 
-    def width_first() -> SamplingArray:
-        return apply_bands(x, lengths, {2: across, 1: down})
+    def in_order(*axes: int) -> SamplingArray:
+        def resize(strip: Strip) -> SamplingArray:
+            own = replace(down, first=strip.own(down.first) - strip.top, weights=strip.own(down.weights))
+            lengths = [x.length(0), strip.pixels.length(1), columns.n, x.builder.array(channels, np.int64)]
+            return apply_bands(strip.pixels, lengths, {axis: own if axis == 1 else across for axis in axes})
+
+        y = in_strips(x, rows, down.first, down.weights.length(1), resize)
+        return y if x.builder.target.works_in_strips else y.to(np.int32)  # OpenVINO can lose a branch's last Reshape
 
     if mode.library == "torchvision":
-        return width_first()
+        return in_order(2, 1).to(x.dtype)
     # Pillow rounds to bytes after each pass, and starts with the height where that saves much work.
     lost_rows, lost_columns = rows.n - rows.m, columns.n - columns.m
     is_tall = lost_rows > (lost_columns * 2).maximum(0)
-    return x.builder.branch(is_tall, lambda: apply_bands(x, lengths, {1: down, 2: across}), width_first)
+    return x.builder.branch(is_tall, lambda: in_order(1, 2), lambda: in_order(2, 1)).to(x.dtype)
 
 
 def _nearest(mode: PhotoMode, side: Side) -> SamplingArray:

@@ -55,5 +55,6 @@ TARGET = Target(
     fallback=Target(),
     default_opset=18,  # the last at which every release has Resize and Pad
     sums_taps=True,  # a MatMul would be rounded to TF32
+    works_in_strips=False,
     needs_cpu_kernels=False,
 )

@@ -142,4 +142,4 @@ _LIMITATIONS = (
     replace(on_form(Form.FLOAT64, Effect.UNVERIFIED, "OpenVINO computes float64 as float32"), fix=None),
 )
 
-TARGET = Target("openvino", "openvino", "OpenVINO", _LIMITATIONS, divides_integers_exactly=False)
+TARGET = Target("openvino", "openvino", "OpenVINO", _LIMITATIONS, divides_integers_exactly=False, works_in_strips=False)

@@ -40,5 +40,6 @@ TARGET = Target(
     fallback=Target(),
     last_opsets=KERNELS.last_opsets,
     sums_taps=True,
+    works_in_strips=False,
     needs_cpu_kernels=False,
 )

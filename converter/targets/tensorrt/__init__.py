@@ -33,6 +33,7 @@ def named(name: str) -> Target | None:
         prepare=(_inline_decided_branches, retarget_taps),
         finish=(_annotate,),
         sums_taps=True,
+        works_in_strips=False,
         picks_nearest_exactly=True,
         has_layers=True,
         needs_cpu_kernels=False,
