@@ -59,7 +59,7 @@ def preprocessed(
     target: Target,
     bgr: bool,
     photos: Sequence[Path],
-    inexact: bool,
+    inexact: bool = False,
 ) -> Preprocessed:
     pipeline = reading.pipeline
     if problem := next(_contradictions(source, pipeline, image), None):
