@@ -30,7 +30,8 @@ def departures(steps: Sequence[Step], target: Target) -> Iterator[tuple[Step, st
 def _effect(mode: PhotoMode) -> str:
     if mode.filter.startswith("nearest") or mode is PhotoMode.PILLOW_BOX:
         return "an output on the boundary of two pixels can take the other one"
-    return "some values are off by 1 of 255 levels, and rarely by 2"
+    levels = "some values are off by 1 of 255 levels, and rarely by 2"
+    return f"{levels}; where it enlarges, by a neighbouring pixel" if mode is PhotoMode.OPENCV_AREA else levels
 
 
 def _is_size_inexact(rule: SizeRule, target: Target) -> bool:

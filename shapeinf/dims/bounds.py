@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
 from itertools import combinations
 from weakref import WeakKeyDictionary
 
@@ -94,7 +94,7 @@ class Bounds:
                     pick = max if (function == "max") == (times > 0) else min
                     return Interval(*map(pick, zip(*(self.of(rest + each * times) for each in choices), strict=True)))
                 case Extremum(function, choices):  # a clip bounds one side, however large the rest is
-                    for choice in choices:
+                    for choice in (*choices, *_merged_choices(atom, rest)):
                         if isinstance(end := rest + choice * times, int):
                             return Interval(low=end) if (function == "max") == (times > 0) else Interval(high=end)
                 case Choice(_, then, otherwise) if expr.weight <= _MAX_WEIGHT_TO_SPLIT:
@@ -160,6 +160,15 @@ class Bounds:
             case "cast":
                 return first
         return Interval()
+
+
+def _merged_choices(extremum: Extremum, size: Expr) -> Iterator[Size]:
+    """The size's own extremum, if it has been merged into this one, as `min(min(a, b), c)` becomes `min(a, b, c)`."""
+    match size.lone_atom:
+        case Extremum(function, merged) as inner, _ if function == extremum.function:
+            for offset in (choice - merged[-1] for choice in extremum.choices):
+                if isinstance(offset, int) and all(choice + offset in extremum.choices for choice in merged):
+                    yield inner.expr + offset
 
 
 def _widened(end: float, error: float) -> float:

@@ -21,6 +21,8 @@ _BLOCK = 8
 """Outputs that share their rows. Fewer gather each row more often, and more multiply more zeros."""
 _BASE, _ZERO_POINT = 256, 128
 _MOST_CHANNELS = 4
+_BITS_IN_FLOAT32 = 16
+"""WebGPU adds integers up in float32, so longer weights are applied in two parts."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,16 @@ def apply_bands(x: SamplingArray, lengths: Sequence[SamplingArray], bands: Mappi
 
 def _by_gathers(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:
     index = band.first.unsqueeze(1) + x.builder.positions(band.weights.length(1), np.int64)
-    taps = Taps(index.clip(0, lengths[axis] - 1), band.weights)
-    sums = apply_taps(x.to(np.int32), len(lengths), axis, taps) + band.rounding
-    return _levels(sums, band.unit).to(x.dtype)
+
+    def summed(weights: SamplingArray) -> SamplingArray:
+        return apply_taps(x.to(np.int32), len(lengths), axis, Taps(index.clip(0, lengths[axis] - 1), weights))
+
+    if band.weight_bits <= _BITS_IN_FLOAT32:
+        sums = summed(band.weights)
+    else:
+        high = band.weights / (worth := 2 ** (band.weight_bits - _BITS_IN_FLOAT32 - 1))
+        sums = summed(high) * worth + summed(band.weights - high * worth)
+    return _levels(sums + band.rounding, band.unit).to(x.dtype)
 
 
 def _by_products(x: SamplingArray, lengths: Sequence[SamplingArray], axis: int, band: Band) -> SamplingArray:

@@ -252,3 +252,11 @@ def test_the_fix_for_channels_last_outlives_the_optimiser(tmp_path):
     )
     onnxfit_command("lint", path := saved(proto, tmp_path), "--device", "webgpu", "--fix")
     assert outcome(onnx.load(path)).agrees and not outcome(proto).agrees
+
+
+def test_a_preprocessed_model_gets_the_same_pixels_there():
+    echo = model("float[1,3,H,W] x => float[1,3,H,W] y", "y = Identity(x)", 18)
+    proto = onnxfit.preprocess(echo, None, resize=224, mode="pillow-bicubic", target="webgpu").model
+    photo = np.random.default_rng(0).integers(256, size=(1, 333, 500, 3), dtype=np.uint8)
+    there = onnxfit.run(proto, {"photo": photo}, device="webgpu").outputs["y"]
+    assert np.array_equal(there, run(proto, photo=photo)[0])
