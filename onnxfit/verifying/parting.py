@@ -55,8 +55,8 @@ def _first_parting(
     trusts_names = comparer.is_half and 2 * len(theirs.keys() & graph.values.keys()) > len(theirs)
     twins = None
     if right and not trusts_names:
-        feeds = trials.feeds(right)
-        twins = _twins(reference.steps(feeds), inner_values(model, feeds), _SAME_IN_HALF if comparer.is_half else _SAME)
+        feeds, share = trials.feeds(right), _SAME_IN_HALF if comparer.is_half else _SAME
+        twins = _twins(reference.steps(feeds), graph, inner_values(model, feeds), share)
     feeds = trials.feeds(wrong)
     steps = reference.steps(feeds)
     values = inner_values(model, feeds) if steps else {}
@@ -108,14 +108,23 @@ def _namesakes(
     return {key: [name] for key, name in names.items() if name and name in values}
 
 
-def _twins(steps: Mapping[Hashable, Step], values: Mapping[str, NumpyArray], share: float) -> dict[Hashable, list[str]]:
+def _twins(
+    steps: Mapping[Hashable, Step], graph: Body, values: Mapping[str, NumpyArray], share: float
+) -> dict[Hashable, list[str]]:
     by_shape = defaultdict(list)
     for name, value in values.items():
         by_shape[value.shape].append(name)
+    namesakes = _namesakes(steps, graph, values)
+
+    def candidates(key: Hashable, value: NumpyArray) -> list[str]:
+        """A blank tensor equals too many, so there the name must agree too."""
+        alike = by_shape[value.shape]
+        return alike if value.min() < value.max() else [name for name in namesakes.get(key, ()) if name in alike]
+
     return {
-        key: [name for name in by_shape[step.value.shape] if _is_same(values[name], step.value, share)]
+        key: [name for name in candidates(key, step.value) if _is_same(values[name], step.value, share)]
         for key, step in steps.items()
-        if step.value.size and step.value.min() < step.value.max()  # a blank tensor equals too many
+        if step.value.size
     }
 
 

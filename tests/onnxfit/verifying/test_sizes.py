@@ -73,6 +73,11 @@ def test_models_pair_by_position_and_the_first_difference_is_named():
     assert onnxfit.verify(ours, theirs).parting.node == "wrong (Sin)"
 
 
+def test_the_first_difference_is_named_when_only_zeros_agree():
+    ours, theirs = (model(IMAGE, f"a = Relu(x)  [step] b = {op}(a)  y = Neg(b)") for op in ("Sin", "Tanh"))
+    assert onnxfit.verify(ours, theirs).parting.node == "step (Sin)"
+
+
 def test_the_command(tmp_path):
     ours, theirs = saved(negated_at(77), tmp_path), saved(RELU, tmp_path, "reference.onnx")
     assert "wrong when H == 77\n" in onnxfit_command("verify", ours, theirs, status=1).stdout
