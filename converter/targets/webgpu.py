@@ -6,6 +6,7 @@ from converter.target import Effect, Form, Target
 from converter.targets.channels_last import channels_last
 from converter.targets.kernels import Kernel, Kernels
 from converter.targets.rows import on_form
+from converter.targets.webgpu_convs import CONV_LIMITATIONS
 
 _TYPES = ("float32", "float16", "int32", "uint32")
 
@@ -36,7 +37,7 @@ TARGET = Target(
     "webgpu",
     "webgpu",
     KERNELS.label,
-    (*KERNELS.limitations(), *map(KERNELS.if_it_runs, _VALUES)),
+    (*CONV_LIMITATIONS, *KERNELS.limitations(), *map(KERNELS.if_it_runs, _VALUES)),
     fallback=Target(),
     last_opsets=KERNELS.last_opsets,
     sums_taps=True,

@@ -203,13 +203,15 @@ def cuda_misread(subject: Subject) -> Iterator[Finding]:
     fix={Stage.STANDARD_NODES: partial(_convert_for, "webgpu")},
 )
 def webgpu_misread(subject: Subject) -> Iterator[Finding]:
-    """onnxruntime's WebGPU provider runs a sampling node, but its values differ from the CPU's.
+    """onnxruntime's WebGPU provider runs a sampling node or a Conv, but its values differ from the CPU's.
 
     That happens with a channels-last linear or cubic Resize, a Resize whose scale changes no size, and a wrapping Pad
     that crops one end of an axis and pads the other. It can happen with a nearest Resize in which an output lies on the
     boundary of two pixels, because a GPU's division is not exact. If dynamic sizes decide, the finding is a warning.
-    The rule needs `--target webgpu` or `--device webgpu`.
+    A Conv goes wrong from 6, 9, 15, 18... channels to a multiple of 4, or if it is 1x1 and pads only the ends of its
+    axes. The rule needs `--target webgpu` or `--device webgpu`.
 
-    `--fix` transposes a channels-last input and its output, and writes the other nodes with gathers.
+    `--fix` transposes a channels-last input and its output, pads a Conv's inputs, and writes the other nodes with
+    gathers.
     """
     return (finding for _, finding in _on_gpu(subject, "webgpu", _MISREAD))

@@ -198,6 +198,33 @@ def test_convert_puts_the_model_on_the_device(proto, tmp_path):
     assert_same(np.load(tmp_path / "after.npz")["y"], np.load(tmp_path / "before.npz")["y"])
 
 
+@pytest.mark.parametrize(
+    ("weights", "attributes", "opset", "is_wrong"),
+    [
+        ((8, 6, 3, 3), "", 17, True),
+        ((4, 9, 3), "", 10, True),
+        ((4, 15, 1, 1), "<strides=[2,2]>", 24, True),
+        ((4, 6, 1, 1), "<pads=[0,0,1,1]>", 17, True),
+        ((4, 6, 1, 1), "<pads=[1,0,0,0]>", 17, True),
+        ((5, 8, 1), "<pads=[0,2]>", 17, True),
+        ((4, 6, 1, 1), "", 17, False),
+        ((4, 3, 3, 3), "", 17, False),
+        ((4, 12, 3, 3), "", 17, False),
+        ((6, 6, 3, 3), "", 17, False),
+    ],
+)
+def test_a_conv_that_would_be_wrong_is_padded(weights, attributes, opset, is_wrong):
+    shape = [1, weights[1], *[7] * (len(weights) - 2)]
+    proto = model(f"float{shape} x", f"y = Conv {attributes} (x, w, b)", opset)
+    proto.graph.initializer.extend(map(numpy_helper.from_array, (noise(weights), noise(weights[:1])), "wb"))
+    converted, x = onnxfit.convert(proto, target="webgpu"), noise(shape)
+    assert outcome(proto).agrees != is_wrong
+    assert any("for a Conv" in change["reason"] for change in converted.to_dict()["changes"]) == is_wrong
+    session = Session(ModelFile(converted.model), providers=start(Device.WEBGPU))
+    assert {provider for _, provider in session.assignment()} == {Device.WEBGPU.provider}
+    np.testing.assert_allclose(session.run({"x": x})["y"], run(proto, x=x)[0], atol=1e-4)
+
+
 def test_float16_widens_the_tolerance_and_a_disagreement_is_an_error(tmp_path):
     # The CPU computes this in float32, so the two round differently.
     proto = model("float[4096] x", "h = Cast <to=10> (x) e = Exp(h) f = Exp(e) y = Cast <to=1> (f)")
