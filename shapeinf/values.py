@@ -18,7 +18,7 @@ from shapeinf.dims.handle import Dim, DimensionHandle, Origin, product
 NumpyArray: TypeAlias = NDArray[Any]
 
 INDEX_TYPES = frozenset({TensorProto.INT32, TensorProto.INT64})
-FLOAT_BITS: dict[int, int] = {TensorProto.FLOAT: 32, TensorProto.DOUBLE: 64}
+FLOAT_BITS: dict[int, int] = {TensorProto.FLOAT16: 16, TensorProto.FLOAT: 32, TensorProto.DOUBLE: 64}
 SYMBOLIC_TYPES = frozenset({*INDEX_TYPES, *FLOAT_BITS, TensorProto.BOOL})
 """The types whose elements can be expressions."""
 _OBJECT = np.dtype(object)

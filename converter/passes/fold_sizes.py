@@ -86,9 +86,9 @@ def _from_formulas(editor: Editor, site: Site, name: str) -> Array | None:
     tensor = site.body.tensor(name)
     assert tensor is not None
     values = [formula_of(element) for element in tensor.symbolic_elements]
-    # Some runtimes have no float64, so a formula must not bring it in.
+    # Some runtimes have no float64, and round float16 at other steps, so a formula must bring in neither.
     if any(value is None for value in values) or any(
-        isinstance(part, Real) and part.bits == 64 for value in values for part in subformulas(value)
+        isinstance(part, Real) and part.bits != 32 for value in values for part in subformulas(value)
     ):
         return None
     try:

@@ -30,7 +30,7 @@ from shapeinf.dims.expr import (
     subformulas,
     symbols_of,
 )
-from shapeinf.dims.forms import Quotient, Truth
+from shapeinf.dims.forms import HALF_OVERFLOW, Quotient, Real, Truth
 from shapeinf.dims.logic import all_of, conjuncts, negate
 
 Box: TypeAlias = Mapping[Symbol, Pattern]
@@ -39,6 +39,7 @@ _MAX_DIMS = 5
 _MAX_CASES = 64
 _SAMPLES = 2**16
 _AXIS_LENGTH = 2**13
+_BEFORE_ROUNDING = 2**9
 _HUGE = 2**24
 
 
@@ -114,11 +115,13 @@ def regular_box(truth: Truth, limits: Box, usual: Usual) -> Box | None:
 def _through_ordinary_sizes(truth: Truth, limits: Box, usual: Usual) -> Box | None:
     if (centre := _ordinary_sizes(truth, limits, usual)) is None:
         return None
-    box = {}
+    halves = (part for part in subformulas(truth) if isinstance(part, Real) and part.bits == 16)
+    box, rounded = {}, {symbol for part in halves for symbol in part.symbols}
     for symbol, limit in limits.items():
-        sizes = np.arange(1, _AXIS_LENGTH + 1)
+        sizes = np.arange(1, (HALF_OVERFLOW if symbol in rounded else _AXIS_LENGTH) + 1)
         passes = Sweep({**centre, symbol: sizes})(truth) & Sweep({symbol: sizes})(limit.truth(symbol))
-        pattern = _pattern_through(np.broadcast_to(passes, sizes.shape), centre[symbol])
+        find_pattern = _pattern_until_rounded if symbol in rounded else _pattern_through
+        pattern = find_pattern(np.broadcast_to(passes, sizes.shape), centre[symbol])
         if pattern is None:
             return None
         if pattern.high is None:
@@ -171,6 +174,16 @@ def _pattern_through(passes: NDArray[np.bool_], centre: int) -> Pattern | None:
     is_residue = residues_among(sizes[half:][passes[half:]], period)
     residues, refused = np.flatnonzero(is_residue), sizes[is_residue[sizes % period] & ~passes]
     return _from(Pattern(period=period, residues=tuple(residues.tolist())), int(refused.max(initial=0)) + 1)
+
+
+def _pattern_until_rounded(passes: NDArray[np.bool_], centre: int) -> Pattern | None:
+    """The pattern of the small sizes, up to where float16 breaks it."""
+    pattern = _pattern_through(passes[:_BEFORE_ROUNDING], centre)
+    if pattern is None or pattern.high:
+        return pattern
+    sizes = np.arange(1, len(passes) + 1)
+    refused = sizes[np.isin(sizes % pattern.period, pattern.residues) & ~passes & (sizes > _BEFORE_ROUNDING)]
+    return replace(pattern, high=next(pattern.from_size(int(refused[0]) - 1, -1))) if refused.size else pattern
 
 
 def _from(pattern: Pattern, low: int) -> Pattern:

@@ -96,7 +96,7 @@ def _switches(formula: Formula) -> Iterator[Size]:
 
 def _settled_from(comparison: Comparison, symbol: Symbol) -> int | None:
     """A size from which bounds alone decide the comparison."""
-    for size in (2**4, 2**8, 2**12, 2**16):
+    for size in (2**4, 2**8, 2**12, 2**16, 2**17):
         facts = Facts()
         facts.assume(at_most(size, symbol.expr))
         if facts.decide(comparison) is not None:

@@ -13,7 +13,18 @@ from typing import Any
 from shapeinf.dims.bounds import ALWAYS
 from shapeinf.dims.evaluation import Sweep
 from shapeinf.dims.expr import Expr, Formula, Symbol, sort_key, subformulas
-from shapeinf.dims.forms import Choice, Comparison, Extremum, Junction, Quotient, Real, Remainder, Rounded, Truth
+from shapeinf.dims.forms import (
+    HALF_OVERFLOW,
+    Choice,
+    Comparison,
+    Extremum,
+    Junction,
+    Quotient,
+    Real,
+    Remainder,
+    Rounded,
+    Truth,
+)
 
 # A count of the solver's steps, not of seconds, so that a verdict is the same on every machine.
 _RESOURCE_LIMIT = 400_000
@@ -21,6 +32,8 @@ _MAX_WEIGHT = 20_000
 # Small solutions are asked for first, as they make better examples.
 _MODEST = 4096
 _LARGEST = 2**31
+_ROUNDING_ERROR = {16: 2.0**-11 + 2.0**-22, 32: 2.0**-22, 64: 2.0**-51}
+_LEAST_HALF = 2.0**-24
 
 
 class NoSizes(enum.Enum):
@@ -137,6 +150,11 @@ class _Translation:
             if real.operation in arithmetic
             else self._extreme(real.operation, arguments)
         )
-        error = self._extreme("max", [exact, -exact]) * self._of(2.0 ** (-22 if real.bits == 32 else -51))
+        floor = 0.0
+        if real.bits == 16:
+            most, floor = self._of(float(HALF_OVERFLOW)), _LEAST_HALF
+            exact = self._extreme("max", [self._extreme("min", [exact, most]), -most])
+        error = self._extreme("max", [exact, -exact]) * self._of(_ROUNDING_ERROR[real.bits])
+        error = error + self._of(floor) if floor else error
         self.axioms += [term >= exact - error, term <= exact + error]
         return term

@@ -7,8 +7,21 @@ from collections.abc import Iterator, MutableMapping
 from itertools import combinations
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from shapeinf.dims.expr import Atom, Expr, Formula, Product, Size, Symbol
-from shapeinf.dims.forms import Choice, Comparison, Extremum, Junction, Quotient, Real, Remainder, Rounded, Truth
+from shapeinf.dims.forms import (
+    HALF_OVERFLOW,
+    Choice,
+    Comparison,
+    Extremum,
+    Junction,
+    Quotient,
+    Real,
+    Remainder,
+    Rounded,
+    Truth,
+)
 from shapeinf.dims.intervals import Interval
 
 # Splitting on min, max and choices is exponential, so only small expressions get it.
@@ -139,6 +152,8 @@ class Bounds:
                 return Interval(*(rounding(end) if math.isfinite(end) else end for end in self.of(real)))
         assert isinstance(formula, Real)
         low, high = self._before_rounding(formula)
+        if formula.bits == 16:
+            return Interval(_in_half(low), _in_half(high))
         error = _ROUNDING_ERROR[formula.bits]
         return Interval(*(_widened(end, direction * error) for end, direction in ((low, -1), (high, 1))))
 
@@ -169,6 +184,13 @@ def _merged_choices(extremum: Extremum, size: Expr) -> Iterator[Size]:
             for offset in (choice - merged[-1] for choice in extremum.choices):
                 if isinstance(offset, int) and all(choice + offset in extremum.choices for choice in merged):
                     yield inner.expr + offset
+
+
+def _in_half(end: float) -> float:
+    """Rounding is monotonic, so the bounds are the rounded ends."""
+    with np.errstate(over="ignore"):
+        rounded = float(np.float16(np.float32(min(max(end, -HALF_OVERFLOW), HALF_OVERFLOW))))
+    return min(max(rounded, -HALF_OVERFLOW), HALF_OVERFLOW)
 
 
 def _widened(end: float, error: float) -> float:

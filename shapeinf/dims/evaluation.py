@@ -50,7 +50,10 @@ def substitute(value: _SizeOrTruth, sizes: Mapping[Symbol, Size], known: Bounds 
                 number = visit(real)
                 return reals.to_integer(function, number) if isinstance(number, Real) or np.isfinite(number) else 0
             case Real(operation, bits, arguments):
-                return reals.compute(operation, bits, *map(visit, arguments))
+                given = list(map(visit, arguments))
+                if any(isinstance(each, Formula) for each in given):
+                    return reals.compute(operation, bits, *given)
+                return float(reals.evaluate(operation, bits, *given))
             case Comparison(expr, relation):
                 truth = _RELATE[relation](0, visit(expr))
                 answer = known.decide(truth)
@@ -91,9 +94,7 @@ class Sweep:
                 rounded = (np.floor if function == "floor" else np.ceil)(self(real))
                 return np.where(np.isfinite(rounded), rounded, 0).astype(np.int64)
             case Real(operation, bits, arguments):
-                return reals.FUNCTIONS[operation](
-                    *(np.asarray(self(each), reals.PRECISIONS[bits]) for each in arguments)
-                )
+                return reals.evaluate(operation, bits, *map(self, arguments))
             case Comparison(expr, relation):
                 return _COMPARE[relation](self(expr), 0)
             case Junction(junction, parts):

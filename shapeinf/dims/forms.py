@@ -53,11 +53,15 @@ RealOperation: TypeAlias = Literal["cast", "+", "-", "*", "/", "sqrt", "min", "m
 
 @dataclass(eq=False)
 class Real(Formula):
-    """One floating-point operation, rounded to `bits` (32 or 64)."""
+    """One floating-point operation, rounded to `bits` (16, 32 or 64)."""
 
     operation: RealOperation
     bits: int
     arguments: tuple[Real | Expr | float, ...]
+
+
+LARGEST_HALF, HALF_OVERFLOW = 65504, 65536
+"""A formula that overflows float16 stops at the second, so that it stays a number and keeps its order."""
 
 
 class Predicate(Formula):

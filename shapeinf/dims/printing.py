@@ -7,14 +7,13 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
-
 from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Expr, Formula, Size, Source, Symbol, all_terms, sort_key
 from shapeinf.dims.forms import Choice, Comparison, Extremum, Junction, Quotient, Real, Remainder, Rounded
+from shapeinf.dims.reals import PRECISIONS
 
-FUNCTION_NAMES = frozenset({"min", "max", "abs", "floor", "ceil", "sqrt", "f32"})
+FUNCTION_NAMES = frozenset({"min", "max", "abs", "floor", "ceil", "sqrt", "f16", "f32"})
 
 _CHOICE, _OR, _AND, _COMPARISON, _SUM, _DIVISION, _PRODUCT, _NAME = range(8)
 
@@ -187,12 +186,12 @@ class Printer:
         else:
             left, right = (self._operand(argument, real.bits).within(_NAME) for argument in real.arguments)
             exact = _Text(f"{left} {real.operation} {right}", _SUM)
-        return _Text(f"f32({exact.text})") if real.bits == 32 else exact
+        return exact if real.bits == 64 else _Text(f"f{real.bits}({exact.text})")
 
     def _operand(self, value: Real | Expr | float, bits: int) -> _Text:
-        if isinstance(value, Formula) or bits == 64 or float(str(np.float32(value))) == value:
+        if isinstance(value, Formula) or bits == 64 or float(str(short := PRECISIONS[bits](value))) == value:
             return self._part(value)
-        return _Text(f"f32({np.float32(value)!s})")
+        return _Text(f"f{bits}({short!s})")
 
 
 def _only_value(comparison: Comparison) -> int | None:

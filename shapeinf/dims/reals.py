@@ -1,7 +1,7 @@
 """Floats in shape arithmetic, rounded after each step as the runtime rounds them.
 
 Steps that lose nothing, such as halving, go back to integer arithmetic, where bounds are sharp.
-That is exact while the numbers stay below 2**24.
+That is exact while the numbers stay below 2**24. In float16 it is done only where bounds prove it.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from shapeinf.dims.arithmetic import ceil_divide, choose, floor_divide, maximum, minimum
 from shapeinf.dims.bounds import ALWAYS, Bounds
 from shapeinf.dims.expr import Expr, Size
-from shapeinf.dims.forms import Float, Real, RealOperation, Rounded
+from shapeinf.dims.forms import HALF_OVERFLOW, Float, Real, RealOperation, Rounded
 from shapeinf.dims.logic import at_most, equal
 
 FUNCTIONS: dict[RealOperation, Callable[..., Any]] = {
@@ -28,9 +28,10 @@ FUNCTIONS: dict[RealOperation, Callable[..., Any]] = {
     "min": np.minimum,
     "max": np.maximum,
 }
-PRECISIONS: dict[int, type[np.floating[Any]]] = {32: np.float32, 64: np.float64}
+PRECISIONS: dict[int, type[np.floating[Any]]] = {16: np.float16, 32: np.float32, 64: np.float64}
 # A constant counts as lossless if multiplying by it needs only a few more bits.
-_MAX_ODD_FACTOR = {32: 15, 64: 2**20}
+_MAX_ODD_FACTOR = {16: 15, 32: 15, 64: 2**20}
+_EXACT_IN_HALF = 2**11
 
 
 def compute(operation: RealOperation, bits: int, *arguments: Float | Size) -> Float:
@@ -42,11 +43,20 @@ def compute(operation: RealOperation, bits: int, *arguments: Float | Size) -> Fl
         return float(FUNCTIONS[operation](*np.array(arguments, PRECISIONS[bits])))
 
 
+def evaluate(operation: RealOperation, bits: int, *arguments: Any) -> Any:
+    """One step of a formula, on numbers or arrays."""
+    with np.errstate(all="ignore"):
+        result = FUNCTIONS[operation](*(np.asarray(each, PRECISIONS[max(bits, 32)]) for each in arguments))
+        if bits > 16:
+            return result
+        return np.clip(result.astype(np.float16).astype(np.float32), -HALF_OVERFLOW, HALF_OVERFLOW)
+
+
 def to_integer(function: Literal["floor", "ceil"], value: Float) -> Size:
     if not isinstance(value, Real):
         return math.floor(value) if function == "floor" else math.ceil(value)
     ratio = as_ratio(value)
-    if ratio is None and value.operation == "/":
+    if ratio is None and value.operation == "/" and value.bits > 16:
         # A rounded quotient is not exact, but it lies on the same side of every whole number.
         top, bottom = (as_ratio(argument, value.bits, any_whole=True) for argument in value.arguments)
         if top and bottom and ALWAYS.of(bottom[0]).low > 0:
@@ -90,7 +100,7 @@ def difference_sign(first: Float, second: Float) -> Size | None:
     return to_integer("floor", difference) + to_integer("ceil", difference)
 
 
-def as_whole(value: Float) -> Size | None:
+def as_whole(value: Float | Expr) -> Size | None:
     """The value as an integer, if it is known to be one."""
     ratio = as_ratio(value, any_whole=True)
     return ratio[0] if ratio and ratio[1] == 1 else None
@@ -106,6 +116,18 @@ def as_ratio(value: Float | Expr, bits: int = 64, any_whole: bool = False) -> tu
         top, bottom = value.as_integer_ratio()
         is_short = not top or abs(top) // (top & -top) <= _MAX_ODD_FACTOR[bits]
         return (top, bottom) if is_short or (any_whole and bottom == 1) else None
+    ratio = _before_rounding(value)
+    return ratio if ratio is None or value.bits > 16 or _fits_half(*ratio) else None
+
+
+def _fits_half(top: Size, bottom: Size) -> bool:
+    match top.lone_atom if isinstance(top, Expr) and not top.constant else None:
+        case Rounded(_, Real(bits=16)), 1 if bottom == 1:
+            return True
+    return all(abs(end) <= _EXACT_IN_HALF for part in (top, bottom) for end in ALWAYS.of(part))
+
+
+def _before_rounding(value: Real) -> tuple[Size, Size] | None:
     scales = value.operation in ("*", "/")
     ratios = [as_ratio(argument, value.bits, any_whole=not scales) for argument in value.arguments]
     match value.operation, ratios:

@@ -18,6 +18,7 @@ from shapeinf.engine.registry import shape_rule
 from shapeinf.rules.everywhere import Demand, require_everywhere
 from shapeinf.rules.folding import chosen, computed, picked
 from shapeinf.rules.operands import require_rank
+from shapeinf.rules.overflow import keeps_order, require_no_overflow, stays_finite
 from shapeinf.values import FLOAT_BITS, INDEX_TYPES, NumpyArray, Tensor
 
 _Binary = Callable[[Any, Any], Any]
@@ -113,6 +114,8 @@ def minimum(ctx: Context, *inputs: Tensor) -> Tensor:
 
 @shape_rule("Sum")
 def total(ctx: Context, *inputs: Tensor) -> Tensor:
+    if len(inputs) > 2 and inputs[0].dtype == TensorProto.FLOAT16:  # it is rounded once, at the end
+        return cast(ctx, total(ctx, *(cast(ctx, each, to=TensorProto.FLOAT) for each in inputs)), to=inputs[0].dtype)
     return reduce(lambda a, b: add(ctx, a, b), inputs)
 
 
@@ -169,7 +172,7 @@ def sign(ctx: Context, x: Tensor) -> Tensor:
         return ctx.maximum(-1, ctx.minimum(dim, 1))
 
     def on_floats(value: Float, bits: int) -> Float | None:
-        whole = reals.difference_sign(value, 0.0)
+        whole = reals.difference_sign(value, 0.0) if keeps_order(ctx, value, 0.0) else None
         return None if whole is None else reals.compute("cast", bits, on_ints(DimensionHandle(whole)).size)
 
     return _unary(ctx, x, np.sign, on_ints, on_floats)
@@ -217,7 +220,7 @@ def compare(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
         if a.dtype == TensorProto.BOOL:
             return logic.negate(_exactly_one(x, y))
         if a.dtype in FLOAT_BITS:
-            difference = reals.difference_sign(x, y)
+            difference = reals.difference_sign(x, y) if keeps_order(ctx, x, y) else None
             return None if difference is None else on_ints(DimensionHandle(difference), 0)
         return ctx.trail.facts.simplified(on_ints(x, y))
 
@@ -263,14 +266,16 @@ def cast(ctx: Context, x: Tensor, *, to: int) -> Tensor:
                 return element if element.constant is None else derived(_wrapped(element.constant, to), element)
             return element.differs(0) if to == TensorProto.BOOL else reals.compute("cast", FLOAT_BITS[to], element.size)
         if to in INDEX_TYPES:
-            return DimensionHandle(reals.truncate(element, ctx.trail.facts)) if reals.is_finite(element) else None
+            return DimensionHandle(reals.truncate(element, ctx.trail.facts)) if stays_finite(ctx, element) else None
         if to == TensorProto.BOOL:
-            sign = reals.difference_sign(element, 0.0)
+            sign = reals.difference_sign(element, 0.0) if keeps_order(ctx, element, 0.0) else None
             return None if sign is None else DimensionHandle(sign).differs(0)
         return reals.compute("cast", FLOAT_BITS[to], element)
 
     if x.known_shape is None:
         return Tensor(None, to)
+    if to in INDEX_TYPES:
+        require_no_overflow(ctx, x)
     result = computed(ctx, x.shape, to, (x,), np.asarray if to in _PLAIN_TYPES else None, symbolic)
     if x.dtype == TensorProto.UINT8 and to in INDEX_TYPES:  # as into a table with an entry for each byte
         result.formula = lambda reader, _: reader.unknown(result, 0, 255)

@@ -89,7 +89,8 @@ def _combiner(ctx: Context, name: str, dtype: int) -> Callable[[Any], Any] | Non
             if any(each is None for each in row) or (len(row) > 2 and name in _HAS_IDENTITY and not _whole(row)):
                 return None
             start = [] if len(row) else [float(name == "ReduceProd")]
-            return reduce(partial(reals.compute, _ON_REALS[name], FLOAT_BITS[dtype]), [*start, *row])
+            total = reduce(partial(reals.compute, _ON_REALS[name], max(FLOAT_BITS[dtype], 32)), [*start, *row])
+            return reals.compute("cast", 16, total) if dtype == TensorProto.FLOAT16 else total
 
         return on_floats
     on_ints: dict[str, Callable[[Any], Any]] = {

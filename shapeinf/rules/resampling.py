@@ -12,6 +12,7 @@ from shapeinf.dims.logic import any_of
 from shapeinf.engine.context import Context, Unresolved
 from shapeinf.engine.registry import shape_rule
 from shapeinf.rules.operands import require_rank
+from shapeinf.rules.overflow import require_no_overflow, stays_finite
 from shapeinf.values import Shape, Tensor
 
 
@@ -61,10 +62,11 @@ def resize(
 
 
 def _scaled(ctx: Context, lengths: Sequence[DimensionHandle], scales: Tensor) -> list[DimensionHandle]:
+    require_no_overflow(ctx, scales)
     elements = ctx.elements(scales)
     dims = []
     for length, scale in zip(lengths, [None] * len(lengths) if elements is None else elements.flat, strict=True):
-        if scale is None:
+        if scale is None or (reals.is_finite(scale) and not stays_finite(ctx, scale)):
             dims.append(ctx.undecided_dim(scales))
             continue
         sign = reals.difference_sign(scale, 0.0)

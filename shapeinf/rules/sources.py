@@ -16,6 +16,7 @@ from shapeinf.graph.nodes import attribute_value
 from shapeinf.limits import MAX_FOLDED_ELEMENTS
 from shapeinf.rules.folding import with_formula
 from shapeinf.rules.operands import require_rank
+from shapeinf.rules.overflow import require_no_overflow, stays_finite
 from shapeinf.values import FLOAT_BITS, INDEX_TYPES, Shape, Tensor, Value, is_from_data, object_array
 
 _LITERAL_TYPES: dict[int, Any] = {
@@ -78,7 +79,7 @@ def constant_of_shape(ctx: Context, sizes: Tensor, *, value: TensorProto | None 
 @shape_rule("Range")
 def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     require_rank(ctx, [0, 1], start=start, limit=limit, delta=delta)
-    if start.dtype in (*FLOAT_BITS, TensorProto.FLOAT16, TensorProto.BFLOAT16):
+    if start.dtype in (*FLOAT_BITS, TensorProto.BFLOAT16):
         return _float_range(ctx, start, limit, delta)
     if start.dtype not in (*INDEX_TYPES, TensorProto.INT16):
         return Tensor(Shape([ctx.undecided_dim(start, limit, delta)]))
@@ -92,9 +93,10 @@ def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 
 
 def _float_range(ctx: Context, *inputs: Tensor) -> Tensor:
+    require_no_overflow(ctx, *inputs)
     arrays = [ctx.elements(each) for each in inputs]
     numbers = [array.item() for array in arrays if array is not None and array.item() is not None]
-    if len(numbers) < len(inputs) or not all(map(reals.is_finite, numbers)):
+    if len(numbers) < len(inputs) or not all(stays_finite(ctx, number) for number in numbers):
         return Tensor(Shape([ctx.undecided_dim(*inputs)]))
     start, limit, delta = numbers
     ctx.expect(delta != 0, "the step must not be 0")

@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-_FUNCTIONS = {"floor": math.floor, "ceil": math.ceil, "sqrt": math.sqrt, "f32": lambda x: float(np.float32(x))}
+from tests.support.expressions import f16
+
+_FUNCTIONS = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "sqrt": math.sqrt,
+    "f16": f16,
+    "f32": lambda x: float(np.float32(x)),
+}
 
 
 def accepts(report, **sizes):

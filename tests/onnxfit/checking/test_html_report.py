@@ -4,6 +4,7 @@ import itertools
 import re
 import shutil
 
+import numpy as np
 import onnx
 import pytest
 
@@ -99,6 +100,15 @@ def test_the_page_judges_sizes_and_shapes_as_python_does(open_report, name):
             assert answer["shapes"] == [
                 str([evaluate(dim, sizes, report["definitions"]) for dim in shape]) for shape in shapes
             ]
+
+
+def test_the_page_rounds_float16_as_numpy_does(open_report):
+    body = "s = Shape(x) h = Cast<to=10>(s) r = Sqrt(h) q = Div(h, r) p = Add(q, h) m = Cast<to=7>(p)"
+    proto = model("float[A] x", f"{body} y = ConstantOfShape(m)")
+    sizes = [*range(1, 65000, 499), *range(2040, 2060)]
+    answers = open_report(proto).evaluate(TRY_SIZES, [{"A": size} for size in sizes])
+    halves = np.float16(sizes)
+    assert [each["shapes"][-1] for each in answers] == [f"[{int(n)}]" for n in halves / np.sqrt(halves) + halves]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,14 @@ function floorDivide(top, bottom) {
 
 const toInteger = (number) => (Number.isFinite(number) ? BigInt(number) : 0n);
 
+// To the nearest float16, and to the even one of two. What overflows stops at 65536, as in forms.py.
+function toHalf(number) {
+  const magnitude = Math.min(Math.abs(Math.fround(number)), 65536);
+  const step = 2 ** (Math.max(Math.floor(Math.log2(magnitude)), -14) - 10);
+  const nearest = Math.round(magnitude / step);
+  return Math.sign(number) * step * (nearest - magnitude / step === 0.5 ? nearest - (nearest % 2) : nearest);
+}
+
 const REAL_OPERATIONS = {
   cast: (a) => a,
   "+": (a, b) => a + b,
@@ -29,8 +37,9 @@ const OPERATIONS = {
   floor: (value, row) => toInteger(Math.floor(value(row))),
   ceil: (value, row) => toInteger(Math.ceil(value(row))),
   real(value, operation, bits, ...rows) {
-    const round = bits === 32 ? Math.fround : Number;
-    return round(REAL_OPERATIONS[operation](...rows.map((row) => round(Number(value(row))))));
+    const round = bits === 64 ? Number : Math.fround;
+    const result = REAL_OPERATIONS[operation](...rows.map((row) => round(Number(value(row)))));
+    return bits === 16 ? toHalf(result) : round(result);
   },
   "==": (value, row) => value(row) === 0n,
   "!=": (value, row) => value(row) !== 0n,
