@@ -49,7 +49,7 @@ def read_config(settings: Settings, folder: Path | None, asked: Asked) -> Readin
 
     def original() -> Original:
         class_name = f"{name}ImageProcessor" + "Pil" * (library == "pillow")
-        processor = getattr(importlib.import_module("transformers"), class_name, None)
+        processor: Any = getattr(importlib.import_module("transformers"), class_name, None)
         if not hasattr(processor, "backend"):
             raise ImportError(f"transformers 5's {class_name} is not installed", name="transformers")
         return _caller(processor(**settings.values))

@@ -42,7 +42,7 @@ def _steps(options: Settings, asked: Asked) -> Iterator[Step]:
         )
     if channels == "bgr":
         yield ReverseChannels()
-    table = multiplied(*options.factors("scale", 1)) if options.has("scale") else divided()
+    table = multiplied(options.factors("scale", 1)[0]) if options.has("scale") else divided()
     if options.has("mean") or options.has("std"):
         counts, options = (1,) if channels == "grey" else (1, 3), options.over({"mean": 0, "std": 1})
         yield normalised(table, options.numbers("mean", *counts), options.factors("std", *counts))
@@ -56,7 +56,7 @@ def _with_libraries(steps: Sequence[Step]) -> Original:
     def run(photo: NumpyArray) -> NumpyArray:
         for step in steps:
             photo = np.atleast_3d(_after(step, photo))
-        return photo.transpose(2, 0, 1)
+        return np.moveaxis(photo, 2, 0)
 
     run(np.zeros((1, 1, 3), np.uint8))  # so that a missing library shows now
     return run
@@ -96,4 +96,4 @@ def _resized(photo: NumpyArray, size: tuple[int, int], mode: PhotoMode) -> Numpy
     from torchvision.transforms.v2 import InterpolationMode, functional
 
     resized = functional.resize(functional.to_image(photo), list(size), InterpolationMode[filter_name])
-    return np.asarray(resized).transpose(1, 2, 0)
+    return np.moveaxis(np.asarray(resized), 0, 2)

@@ -68,6 +68,10 @@ def _usual(
 def _detr(settings: Settings) -> SizeRule:
     if isinstance(settings.values.get("size"), int):
         return DetrSides(settings.length("size"), settings.length("max_size"))
+    return _rt_detr(settings)
+
+
+def _rt_detr(settings: Settings) -> SizeRule:
     return _usual(settings, (_EXACT, _SHORT_AND_LONG, _BOUNDS))
 
 
@@ -198,7 +202,10 @@ PROCESSORS = {
     "PoolFormer": Processor(_IMAGENET | _CROPPED | {"crop_pct": 0.9}, _poolformer, model_types="poolformer"),
     "Pvt": Processor(_IMAGENET | {"size": 224}, model_types="pvt pvt_v2"),
     "RTDetr": Processor(
-        _IMAGENET | _LINEAR | {"size": (640, 640), "do_normalize": False}, _detr, "do_center_crop", "deimv2 rt_detr"
+        _IMAGENET | _LINEAR | _SHORT_224 | {"size": (640, 640), "do_normalize": False},
+        _rt_detr,
+        "do_center_crop",
+        "deimv2 rt_detr",
     ),
     "Sam": Processor(_IMAGENET | _LINEAR | _SAM, _sam, model_types="sam sam_hq"),
     "Sam2": Processor(_IMAGENET | _LINEAR | {"size": 1024}, model_types="edgetam sam2 sam2_video", has_pillow=False),

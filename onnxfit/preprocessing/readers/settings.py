@@ -110,7 +110,8 @@ def _listed(value: Any) -> Sequence[Any]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= _LARGEST_NUMBER
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    return is_real and bool(abs(value) <= _LARGEST_NUMBER)
 
 
 def _counted(counts: Sequence[int], thing: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from converter.photos.modes import PhotoMode
 from converter.photos.sizes import Fixed, KeptRatio, ShortSide, SizeRule
-from converter.photos.steps import Anchor, Crop, Grey, Pipeline, Resize
+from converter.photos.steps import Anchor, Crop, Grey, Pipeline, Resize, Step
 from onnxfit.preprocessing.readers.hugging_face import PILLOW_FILTERS
 from onnxfit.preprocessing.readers.settings import Settings
 from onnxfit.preprocessing.readers.tables import IMAGENET_MEAN, IMAGENET_STD, divided, normalised
@@ -44,7 +44,7 @@ def read_timm(config: Settings, asked: Asked) -> Reading:
     if crop_mode == "border" and not all(0 <= value <= 1 for value in mean):
         raise settings.wrong("mean", "from 0 to 1, as it is the border's colour")
     fill = tuple(round(255 * value) for value in mean) if crop_mode == "border" else (0,)
-    steps = (
+    steps: tuple[Step, ...] = (
         *[Grey()] * (channels == 1),
         Resize(rules[crop_mode], PhotoMode.of("pillow", settings.choice("interpolation", PILLOW_FILTERS))),
         Crop(Fixed(height, width), Anchor.CENTRE_TO_EVEN, fill),
