@@ -7,7 +7,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["converter.sampling.readers.fx_records"]):
-    from converter.sampling.readers.fx_records import Reference, parse_record
+    from converter.sampling.readers.fx_records import ResultOf, parse_record
 
 RECORD = "%up : [num_users=1] = call_function[target=torch.ops.aten.upsample_nearest2d.vec](args = ({}), kwargs = {{}})"
 # Coverage cannot see into a regular expression, so bytes pick among the words that a record is made of.
@@ -19,7 +19,7 @@ def as_python_reads(node: ast.expr) -> object:
         case ast.List(entries) | ast.Tuple(entries):
             return tuple(map(as_python_reads, entries))
         case ast.Name(name):
-            return Reference(name[2:]) if name.startswith("ZZ") else name
+            return ResultOf(name[2:]) if name.startswith("ZZ") else name
         case ast.UnaryOp(ast.USub(), ast.Name("inf")):
             return float("-inf")
     return ast.literal_eval(node)

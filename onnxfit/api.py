@@ -425,7 +425,7 @@ def lint(
     from onnxfit.linting.config import Config
     from onnxfit.linting.config_file import SettingError, find_config, read_config, with_options
     from onnxfit.linting.report import LintReport
-    from onnxfit.linting.runner import IN_MEMORY, Job, lint_file
+    from onnxfit.linting.runner import IN_MEMORY, LintJob, lint_file
 
     read = read_model(model)
     settings = read_config(Path(config)) if config else find_config([read.path]) if read.path else Config()
@@ -435,7 +435,7 @@ def lint(
         raise InvalidCallError(str(error)) from error
     path = read.path or IN_MEMORY
     accepted = Baseline.read(settings.baseline).entries(path) if settings.baseline and read.path else ()
-    return LintReport(lint_file(Job(path, settings.for_model(path), accepted), read), settings.fail_on)
+    return LintReport(lint_file(LintJob(path, settings.for_model(path), accepted), read), settings.fail_on)
 
 
 def diff(

@@ -8,7 +8,7 @@ from onnx import ModelProto, checker, shape_inference
 ONNX_ERRORS = (shape_inference.InferenceError, checker.ValidationError, ValueError, IndexError, RuntimeError)
 
 
-def onnx_objection(model: ModelProto) -> str | None:
+def onnx_error(model: ModelProto) -> str | None:
     try:
         shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except ONNX_ERRORS as error:

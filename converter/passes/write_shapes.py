@@ -8,7 +8,7 @@ from copy import deepcopy
 from onnx import GraphProto, ModelProto, TensorShapeProto, ValueInfoProto, shape_inference
 
 from converter.graph.editor import Editor
-from converter.graph.strict import ONNX_ERRORS, onnx_objection
+from converter.graph.strict import ONNX_ERRORS, onnx_error
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Source, sources_of
@@ -28,7 +28,7 @@ _LONGEST_NAME = 120
 def write_shapes(editor: Editor) -> None:
     """Replace the declared shapes by the inferred ones, those of pinned inputs included."""
     _Writer(editor.inference).refresh(editor.inference.graph)
-    if onnx_objection(editor.model):
+    if onnx_error(editor.model):
         _keep_what_onnx_confirms(editor.model)
     editor.note(None)
 
@@ -137,7 +137,7 @@ def _keep_what_onnx_confirms(model: ModelProto) -> None:
         for axis, dim in enumerate(ours):
             if dim.HasField("dim_value") and (other is None or dim not in other.shape.dim[axis : axis + 1]):
                 dim.ClearField("dim_value")
-    if onnx_objection(model) and not onnx_objection(bare):
+    if onnx_error(model) and not onnx_error(bare):
         # A rank alone can make onnx refuse a node that runs, such as an Einsum whose ellipses differ in length.
         outputs = {output.name for output in model.graph.output}
         for declared in _computed_values(model):

@@ -16,7 +16,7 @@ from converter.passes.sort_nodes import sort_nodes, unsorted_bodies
 from converter.passes.widen_inputs import drop_empty_scales, widen_inputs
 from converter.sampling.readers import read_calls
 from shapeinf.graph.nodes import declarations, nested_graphs, nested_nodes
-from shapeinf.loading import Kind, load_problems
+from shapeinf.loading import ProblemKind, load_problems
 from shapeinf.loading.problem import HALF_CONVERSION
 
 
@@ -60,5 +60,5 @@ def _repair_float16(editor: Editor) -> None:
 
 
 def _widen_inputs(editor: Editor) -> None:
-    problems = (problem for problem in load_problems(editor.inference) if problem.kind is Kind.FLOAT16_INPUT)
+    problems = (problem for problem in load_problems(editor.inference) if problem.kind is ProblemKind.FLOAT16_INPUT)
     widen_inputs(editor, {problem.node.address for problem in problems if problem.node})

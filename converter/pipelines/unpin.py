@@ -40,7 +40,7 @@ class FreedDim:
     """Whether its entries are samples, which must not affect one another."""
 
 
-class Unpinned(NamedTuple):
+class FreedModel(NamedTuple):
     model: ModelProto
     changes: list[Change]
     guesses: list[Question]
@@ -54,7 +54,7 @@ def unpin_model(
     batch: FreedDim | None,
     answers: Answers,
     of_copy: Inference | None = None,
-) -> Unpinned:
+) -> FreedModel:
     """`of_copy` saves inferring the source again. Its model is edited."""
     try:
         editor = Editor.in_place(of_copy, folder) if of_copy and _is_plain(of_copy) else _editor(source, folder)
@@ -91,7 +91,7 @@ def _is_plain(inference: Inference) -> bool:
     )
 
 
-def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers) -> Unpinned:
+def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers) -> FreedModel:
     editor.run(_name_nodes, unlist_weights)
     defaults = Defaults(editor)
     editor.commit()
@@ -117,7 +117,7 @@ def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None
     for dim in (dim for dim in dims if dim.is_batch and dim.exported > 1):
         require_separate_samples(result, dim.name)
     editor.run(write_shapes)
-    return Unpinned(*editor.finish(), guesses, result)
+    return FreedModel(*editor.finish(), guesses, result)
 
 
 def _name_nodes(editor: Editor) -> None:

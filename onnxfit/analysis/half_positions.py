@@ -182,10 +182,9 @@ class HalfPositions:
         if not span or span.is_exact_in_half or span.reach == math.inf:
             return False
         if use is Use.LENGTH:
-            shape = flow.tensor and flow.tensor.known_shape
-            return (
-                bool(span.unit) and shape is not None and shape.holds_at_most(8) and LARGEST < span.largest < math.inf
-            )
+            shape = flow.tensor.known_shape if flow.tensor else None
+            is_small = shape is not None and shape.holds_at_most(8)
+            return bool(span.unit) and is_small and LARGEST < span.largest < math.inf
         if span.unit:
             return span.reach > (_REACH if span.largest < math.inf else WHOLE_IN_HALF)
         return use > Use.POSITION and span.reach > (_REACH_OF_INDEX if use is Use.INDEX else _REACH)

@@ -16,7 +16,7 @@ from onnxfit.cli.options import TargetOption, file_path, format_option, warn
 if TYPE_CHECKING:
     from onnxfit.linting.baseline import Baseline
     from onnxfit.linting.config import Config
-    from onnxfit.linting.runner import Job, Outcome
+    from onnxfit.linting.runner import LintJob, Outcome
 
 
 @click.command(short_help="Find problems in models, for CI.")
@@ -56,7 +56,7 @@ def lint(
     """
     from onnxfit.linting import formats
     from onnxfit.linting.config_file import find_config, read_config
-    from onnxfit.linting.runner import Action, Job, model_files
+    from onnxfit.linting.runner import Action, LintJob, model_files
     from onnxfit.linting.tables import lint_tables, searches_whole_folder
 
     if unsafe_fixes and not (fix or diff):
@@ -70,7 +70,7 @@ def lint(
     for link in links:
         warn(f"{link} is a link to a folder, and is skipped; pass it as a PATH to lint it")
     work = [
-        Job(file, config.for_model(file), () if update_baseline else baseline.entries(file), action, unsafe_fixes)
+        LintJob(file, config.for_model(file), () if update_baseline else baseline.entries(file), action, unsafe_fixes)
         for file in files
     ]
     if work and options["select"]:
@@ -81,7 +81,7 @@ def lint(
     else:
         if config.path and searches_whole_folder(paths, config.path):
             accepted = () if update_baseline else baseline.entries(config.path)
-            work.append(Job(formats.from_here(config.path), config, accepted))
+            work.append(LintJob(formats.from_here(config.path), config, accepted))
             outcomes.append(lint_tables(work[-1], paths))
         if update_baseline:
             _accept(baseline, work, outcomes)
@@ -104,7 +104,7 @@ def _overridden(config: Config, options: dict[str, Any]) -> Config:
         raise click.BadParameter(str(error), param_hint=f"--{error.keys[0]}") from error
 
 
-def _warn_of_idle_rules(config: Config, work: Sequence[Job]) -> None:
+def _warn_of_idle_rules(config: Config, work: Sequence[LintJob]) -> None:
     """Silence from a rule that was asked for by name must not pass for a clean result."""
     from onnxfit.rules.catalogue import RULES
 
@@ -123,7 +123,7 @@ def _baseline(config: Config, will_write: bool) -> Baseline:
     return Baseline.read(config.baseline)
 
 
-def _outcomes(work: Sequence[Job], workers: int) -> list[Outcome]:
+def _outcomes(work: Sequence[LintJob], workers: int) -> list[Outcome]:
     from onnxfit.linting.runner import lint_files
     from onnxfit.terminal import bold, plain
 
@@ -150,7 +150,7 @@ def _show_diffs(outcomes: Sequence[Outcome]) -> bool:
     return files > 0
 
 
-def _accept(baseline: Baseline, work: Sequence[Job], outcomes: Sequence[Outcome]) -> None:
+def _accept(baseline: Baseline, work: Sequence[LintJob], outcomes: Sequence[Outcome]) -> None:
     """Move the findings into the baseline. It keeps its entries for the files and rules that did not run."""
     from onnxfit.linting.baseline import Entry
     from onnxfit.terminal import plain

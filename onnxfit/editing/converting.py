@@ -24,7 +24,7 @@ from onnxfit.verifying.trials import Scope
 from shapeinf import infer
 
 
-class Unresolved(NamedTuple):
+class Unfixed(NamedTuple):
     nodes: list[str]
     help: str
 
@@ -67,12 +67,12 @@ class Converted:
         return layers_of(self.model.proto) if self.target.has_layers else []
 
     @cached_property
-    def unresolved(self) -> dict[str, Unresolved]:
+    def unresolved(self) -> dict[str, Unfixed]:
         """What the target still objects to, with the nodes that each reason concerns."""
-        found: dict[str, Unresolved] = {}
+        found: dict[str, Unfixed] = {}
         for site in infer(self.model.proto, folder=self.model.folder).sites() if self.target.limitations else ():
             for violation in self.target.review(site):
-                found.setdefault(violation.reason, Unresolved([], violation.help)).nodes.append(site.node.path)
+                found.setdefault(violation.reason, Unfixed([], violation.help)).nodes.append(site.node.path)
         return found
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from converter import Change
-from onnxfit.editing.converting import Unresolved
+from onnxfit.editing.converting import Unfixed
 from onnxfit.terminal import COLOURS, bold, plain
 
 
@@ -16,7 +16,7 @@ def change_lines(changes: Sequence[Change]) -> Iterator[str]:
         yield from (f"  {bold('note', COLOURS['warning'])}: {plain(note)}" for note in change.notes)
 
 
-def warning_lines(unresolved: Mapping[str, Unresolved]) -> Iterator[str]:
+def warning_lines(unresolved: Mapping[str, Unfixed]) -> Iterator[str]:
     for reason, ((first, *others), advice) in unresolved.items():
         yield f"{bold('warning', COLOURS['warning'])}: {plain(reason)}"
         yield f"  at: {plain(first)}" + (f" and {len(others)} more" if others else "")

@@ -34,7 +34,7 @@ class Action(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Job:
+class LintJob:
     path: Path
     config: Config
     """As it applies to this file."""
@@ -83,7 +83,7 @@ def _files_under(top: Path, links: list[Path]) -> list[Path]:
     return sorted([*files, *(Path(error.filename) for error in errors)])
 
 
-def lint_files(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
+def lint_files(jobs: Sequence[LintJob], workers: int) -> Iterator[Outcome]:
     """An outcome for each job, in their order."""
     if min(workers, len(jobs)) <= 1:
         yield from map(lint_file, jobs)
@@ -103,7 +103,7 @@ def lint_files(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
         pool.shutdown(cancel_futures=True)
 
 
-def lint_file(job: Job, model: ModelFile | None = None) -> Outcome:
+def lint_file(job: LintJob, model: ModelFile | None = None) -> Outcome:
     """`model` is the job's file, if that has been read."""
     outcome = Outcome(job.path)
     try:
@@ -117,7 +117,7 @@ def lint_file(job: Job, model: ModelFile | None = None) -> Outcome:
     return outcome
 
 
-def _lint(job: Job, model: ModelFile, outcome: Outcome) -> None:
+def _lint(job: LintJob, model: ModelFile, outcome: Outcome) -> None:
     config = job.config
     subject = subject_of(model, config)
     judgement = judge(subject, config)
@@ -131,7 +131,7 @@ def _lint(job: Job, model: ModelFile, outcome: Outcome) -> None:
         outcome.problem = f"cannot lint all of {job.path}{unfixed}: {'; '.join(problems)}"
 
 
-def _fix(job: Job, subject: Subject, outcome: Outcome) -> list[str]:
+def _fix(job: LintJob, subject: Subject, outcome: Outcome) -> list[str]:
     """Fix the outcome's findings, unless the result cannot be linted in full. Returns why it cannot."""
     from onnxfit.linting.fix_preview import model_diff
     from onnxfit.linting.fixes import fixed

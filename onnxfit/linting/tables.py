@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from onnxfit.findings import Finding
 from onnxfit.linting.baseline import not_accepted
 from onnxfit.linting.config import Config, ModelSettings
-from onnxfit.linting.runner import Job, Outcome, model_files
+from onnxfit.linting.runner import LintJob, Outcome, model_files
 from onnxfit.rules.configuration import unmatched_models_table as unmatched
 
 
@@ -19,7 +19,7 @@ def searches_whole_folder(paths: Sequence[Path], config_path: Path) -> bool:
     return any(config_path.parent.resolve().is_relative_to(path.resolve()) for path in paths)
 
 
-def lint_tables(job: Job, paths: Sequence[Path]) -> Outcome:
+def lint_tables(job: LintJob, paths: Sequence[Path]) -> Outcome:
     """The job's file is the configuration."""
     config = job.config
     tables = config.models if unmatched.name in config.rules else ()

@@ -16,17 +16,18 @@ from onnxfit.rules.subject import Subject
 from onnxfit.rules.validity import undefined_settings
 from shapeinf import MalformedModelError
 from shapeinf.graph.nodes import opset_versions
-from shapeinf.loading import Kind, Problem
+from shapeinf.loading import Problem, ProblemKind
 from shapeinf.loading.problem import FIX_THE_SOURCE
 from shapeinf.loading.registry import registry, runtime_name
 
-_FIXABLE = (Kind.FLOAT16_INPUT, Kind.MIXED_FLOATS, Kind.DECLARED_TYPE)
+_FIXABLE = (ProblemKind.FLOAT16_INPUT, ProblemKind.MIXED_FLOATS, ProblemKind.DECLARED_TYPE)
 
 
 def _widen_inputs(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     from converter.passes.widen_inputs import widen_inputs
 
-    nodes = {problem.node.address for problem in _problems(subject, findings, Kind.FLOAT16_INPUT) if problem.node}
+    problems = _problems(subject, findings, ProblemKind.FLOAT16_INPUT)
+    nodes = {problem.node.address for problem in problems if problem.node}
     return subject.edited(partial(widen_inputs, nodes=nodes))
 
 
@@ -39,17 +40,18 @@ def _drop_empty_scales(subject: Subject, findings: Sequence[Finding]) -> ModelPr
 def _match_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     from converter.passes.match_float_types import match_float_types
 
-    return subject.edited(match_float_types) if _problems(subject, findings, Kind.MIXED_FLOATS) else subject.model.proto
+    is_mixed = bool(_problems(subject, findings, ProblemKind.MIXED_FLOATS))
+    return subject.edited(match_float_types) if is_mixed else subject.model.proto
 
 
 def _declare_types(subject: Subject, findings: Sequence[Finding]) -> ModelProto:
     from converter.passes.declare_types import declare_types
 
-    chosen = {problem.message for problem in _problems(subject, findings, Kind.DECLARED_TYPE)}
+    chosen = {problem.message for problem in _problems(subject, findings, ProblemKind.DECLARED_TYPE)}
     return subject.edited(partial(declare_types, is_chosen=lambda problem: problem.message in chosen))
 
 
-def _problems(subject: Subject, findings: Sequence[Finding], kind: Kind) -> list[Problem]:
+def _problems(subject: Subject, findings: Sequence[Finding], kind: ProblemKind) -> list[Problem]:
     """The load problems of one kind behind these findings."""
     chosen = {(finding.node, finding.message) for finding in findings}
     problems = subject.analysis.load_problems
@@ -88,7 +90,7 @@ def invalid_model(subject: Subject) -> Iterator[Finding]:
     emptied = {site.node for site in subject.by_operator.get("Resize", ()) if has_cast_empty_scales(site)}
     for problem in problems:
         if not problem.is_valid and not _has_its_own_rule(subject, problem):
-            is_fixable = problem.kind in _FIXABLE or (problem.kind is Kind.SETTING and problem.node in emptied)
+            is_fixable = problem.kind in _FIXABLE or (problem.kind is ProblemKind.SETTING and problem.node in emptied)
             yield replace(_as_finding(problem), fix=Fix.SAFE if is_fixable else None)
 
 
@@ -96,10 +98,12 @@ def _has_its_own_rule(subject: Subject, problem: Problem) -> bool:
     """`invalid-for-opset` and `unportable-node` know more about these."""
     if problem.node is None:
         return False
-    if problem.kind is Kind.SETTING:
+    if problem.kind is ProblemKind.SETTING:
         refused = (setting.node.address for setting in undefined_settings(subject) if not setting.runs)
         return problem.node.address in refused
-    return is_foreign(problem.node) and (problem.kind is Kind.CUSTOM_OPERATOR or problem.node.operator == "Upsample")
+    return is_foreign(problem.node) and (
+        problem.kind is ProblemKind.CUSTOM_OPERATOR or problem.node.operator == "Upsample"
+    )
 
 
 def load_errors(analysis: Analysis) -> list[Finding]:

@@ -35,7 +35,7 @@ class CheckFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """Inputs at which the check finds no fault."""
 
     assessment: Assessment
@@ -66,7 +66,7 @@ class Plan:
         return Session(self.assessment.analysis.model, trust_names=self.names_hold)
 
 
-def plan_run(model: ModelFile, request: SizeRequest, given: Mapping[str, NumpyArray], seed: int) -> Plan:
+def plan_run(model: ModelFile, request: SizeRequest, given: Mapping[str, NumpyArray], seed: int) -> RunPlan:
     """Dims that are left free take the sizes of the check's example, or else those that they were traced at."""
     model.weight_files()  # refuses a location outside the model's folder as bad input
     request = with_arrays(request, given)
@@ -80,7 +80,7 @@ def plan_run(model: ModelFile, request: SizeRequest, given: Mapping[str, NumpyAr
     pinned = SizeRequest({name: array.shape for name, array in feeds.items()}, {}, request.values)
     final = _passing(Analysis(model, pinned)) if first.analysis.inputs.symbols else first
     _refuse_wrong_values(final)
-    return Plan(final, feeds, frozenset(feeds.keys() - given.keys() - request.values.keys()), first.analysis)
+    return RunPlan(final, feeds, frozenset(feeds.keys() - given.keys() - request.values.keys()), first.analysis)
 
 
 def _passing(analysis: Analysis) -> Assessment:

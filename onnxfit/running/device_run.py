@@ -10,7 +10,7 @@ from converter.passes.half.emulate import holds_half
 from onnxfit.errors import RefusedError
 from onnxfit.findings import Finding, Severity
 from onnxfit.running.assignment import Assignment, SamplingNodes, merged
-from onnxfit.running.checked_run import Plan
+from onnxfit.running.checked_run import RunPlan
 from onnxfit.running.comparing.comparer import Comparer
 from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.devices import Device, is_emulated, start
@@ -51,7 +51,7 @@ class RunResult:
 class DeviceRun:
     """Everything but `run` works without onnxruntime."""
 
-    def __init__(self, plan: Plan, device: Device, *, fixes: bool = True) -> None:
+    def __init__(self, plan: RunPlan, device: Device, *, fixes: bool = True) -> None:
         """Raises CheckFailed if the device would get a node wrong. Only a test of the device goes without `fixes`."""
         self.plan, self.device = plan, device
         is_gpu, has_profile = device is not Device.CPU, device is Device.TENSORRT

@@ -21,7 +21,7 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.checking.report import Assessment
 from onnxfit.findings import Finding, Severity
 from onnxfit.rules.deployment import finding_of
-from onnxfit.running.checked_run import CheckFailed, Plan
+from onnxfit.running.checked_run import CheckFailed, RunPlan
 from shapeinf import infer
 from shapeinf.graph.nodes import nested_nodes
 from shapeinf.inference import Inference
@@ -31,13 +31,13 @@ _WRONG = (Effect.MISREAD, Effect.FAILS)
 
 @dataclass(frozen=True)
 class FixedPlan:
-    plan: Plan
+    plan: RunPlan
     """With the model that the device is given. It computes what the file does on the CPU."""
     findings: tuple[Finding, ...] = ()
     changes: tuple[Change, ...] = ()
 
 
-def fixed_for(plan: Plan, provider: Target, keeps_ranges: bool) -> FixedPlan:
+def fixed_for(plan: RunPlan, provider: Target, keeps_ranges: bool) -> FixedPlan:
     """Raises CheckFailed for a node that has no fix. Without `keeps_ranges`, the result suits this run's sizes only."""
     if not (found := _violations(plan, provider, (*_WRONG, Effect.MAY_BE_MISREAD))):
         return FixedPlan(plan)
@@ -59,7 +59,7 @@ def fixed_for(plan: Plan, provider: Target, keeps_ranges: bool) -> FixedPlan:
     return FixedPlan(fixed, tuple(findings), tuple(change for change in changes if change.node))
 
 
-def _violations(plan: Plan, provider: Target, effects: Collection[Effect]) -> list[Violation]:
+def _violations(plan: RunPlan, provider: Target, effects: Collection[Effect]) -> list[Violation]:
     sites = plan.assessment.analysis.inference.sites()
     running = (site for site in sites if site.body.guard is not False)
     return [violation for site in running for violation in provider.review(site) if violation.effect in effects]
@@ -71,14 +71,14 @@ def _rewritten(violation: Violation) -> Finding:
     return replace(finding_of(violation, Severity.WARNING), help=advice)
 
 
-def _at_oldest_opset(plan: Plan) -> Plan:
+def _at_oldest_opset(plan: RunPlan) -> RunPlan:
     """The fixes need it."""
     analysis = plan.assessment.analysis
     model, every_node = analysis.model, {site.node.address for site in analysis.inference.sites()}
     return _with_model(plan, convert_model(model.proto, OLDEST_OPSET, Target(), False, model.folder, every_node)[0])
 
 
-def _legalised(plan: Plan, provider: Target, target: Target, keeps_ranges: bool) -> tuple[Plan, list[Change]]:
+def _legalised(plan: RunPlan, provider: Target, target: Target, keeps_ranges: bool) -> tuple[RunPlan, list[Change]]:
     analysis = plan.assessment.analysis
     model, request = analysis.model, analysis.request
     found = _violations(plan, provider, (*_WRONG, Effect.MAY_BE_MISREAD))
@@ -98,7 +98,7 @@ def _legalised(plan: Plan, provider: Target, target: Target, keeps_ranges: bool)
     return _with_model(plan, proto), changes
 
 
-def _with_model(plan: Plan, proto: ModelProto) -> Plan:
+def _with_model(plan: RunPlan, proto: ModelProto) -> RunPlan:
     pinned = plan.assessment.analysis
     model = replace(pinned.model, proto=proto)
     return replace(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from converter.targets.tensorrt.shape_tensors import shape_inputs, shape_tensors
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.checking.profiles import corner, requested_spans
-from onnxfit.running.checked_run import Plan
+from onnxfit.running.checked_run import RunPlan
 from shapeinf.values import NumpyArray, Tensor
 
 StaticShapes = Mapping[str, tuple[int, ...]]
@@ -34,7 +34,7 @@ class Profile:
         }
 
 
-def derive_profile(plan: Plan) -> Profile | None:
+def derive_profile(plan: RunPlan) -> Profile | None:
     """None if no input needs one, or if one that does has a name that onnxruntime's options cannot spell."""
     pinned = plan.assessment.analysis
     general = pinned.free.inference
@@ -55,7 +55,7 @@ def derive_profile(plan: Plan) -> Profile | None:
     return Profile(least, {name: corners[1][name] for name in names}, greatest)
 
 
-def _corner(plan: Plan, end: int) -> Analysis:
+def _corner(plan: RunPlan, end: int) -> Analysis:
     """The analysis at the sizes that run and lie nearest to one end of every range."""
     asked, pinned = plan.asked, plan.assessment.analysis
     if not asked.request.ranges or asked.example is None:

@@ -13,7 +13,7 @@ from onnxfit.checking.report import Assessment
 from onnxfit.checking.text import finding_lines
 from onnxfit.findings import Finding
 from onnxfit.running.assignment import Assignment
-from onnxfit.running.checked_run import CheckFailed, Plan
+from onnxfit.running.checked_run import CheckFailed, RunPlan
 from onnxfit.running.comparing.differences import Difference
 from onnxfit.running.device_run import DeviceRun, RunResult
 from onnxfit.running.devices import Device, provider_label
@@ -71,13 +71,13 @@ def _typed(array: NumpyArray) -> tuple[str, str]:
     return "string" if array.dtype.kind in "OU" else array.dtype.name, bracketed(array.shape)
 
 
-def _source(plan: Plan, name: str) -> str:
+def _source(plan: RunPlan, name: str) -> str:
     if name not in plan.random_inputs:
         return "given"
     return "random, 0 or 1" if plan.feeds[name].dtype.kind in "iu" else "random"
 
 
-def _described(plan: Plan, name: str, result: Any) -> tuple[object, ...]:
+def _described(plan: RunPlan, name: str, result: Any) -> tuple[object, ...]:
     if not isinstance(result, np.ndarray):
         return type(result).__name__, "", "not a tensor"
     predicted = plan.predicted(name)

@@ -22,7 +22,7 @@ from shapeinf.sites import Body
 from shapeinf.values import NumpyArray
 
 
-class Choices:
+class SharedChoices:
     """The nodes that rank or compare in both a model and its reference, which must be an ONNX model."""
 
     def __init__(self, model: ModelFile, graph: Body, decisions: Decisions, reference: Reference) -> None:

@@ -22,7 +22,7 @@ from shapeinf.values import NumpyArray
 
 
 @dataclass(frozen=True)
-class Probe:
+class CallProbe:
     node: str
     call: Call
     output: str
@@ -63,12 +63,12 @@ def _follows_from_inputs(integer: Computed) -> bool:
     return sources_of(integer.size) <= {Source.INPUT}
 
 
-def probes_for(changes: Sequence[Change], source: GraphProto) -> Iterator[Probe | None]:
+def probes_for(changes: Sequence[Change], source: GraphProto) -> Iterator[CallProbe | None]:
     """One for each change; None for a node inside a subgraph or function, whose values a run does not give."""
     for change in changes:
         match change.address:
             case [int(index)]:
-                yield Probe(str(change.node), change.call, source.node[index].output[0])
+                yield CallProbe(str(change.node), change.call, source.node[index].output[0])
             case _:
                 yield None
 

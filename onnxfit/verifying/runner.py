@@ -16,9 +16,9 @@ from onnxfit.errors import RefusedError
 from onnxfit.running.comparing.comparer import Comparer
 from onnxfit.running.comparing.differences import Difference, difference
 from onnxfit.running.sessions import Session
-from onnxfit.verifying.choices import Choices
+from onnxfit.verifying.choices import SharedChoices
 from onnxfit.verifying.judging import Judge
-from onnxfit.verifying.probes import Probe, with_outputs
+from onnxfit.verifying.probes import CallProbe, with_outputs
 from onnxfit.verifying.progress import showing
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import PYTORCH, Omission, Run, ValueComparison
@@ -34,7 +34,7 @@ _USUAL_VALUES = (None, ValueKind.OTHER)
 class Runner:
     """Compares the outputs with the reference's, and each probed call with PyTorch's."""
 
-    def __init__(self, trials: Trials, reference: Reference | None, probes: Sequence[Probe] = ()) -> None:
+    def __init__(self, trials: Trials, reference: Reference | None, probes: Sequence[CallProbe] = ()) -> None:
         self.trials, self.reference, self._probes = trials, reference, probes
         self.model, with_half = trials.analysis.model, reference is not None and reference.is_half
         self.comparer = Comparer(self.model, trials.analysis.inference, trials.scope.tolerance, with_half)
@@ -111,10 +111,10 @@ class Runner:
         return results
 
     @cached_property
-    def _choices(self) -> Choices | None:
+    def _choices(self) -> SharedChoices | None:
         if not self.reference or not self.rounds or self.comparer.is_asked_for:
             return None
-        return Choices(self.model, self.trials.analysis.inference.graph, self.comparer.decisions, self.reference)
+        return SharedChoices(self.model, self.trials.analysis.inference.graph, self.comparer.decisions, self.reference)
 
     def _failure(
         self, judge: Judge | None, feeds: Mapping[str, NumpyArray], error: RefusedError
@@ -165,7 +165,7 @@ def _as_flips(
     return replace(result, difference=replace(result.difference, flips=int((ours != theirs).sum()) if is_alike else 1))
 
 
-def _compare_call(probe: Probe, trial: Trial, got: Mapping[str, Any]) -> ValueComparison | Omission:
+def _compare_call(probe: CallProbe, trial: Trial, got: Mapping[str, Any]) -> ValueComparison | Omission:
     from onnxfit.pytorch.functional import call_function
 
     sizes = {symbol.name: size for symbol, size in trial.sizes.items()}

@@ -13,7 +13,7 @@ from onnxfit.verifying.diagnosis import Explanation
 from onnxfit.verifying.kinds import LARGER
 from onnxfit.verifying.memory import memory_text
 from onnxfit.verifying.parting import first_parting
-from onnxfit.verifying.probes import Probe
+from onnxfit.verifying.probes import CallProbe
 from onnxfit.verifying.references import Reference
 from onnxfit.verifying.report import Omission, Parting, Verification
 from onnxfit.verifying.runner import Runner
@@ -28,7 +28,7 @@ def verify_with(
     model: ModelFile | Analysis,
     reference: Reference | None,
     scope: Scope,
-    probes: Sequence[Probe] = (),
+    probes: Sequence[CallProbe] = (),
     omissions: Sequence[Omission] = (),
 ) -> Verification:
     """`omissions` are known beforehand."""

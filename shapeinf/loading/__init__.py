@@ -12,11 +12,11 @@ from shapeinf.loading.forms import Form
 from shapeinf.loading.header import malformed_call, malformed_header
 from shapeinf.loading.kernels import missing_kernels
 from shapeinf.loading.operators import malformed_nodes
-from shapeinf.loading.problem import Kind, Problem
+from shapeinf.loading.problem import Problem, ProblemKind
 from shapeinf.loading.subgraphs import malformed_subgraph
 from shapeinf.loading.weights import damaged_weights
 
-__all__ = ["Kind", "Problem", "load_problems"]
+__all__ = ["Problem", "ProblemKind", "load_problems"]
 
 
 @collector_paused()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from onnx import GraphProto, TensorProto, TypeProto, ValueInfoProto
 
 from shapeinf.graph.nodes import initializers
-from shapeinf.loading.problem import HALF_CONVERSION, Kind, Problem
+from shapeinf.loading.problem import HALF_CONVERSION, Problem, ProblemKind
 from shapeinf.loading.signatures import type_name
 from shapeinf.sites import Body, Site
 from shapeinf.values import Tensor, TensorSequence, dtype_name
@@ -51,11 +51,11 @@ def _wrong_type(body: Body, name: str, claim: int, dtype: int) -> Problem:
     cause = f"{HALF_CONVERSION}; " if {claimed, actual} == {"float16", "float32"} else ""
     site = body.producer(name) or body.owner
     advice = f"{cause}declare it as {actual}"
-    return _false_type(site, name, claimed, actual, advice, Kind.DECLARED_TYPE)
+    return _false_type(site, name, claimed, actual, advice, ProblemKind.DECLARED_TYPE)
 
 
 def _false_type(
-    site: Site | None, name: str, claimed: str | None, actual: str | None, advice: str, kind: Kind
+    site: Site | None, name: str, claimed: str | None, actual: str | None, advice: str, kind: ProblemKind
 ) -> Problem:
     message = f"'{name}' is declared as {claimed}, but is {actual}"
     return Problem(site.node if site else None, message, advice, kind, f"declared-type: {claimed} {actual}")
@@ -71,7 +71,7 @@ def _other_containers(body: Body) -> Iterator[Problem]:
             continue
         claimed, actual = _declared_name(declared.type), type_name(value)
         if claimed and actual and claimed != actual and site.operator != "Constant":
-            yield _false_type(site, name, claimed, actual, f"declare it as {actual}", Kind.MALFORMED)
+            yield _false_type(site, name, claimed, actual, f"declare it as {actual}", ProblemKind.MALFORMED)
 
 
 def _declared_name(declared: TypeProto) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from onnx import TensorProto
 
 from shapeinf.graph.nodes import attribute_value
-from shapeinf.loading.problem import Kind, Problem
+from shapeinf.loading.problem import Problem, ProblemKind
 from shapeinf.sites import Site
 
 Demand: TypeAlias = Callable[[Site], Iterator[str | Problem]]
@@ -36,7 +36,8 @@ def unmet_demands(site: Site) -> list[Problem]:
     for function in (*_AT_LOAD.get(site.operator, ()), *at_run):
         if faults := list(function(site)):
             problems = (
-                Problem(site.node, fault, kind=Kind.SETTING) if isinstance(fault, str) else fault for fault in faults
+                Problem(site.node, fault, kind=ProblemKind.SETTING) if isinstance(fault, str) else fault
+                for fault in faults
             )
             return [replace(problem, at_run=function in at_run) for problem in problems]
     return []

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from shapeinf.loading.expansion import expansion
 from shapeinf.loading.forms import Form
-from shapeinf.loading.operators import misfits
+from shapeinf.loading.operators import signature_problems
 from shapeinf.loading.problem import CAST_AROUND, Problem, no_kernel, no_kernel_on
 from shapeinf.loading.registry import registry
 from shapeinf.loading.signatures import Signature
@@ -66,10 +66,10 @@ def _missing_part(form: Form, parts: list[Site]) -> Problem | None:
     types = dict.fromkeys(filter(None, form.inputs))
     whole = no_kernel_on(form.operator, types)
     forms = {part: Form.of(part) for part in parts}
-    if misfit := next((part for part in parts if misfits(part, forms[part])), None):
+    if refused := next((part for part in parts if signature_problems(part, forms[part])), None):
         if form.operator in registry()["kernels"]:
             return whole
-        message = f"{form.operator} on {' and '.join(types)} is defined through {misfit.operator}"
+        message = f"{form.operator} on {' and '.join(types)} is defined through {refused.operator}"
         return Problem(None, f"{message}, which does not take that", CAST_AROUND, key=whole.key)
     if problem := next(missing_kernels(forms), None):
         return replace(whole, message=f"{problem.message}, which {form.operator} is defined through")

@@ -10,7 +10,7 @@ from onnx import AttributeProto, defs
 from shapeinf.loading.demands import unmet_demands
 from shapeinf.loading.forms import OMITTED, Form
 from shapeinf.loading.header import unimported
-from shapeinf.loading.problem import FIX_THE_SOURCE, HALF_CONVERSION, Kind, Problem
+from shapeinf.loading.problem import FIX_THE_SOURCE, HALF_CONVERSION, Problem, ProblemKind
 from shapeinf.loading.registry import registry, runtime_name
 from shapeinf.loading.signatures import Signature, standard_versions
 from shapeinf.sites import Site
@@ -34,7 +34,7 @@ _FIELD_TYPES = {
 def malformed_nodes(forms: Mapping[Site, Form]) -> Iterator[Problem]:
     sound: set[Form] = set()
     for site, form in forms.items():
-        if form not in sound and (problems := misfits(site, form)):
+        if form not in sound and (problems := signature_problems(site, form)):
             yield from problems
         else:
             sound.add(form)
@@ -44,7 +44,7 @@ def malformed_nodes(forms: Mapping[Site, Form]) -> Iterator[Problem]:
                 yield from unmet_demands(site)
 
 
-def misfits(site: Site, form: Form) -> list[Problem]:
+def signature_problems(site: Site, form: Form) -> list[Problem]:
     if _is_too_new(form):
         return []
     signature = form.signature
@@ -85,7 +85,7 @@ def _absent(site: Site, form: Form, removed: Signature | None) -> Iterator[Probl
         yield Problem(site.node, f"no opset has {operator}", advice, key=key)
     elif not form.domain:
         advice = "give a custom operator its own domain, and ship its kernel with the model"
-        yield Problem(site.node, f"no opset has {operator}", advice, Kind.CUSTOM_OPERATOR, key)
+        yield Problem(site.node, f"no opset has {operator}", advice, ProblemKind.CUSTOM_OPERATOR, key)
     elif form.domain not in site.body.scope.opsets and form.domain not in registry()["opsets"]:
         yield unimported(site)
 
@@ -153,7 +153,7 @@ def _forbidden_types(site: Site, form: Form, signature: Signature) -> Iterator[P
         message += f" as {roles}{choices}"
         if given == "float16" and "float32" in allowed:
             advice = f"{HALF_CONVERSION}; keep this input in float32"
-            yield Problem(site.node, message, advice, Kind.FLOAT16_INPUT, key)
+            yield Problem(site.node, message, advice, ProblemKind.FLOAT16_INPUT, key)
         else:
             elsewhere = _other_opsets(form, lambda other: _takes_types(form, other))
             yield Problem(site.node, message, elsewhere or "cast the input to a type that it takes", key=key)
@@ -174,7 +174,7 @@ def _mixed_types(site: Site, form: Form, signature: Signature) -> Iterator[Probl
             message = f"'{site.input_name(first)}' is {expected} and '{site.input_name(position)}' is {given}"
             cause = f"{HALF_CONVERSION}; " if {given, expected} == {"float16", "float32"} else ""
             advice = f"{cause}cast one to the type of the other"
-            kind = Kind.MIXED_FLOATS if cause else Kind.MALFORMED
+            kind = ProblemKind.MIXED_FLOATS if cause else ProblemKind.MALFORMED
             yield Problem(site.node, f"{message}, but {form.operator} needs them in one type", advice, kind, key=key)
             return
 

@@ -12,7 +12,7 @@ from onnx import TensorProto
 
 from shapeinf.loading.declarations import is_stored
 from shapeinf.loading.demands import demand
-from shapeinf.loading.problem import Kind, Problem
+from shapeinf.loading.problem import Problem, ProblemKind
 from shapeinf.loading.registry import runtime_name
 from shapeinf.sites import Site
 
@@ -77,4 +77,4 @@ def _is_used_once(site: Site) -> bool:
 
 def _broken(site: Site, key: str, what: str, remedy: str) -> Problem:
     message = f"on an x86 CPU, the optimiser of {runtime_name()} fails to load {what}"
-    return Problem(site.node, message, remedy, Kind.NO_CPU_KERNEL, key)
+    return Problem(site.node, message, remedy, ProblemKind.NO_CPU_KERNEL, key)

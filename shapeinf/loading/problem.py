@@ -15,7 +15,7 @@ DROP_THE_INPUT = "take the empty name off the node's inputs"
 FIX_THE_SOURCE = "fix the exporter or the script that last edited the file"
 
 
-class Kind(enum.Enum):
+class ProblemKind(enum.Enum):
     MALFORMED = enum.auto()
     CUSTOM_OPERATOR = enum.auto()
     """No opset has the operator. A runtime may be given it as a plugin."""
@@ -35,7 +35,7 @@ class Problem:
     node: Node | None
     message: str
     advice: str = FIX_THE_SOURCE
-    kind: Kind = Kind.MALFORMED
+    kind: ProblemKind = ProblemKind.MALFORMED
     key: str = ""
     """The case and its facts, as baselines store them. Empty for a setting that the node's kernel refuses."""
     at_run: bool = False
@@ -46,17 +46,17 @@ class Problem:
     @property
     def is_valid(self) -> bool:
         """Whether the model is right, and only the CPU provider falls short."""
-        return self.kind is Kind.NO_CPU_KERNEL
+        return self.kind is ProblemKind.NO_CPU_KERNEL
 
     @property
     def is_fatal(self) -> bool:
         """Whether no provider or plugin can help."""
-        return self.kind not in (Kind.NO_CPU_KERNEL, Kind.CUSTOM_OPERATOR)
+        return self.kind not in (ProblemKind.NO_CPU_KERNEL, ProblemKind.CUSTOM_OPERATOR)
 
 
 def no_kernel(key: str, what: str, remedy: str, node: Node | None = None) -> Problem:
     message = f"{runtime_name()} has no CPU kernel for {what}"
-    return Problem(node, message, f"a GPU may have one; for the CPU, {remedy}", Kind.NO_CPU_KERNEL, key)
+    return Problem(node, message, f"a GPU may have one; for the CPU, {remedy}", ProblemKind.NO_CPU_KERNEL, key)
 
 
 def no_kernel_on(operator: str, dtypes: Iterable[str], node: Node | None = None) -> Problem:

@@ -42,7 +42,7 @@ class _Plan(Protocol):
     def matching_length(self, size: Size) -> Size | None: ...
 
 
-class Extent(NamedTuple):
+class SideLength(NamedTuple):
     """The length of a side."""
 
     fed: Size
@@ -51,13 +51,13 @@ class Extent(NamedTuple):
 
 @dataclass
 class Coordinates:
-    grids: dict[Site, list[Extent]] = field(default_factory=dict)
+    grids: dict[Site, list[SideLength]] = field(default_factory=dict)
     """GridSamples whose grid refers to the fed size, with the extents of x, y and z."""
-    thetas: dict[Site, list[Extent]] = field(default_factory=dict)
+    thetas: dict[Site, list[SideLength]] = field(default_factory=dict)
     """The AffineGrids that make such grids."""
     lengths: dict[tuple[Site, int], list[Any]] = field(default_factory=dict)
     """Operands that turn positions into fractions or back, as formulas of the fed sizes."""
-    columns: dict[str, list[Extent]] = field(default_factory=dict)
+    columns: dict[str, list[SideLength]] = field(default_factory=dict)
     """The inputs and outputs that the user says are relative, with the extent of each column."""
     problems: list[tuple[str, str]] = field(default_factory=list)
 
@@ -140,9 +140,9 @@ def _read_grid(plan: _Plan, site: Site, formats: Collection[str], found: Coordin
     found.problems.append((str(site.node), why + advice))
 
 
-def _extents(plan: _Plan, sizes: tuple[Size, ...]) -> list[Extent] | None:
+def _extents(plan: _Plan, sizes: tuple[Size, ...]) -> list[SideLength] | None:
     lengths = [(plan.matching_length(size) if plan.is_padded(size) else size, plan.when_padded(size)) for size in sizes]
-    known = [Extent(fed, padded) for fed, padded in lengths if fed is not None]
+    known = [SideLength(fed, padded) for fed, padded in lengths if fed is not None]
     return known if len(known) == len(sizes) else None
 
 
@@ -229,10 +229,12 @@ def _doubt(plan: _Plan, name: str, found: Coordinates) -> str | None:
     return None
 
 
-def _columns(plan: _Plan, name: str, letters: str) -> list[Extent]:
+def _columns(plan: _Plan, name: str, letters: str) -> list[SideLength]:
     count = plan.shape(name)[-1]
     shape = max(map(plan.shape, plan.pads), key=len)
     has_channels_last = len(shape) > 2 and isinstance(shape[-1], int) and shape[-1] <= 4
-    y, x = (Extent(size, plan.when_padded(size)) for size in (1, *(shape[:-1] if has_channels_last else shape))[-2:])
+    y, x = (
+        SideLength(size, plan.when_padded(size)) for size in (1, *(shape[:-1] if has_channels_last else shape))[-2:]
+    )
     assert isinstance(count, int)
-    return [*({"x": x, "y": y}[letter] for letter in letters), *[Extent(1, 1)] * (count - len(letters))]
+    return [*({"x": x, "y": y}[letter] for letter in letters), *[SideLength(1, 1)] * (count - len(letters))]

@@ -10,7 +10,7 @@ from converter.change import Change
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.graph.formulas import Formulas
-from converter.passes.pad_to_fit.coordinates import Coordinates, Extent
+from converter.passes.pad_to_fit.coordinates import Coordinates, SideLength
 from shapeinf.sites import Site
 
 _WHY = "they are relative to the size that is fed, not to the padded one"
@@ -31,7 +31,7 @@ def rescale_inside(editor: Editor, formulas: Formulas, found: Coordinates, padde
         site = by_output[old.output_name()]
         theta, count = operand(site, 0), len(extents)
         # Each base coordinate u of the padded grid stands for (u + 1) / share - 1 of the fed one.
-        growth = 1 / shares(formulas, [*extents, Extent(2, 2)], theta.dtype, site.attribute("align_corners", 0))
+        growth = 1 / shares(formulas, [*extents, SideLength(2, 2)], theta.dtype, site.attribute("align_corners", 0))
         shift = (theta * (growth - 1)).sum(2, keepdims=True) * theta.builder.array(np.eye(count + 1)[-1], theta.dtype)
         editor.set_input(site, 0, theta * growth + shift, _change(site, "theta"))
     for (old, position), lengths in found.lengths.items():
@@ -43,7 +43,7 @@ def rescale_inside(editor: Editor, formulas: Formulas, found: Coordinates, padde
 
 
 def shares(
-    formulas: Formulas, extents: Sequence[Extent], dtype: np.dtype[np.generic], between_centres: int = 0
+    formulas: Formulas, extents: Sequence[SideLength], dtype: np.dtype[np.generic], between_centres: int = 0
 ) -> Array:
     """The part of each padded side that was fed."""
     fed, padded = (formulas.vector(lengths).to(np.float32) for lengths in zip(*extents, strict=True))

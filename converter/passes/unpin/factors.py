@@ -36,7 +36,7 @@ def is_free(axis: Axis) -> bool:
     return any(factor.old != factor.new for factor in axis)
 
 
-class Flow(NamedTuple):
+class AxisFlow(NamedTuple):
     """A tensor of the new graph, and what became of each axis that it had in the file."""
 
     array: Array

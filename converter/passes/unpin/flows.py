@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from converter.change import Change
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
-from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
+from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
 from converter.passes.unpin.readings import CONSTANT, Answers, Question, Reading, Topic
 from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Size
@@ -33,7 +33,7 @@ class Flows:
         """`unfolded` is of the graph before its sizes became constants. `picks` says which readings to try."""
         self.editor, self.body = editor, editor.inference.graph
         self._answers, self._picks = answers, picks
-        self._flows: dict[str, Flow] = {}
+        self._flows: dict[str, AxisFlow] = {}
         self._merges: dict[tuple[Size, Size], Axis] = {}
         self._parts: dict[tuple[Size, Size], list[tuple[Axis, ...]]] = {}
         self._sizes = SizeReplay(unfolded, lambda name: self.of(name).shape if self.is_free(name) else None)
@@ -41,7 +41,7 @@ class Flows:
         """The first tensor of each shape that has a free axis."""
         self.operands: dict[Site, dict[int, Array]] = {}
         """What nodes read in place of their old inputs."""
-        self.replacements: dict[Site, Flow] = {}
+        self.replacements: dict[Site, AxisFlow] = {}
         self.changes: list[Change] = []
         self.taken: dict[Topic, tuple[Question, Reading[Any]]] = {}
         self.answered = set[Topic]()
@@ -64,15 +64,15 @@ class Flows:
         """New nodes go into the branch, and its tensors are forgotten afterwards."""
         outer = self.body, self.targets, self._flows, self.shapes
         self.body, self.targets = branch, Targets(self.editor.builder(branch), self._inputs)
-        self._flows = {name: Flow(self.editor.value(branch, name), x.axes) for name, x in self._flows.items()}
+        self._flows = {name: AxisFlow(self.editor.value(branch, name), x.axes) for name, x in self._flows.items()}
         self.shapes = dict(self.shapes)
         yield
         self.body, self.targets, self._flows, self.shapes = outer
 
-    def of(self, name: str) -> Flow:
+    def of(self, name: str) -> AxisFlow:
         if name in self._flows:
             return self._flows[name]
-        return Flow(self.editor.value(self.body, name), tuple(map(fixed, sizes_of(self.body.tensor(name)) or ())))
+        return AxisFlow(self.editor.value(self.body, name), tuple(map(fixed, sizes_of(self.body.tensor(name)) or ())))
 
     def is_free(self, name: str) -> bool:
         return name in self._flows
@@ -80,7 +80,7 @@ class Flows:
     def record(self, name: str, axes: Sequence[Axis]) -> None:
         if any(map(is_free, axes)):
             axes = [self._as_merged(axis) for axis in axes]
-            self._flows[name] = Flow(self.editor.value(self.body, name), tuple(axes))
+            self._flows[name] = AxisFlow(self.editor.value(self.body, name), tuple(axes))
             self.shapes.setdefault(tuple(axes), name)
 
     def _as_merged(self, axis: Axis) -> Axis:

@@ -18,7 +18,7 @@ from converter.graph.formulas import OutOfReach
 from converter.passes.unpin.branches import follow_branches
 from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
-from converter.passes.unpin.factors import Axis, Factor, Flow, fixed, is_free, new_length, old_length, regrouped
+from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_free, new_length, old_length, regrouped
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.numbers import ARITHMETIC, Numbers
 from converter.passes.unpin.offsets import flat_offsets
@@ -183,7 +183,7 @@ class _Walk:
                 along = site.attribute("axis")
                 flows.record_parts(axes[along], tuple(x.axes[along] for x in operands.values()))
 
-    def _joined(self, site: Site, table: Axes) -> tuple[dict[Label, Axis], dict[int, Flow]]:
+    def _joined(self, site: Site, table: Axes) -> tuple[dict[Label, Axis], dict[int, AxisFlow]]:
         """The free axes by label, and the operands, each of which has them all."""
         flows = self.flows
         operands = {position: flows.of(site.input_name(position)) for position in table.inputs}
@@ -211,7 +211,7 @@ class _Walk:
         flows.clashes += _clashes(table, operands)
         return free, operands
 
-    def _weights(self, site: Site, position: int, wanted: Mapping[int, Axis], inner: int) -> Flow:
+    def _weights(self, site: Site, position: int, wanted: Mapping[int, Axis], inner: int) -> AxisFlow:
         """A constant that a product sums over. Only a square pattern, such as a triangle, is more than weights."""
         name = site.input_name(position)
         if is_free(self.flows.of(name).axes[inner]):
@@ -223,7 +223,7 @@ class _Walk:
         length = old_length(wanted[inner])
         raise SiteError(site, f"its weights '{name}' take exactly {length} features, so the axis must stay fixed")
 
-    def _matching_parts(self, site: Site, table: Axes, operands: Mapping[int, Flow]) -> dict[Label, Axis]:
+    def _matching_parts(self, site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
         """The fixed parts that are as long as a free one, as zeros_like() of it is."""
         axis = site.attribute("axis")
         parts = {old_length(x.axes[axis]): x.axes[axis] for x in operands.values() if is_free(x.axes[axis])}
@@ -245,7 +245,7 @@ class _Walk:
         return found
 
     def _indexed(
-        self, site: Site, table: Axes, operands: Mapping[int, Flow], free: Mapping[Label, Axis]
+        self, site: Site, table: Axes, operands: Mapping[int, AxisFlow], free: Mapping[Label, Axis]
     ) -> dict[Label, Axis]:
         """Constant indices into a free axis: they run over all of it, or they pick a few places."""
         flows, indices = self.flows, self.flows.body.stored(site.input_name(1))
@@ -276,7 +276,7 @@ class _Walk:
                 )
         return found
 
-    def _new_shapes(self, site: Site, operands: Mapping[int, Flow], sizes: NewSizes) -> list[Sequence[Size]]:
+    def _new_shapes(self, site: Site, operands: Mapping[int, AxisFlow], sizes: NewSizes) -> list[Sequence[Size]]:
         shapes = {
             position: self.flows.of(name).shape
             for position, name in enumerate(site.node.inputs)
@@ -290,7 +290,7 @@ class _Walk:
         return found
 
 
-def _free_labels(table: Axes, operands: Mapping[int, Flow]) -> dict[Label, Axis]:
+def _free_labels(table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
     free: dict[Label, Axis] = {}
     for position, x in operands.items():
         for label, lengths in zip(table.inputs[position], x.axes, strict=True):
@@ -305,7 +305,7 @@ def _is_block(site: Site, inner: int, outer: int) -> bool:
     return inner <= FEW and inner < outer and len(after) >= len(site.shape() or ()) + 2 and after.count(inner) >= 2
 
 
-def _clashes(table: Axes, operands: Mapping[int, Flow]) -> int:
+def _clashes(table: Axes, operands: Mapping[int, AxisFlow]) -> int:
     lengths: dict[Label, set[Size]] = defaultdict(set)
     for position, x in operands.items():
         for label, axis in zip(table.inputs[position], x.axes, strict=True):
@@ -314,7 +314,7 @@ def _clashes(table: Axes, operands: Mapping[int, Flow]) -> int:
     return sum(len(found) - 1 for found in lengths.values())
 
 
-def _reduced(site: Site, table: Axes, operands: Mapping[int, Flow]) -> Axis:
+def _reduced(site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> Axis:
     """The factors of the axes that a node turns into one value."""
     if not operands or not site.output_name() or not table.outputs[0]:
         return ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from converter.change import change_at
-from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, regrouped
+from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, regrouped
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.readings import as_constant, numbered
 from shapeinf.axes import REGROUPING, shape
@@ -15,7 +15,7 @@ _MAX_HOPS = 4
 _KEEPS_INDICES = {*REGROUPING, "Add", "Cast", "Expand", "Identity"}
 
 
-def flat_offsets(flows: Flows, site: Site, position: int, x: Flow, wanted: dict[int, Axis]) -> Flow | None:
+def flat_offsets(flows: Flows, site: Site, position: int, x: AxisFlow, wanted: dict[int, Axis]) -> AxisFlow | None:
     """An operand of an Add for the new length of a row, if it holds such offsets."""
     name = site.input_name(position)
     value = flows.body.stored(name) if site.op_type == "Add" else None
@@ -34,7 +34,7 @@ def flat_offsets(flows: Flows, site: Site, position: int, x: Flow, wanted: dict[
         return None
     flows.changes.append(change_at(site, f"the constant '{name}'", "computed at run time", "it is where rows start"))
     offsets = flows.targets.ramp(new_length(axes[axis]), axis, value.ndim) * flows.targets.of(length)
-    return Flow(offsets.to(value.dtype), axes)
+    return AxisFlow(offsets.to(value.dtype), axes)
 
 
 def _reader(site: Site, length: int, hops: int = _MAX_HOPS) -> Site | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from converter.graph.builder import Array
-from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
+from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.positions import read_position
 from converter.passes.unpin.ramps import Ramp, is_round, read_spacing
@@ -34,14 +34,14 @@ class Patterns:
         self.kind = ""
         """What it was taken for, in words. Empty if it is even."""
 
-    def regenerated(self, value: NumpyArray, wanted: Wanted) -> Flow | None:
+    def regenerated(self, value: NumpyArray, wanted: Wanted) -> AxisFlow | None:
         """The constant with the wanted axes. An axis along which it is even gets length 1."""
         for axis in wanted:
             if (value == _at(value, axis, 0)).all():
                 value = _at(value, axis, 0)
         varying = {axis: lengths for axis, lengths in wanted.items() if value.shape[axis] > 1}
         if not varying:
-            return Flow(self._builder.array(value, value.dtype), _axes(value, {}))
+            return AxisFlow(self._builder.array(value, value.dtype), _axes(value, {}))
         if value.dtype.kind not in "biuf":
             return None
         return (
@@ -52,12 +52,12 @@ class Patterns:
             or self._by_runs(value, varying)
         )
 
-    def _affine(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+    def _affine(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         indices = {axis: self._index(value, axis, lengths) for axis, lengths in varying.items()}
         array = self._ramps(value, varying, indices)
         return self._found("a grid of positions", array, _axes(value, varying)) if array else None
 
-    def _by_diagonals(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+    def _by_diagonals(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         """A band or a table of distances. Both of its axes grow, also if only one was asked for so far."""
         for row, column in combinations(range(value.ndim), 2):
             length = value.shape[row]
@@ -78,21 +78,21 @@ class Patterns:
                 return self._found("a table of distances", array, _axes(value, both))
         return None
 
-    def _by_runs(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+    def _by_runs(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         (axis, lengths), *others = varying.items()
         array = None if others else self._runs(value, axis, lengths, self._index(value, axis, lengths), 0)
         return self._found("a mask of positions", array, _axes(value, varying)) if array else None
 
-    def _by_factors(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+    def _by_factors(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         """An axis that was merged from several, such as height and width, is taken apart again."""
         axes = _axes(value, varying)
         apart = [(factor,) for lengths in axes for factor in lengths]
         if len(apart) == len(axes):
             return None
         flow = self._in_full(value.reshape(_old_lengths(apart)), apart)
-        return flow and Flow(self._targets.reshaped(flow.array, flow.shape, [*map(new_length, axes)]), axes)
+        return flow and AxisFlow(self._targets.reshaped(flow.array, flow.shape, [*map(new_length, axes)]), axes)
 
-    def _by_parts(self, value: NumpyArray, varying: Wanted) -> Flow | None:
+    def _by_parts(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         """An axis that was joined from several, such as the levels of a detector."""
         axes = _axes(value, varying)
         for axis, lengths in varying.items():
@@ -115,11 +115,11 @@ class Patterns:
         is_inverse = np.isclose(np.outer(numbers, sides), 1, self._closeness).any()
         return bool(is_inverse) or not is_round(numbers, self._closeness)
 
-    def _in_full(self, value: NumpyArray, axes: Sequence[Axis]) -> Flow | None:
+    def _in_full(self, value: NumpyArray, axes: Sequence[Axis]) -> AxisFlow | None:
         flow = self.regenerated(value, {axis: lengths for axis, lengths in enumerate(axes) if is_free(lengths)})
         if flow is None or any(is_free(own) and not is_free(axis) for own, axis in zip(flow.axes, axes, strict=True)):
             return None
-        return Flow(self._targets.expanded(flow.array, flow.shape, [*map(new_length, axes)]), tuple(axes))
+        return AxisFlow(self._targets.expanded(flow.array, flow.shape, [*map(new_length, axes)]), tuple(axes))
 
     def _ramps(self, value: NumpyArray, varying: Wanted, indices: Mapping[int, Array]) -> Array | None:
         """An offset, and a ramp along each axis."""
@@ -185,9 +185,9 @@ class Patterns:
     def _index(self, value: NumpyArray, axis: int, lengths: Axis) -> Array:
         return self._targets.ramp(new_length(lengths), axis, value.ndim)
 
-    def _found(self, kind: str, array: Array, axes: tuple[Axis, ...]) -> Flow:
+    def _found(self, kind: str, array: Array, axes: tuple[Axis, ...]) -> AxisFlow:
         self.kind = kind
-        return Flow(array, axes)
+        return AxisFlow(array, axes)
 
 
 def _at(value: NumpyArray, axis: int, place: int) -> NumpyArray:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from converter.graph.builder import Array
-from converter.passes.unpin.factors import Axis, Flow, fixed, is_free, new_length, old_length
+from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.positions import FEW, NewSizes, slice_bounds, split_lengths, top_count, with_formulas
 from converter.passes.unpin.readings import Reading, as_constant, numbered
@@ -131,7 +131,7 @@ def _pool(flows: Flows, site: Site) -> NewSizes:
         readings = [*[as_constant(False)] * (not is_certain), Reading("whole", "the whole axis", True)]
         if not flows.is_kept(site) and flows.choose(site, f"the kernel {kernel}", readings):
             axes = [fixed(1) if axis in whole else own for axis, own in enumerate(x.axes)]
-            flows.replacements[site] = Flow(_pooled(x.array, site.op_type, whole, len(axes)), tuple(axes))
+            flows.replacements[site] = AxisFlow(_pooled(x.array, site.op_type, whole, len(axes)), tuple(axes))
     elif _was_adaptive(site):
         flows.refuse_unless_kept(site, f"its kernel {kernel} comes from an adaptive pool at the exported size")
     return {}

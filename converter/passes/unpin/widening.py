@@ -9,7 +9,7 @@ import numpy as np
 
 from converter.change import change_at
 from converter.graph.folding import FOLDS
-from converter.passes.unpin.factors import Axis, Flow, is_free, new_length, old_length
+from converter.passes.unpin.factors import Axis, AxisFlow, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.patterns import Patterns
 from shapeinf.axes import REGROUPING, axes_of, shape, sliced_axes
@@ -25,11 +25,11 @@ class Widener:
 
     def __init__(self, flows: Flows) -> None:
         self._flows = flows
-        self._made: dict[object, Flow] = {}
+        self._made: dict[object, AxisFlow] = {}
         self._values: dict[str, NumpyArray | None] = {}
         self._depth = 0
 
-    def widened(self, reader: Site, position: int, wanted: Mapping[int, Axis], may_broadcast: bool = False) -> Flow:
+    def widened(self, reader: Site, position: int, wanted: Mapping[int, Axis], may_broadcast: bool = False) -> AxisFlow:
         name = reader.input_name(position)
         flow = self._flows.of(name)
         missing = {
@@ -49,9 +49,9 @@ class Widener:
         axes = tuple(missing.get(axis, own) for axis, own in enumerate(flow.axes))
         if may_broadcast:
             return flow
-        return Flow(self._flows.targets.expanded(flow.array, flow.shape, [*map(new_length, axes)]), axes)
+        return AxisFlow(self._flows.targets.expanded(flow.array, flow.shape, [*map(new_length, axes)]), axes)
 
-    def _copied(self, reader: Site, name: str, wanted: Mapping[int, Axis]) -> Flow:
+    def _copied(self, reader: Site, name: str, wanted: Mapping[int, Axis]) -> AxisFlow:
         flows = self._flows
         tensor, producer = flows.body.tensor(name), flows.body.producer(name)
         assert tensor is not None
@@ -93,7 +93,7 @@ class Widener:
             self._values[name] = value
         return self._values[name]
 
-    def _regenerated(self, reader: Site, name: str, value: NumpyArray, wanted: Mapping[int, Axis]) -> Flow:
+    def _regenerated(self, reader: Site, name: str, value: NumpyArray, wanted: Mapping[int, Axis]) -> AxisFlow:
         patterns = Patterns(self._flows, reader, name, value.dtype)
         if (flow := patterns.regenerated(value, wanted)) is None:
             places = "x".join(str(value.shape[axis]) for axis in sorted(wanted))
@@ -108,21 +108,21 @@ class Widener:
             self._flows.changes.append(change)
         return flow
 
-    def _recomputed(self, site: Site, wanted: Mapping[int, Axis]) -> Flow:
+    def _recomputed(self, site: Site, wanted: Mapping[int, Axis]) -> AxisFlow:
         flows, targets = self._flows, self._flows.targets
         axes = [wanted.get(axis, own) for axis, own in enumerate(flows.of(site.output_name()).axes)]
         if len(site.node.outputs) > 1:
             raise _fixed_by(site, wanted)
         if site.op_type == "ConstantOfShape":
             fill = site.attribute("value")
-            return Flow(targets.filled([*map(new_length, axes)], fill), tuple(axes))
+            return AxisFlow(targets.filled([*map(new_length, axes)], fill), tuple(axes))
         if site.op_type == "EyeLike":
             rows, columns = (length if isinstance(length, int) else 0 for length in shape(site))
             eye = np.eye(rows, columns, site.attribute("k", 0), flows.of(site.output_name()).array.dtype)
             return self._regenerated(site, site.output_name(), eye, wanted)
         if site.operator in REGROUPING:
             x = self.widened(site, 0, {_axis_before(site, axis, wanted): lengths for axis, lengths in wanted.items()})
-            return Flow(targets.reshaped(x.array, x.shape, [*map(new_length, axes)]), tuple(axes))
+            return AxisFlow(targets.reshaped(x.array, x.shape, [*map(new_length, axes)]), tuple(axes))
         flows.repeated -= {(site, axis) for axis in wanted}
         table = axes_of(site)
         by_label = {table.outputs[0][axis]: lengths for axis, lengths in wanted.items()}
@@ -136,7 +136,7 @@ class Widener:
                 new_length(wanted[axis]) if axis in wanted else count
                 for axis, count in enumerate(site.numbers(1) or ())
             ]
-            return Flow(targets.builder.op("Tile", flows.operand(site, 0), targets.vector(repeats)), tuple(axes))
+            return AxisFlow(targets.builder.op("Tile", flows.operand(site, 0), targets.vector(repeats)), tuple(axes))
         elif by_label.keys() & {*table.mixed} and site.op_type != "CumSum":
             raise _fixed_by(site, wanted)
         operands = [flows.operand(site, place) if name else None for place, name in enumerate(site.node.inputs)]
@@ -149,7 +149,7 @@ class Widener:
         if site.op_type == "Expand":
             operands[1] = targets.vector([*map(new_length, axes)])
         dtype = flows.of(site.output_name()).array.dtype
-        return Flow(targets.builder.op(site.op_type, *operands, dtype=dtype, **site.attributes), tuple(axes))
+        return AxisFlow(targets.builder.op(site.op_type, *operands, dtype=dtype, **site.attributes), tuple(axes))
 
     def _joined_at(self, site: Site, position: int) -> dict[int, Axis]:
         """The axes that the node's output has free already."""
@@ -160,7 +160,7 @@ class Widener:
             axis: free[label] for axis, label in labels if label not in table.mixed and is_free(free.get(label, ()))
         }
 
-    def _longer_slice(self, site: Site, wanted: Mapping[int, Axis], axes: list[Axis]) -> Flow:
+    def _longer_slice(self, site: Site, wanted: Mapping[int, Axis], axes: list[Axis]) -> AxisFlow:
         """The first rows of a table of positions, as many as there are tokens."""
         cut, starts, ends = sliced_axes(site), site.numbers(1), site.numbers(2)
         if (
@@ -178,7 +178,7 @@ class Widener:
             for axis, start, end in zip(cut, starts, ends, strict=True)
         ]
         bounds = (targets.vector(sizes) for sizes in (starts, new, cut))
-        return Flow(builder.op("Slice", self._flows.operand(site, 0), *bounds), tuple(axes))
+        return AxisFlow(builder.op("Slice", self._flows.operand(site, 0), *bounds), tuple(axes))
 
 
 def _axis_before(site: Site, axis: int, wanted: Mapping[int, Axis]) -> int:

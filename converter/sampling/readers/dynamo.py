@@ -14,7 +14,7 @@ from converter.sampling.modes import NEAREST_MODES, GridSampleMode, GridSamplePa
 from converter.sampling.nodes import ResizeNode, StandardNode
 from converter.sampling.operands import Computed
 from converter.sampling.readers.aten import GRID_SAMPLERS, NAMED_PADS, UPSAMPLE
-from converter.sampling.readers.fx_records import Record, Reference, record_of
+from converter.sampling.readers.fx_records import Record, ResultOf, record_of
 from shapeinf.dims import reals
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site
@@ -54,7 +54,7 @@ def _read(node: StandardNode, operator: str, arguments: Sequence[Any]) -> Call |
         case "Resize", [None | tuple() as size, *rest] if match := UPSAMPLE.fullmatch(operator):
             assert isinstance(node, ResizeNode)
             return _interpolate(node, InterpolateMode.parse(match[1]), bool(match[3]), size, rest)
-        case "GridSample", [Reference(), int(mode), int(padding), bool(corners)] if operator in GRID_SAMPLERS:
+        case "GridSample", [ResultOf(), int(mode), int(padding), bool(corners)] if operator in GRID_SAMPLERS:
             modes = GridSampleMode.parse(mode), GridSamplePaddingMode.parse(padding)
             return GridSample(node.operand(0), node.operand(1), *modes, corners)
         case "Pad", [tuple(amounts), str(mode), *_] if operator == "pad":
@@ -108,7 +108,7 @@ def _interpolate(
         return call(scale_factor=scales) if is_same else None
     if size is None or len(size) != x.rank - 2:
         return None
-    if not all(isinstance(entry, Reference) or entry == m for entry, m in zip(size, lengths[2:], strict=True)):
+    if not all(isinstance(entry, ResultOf) or entry == m for entry, m in zip(size, lengths[2:], strict=True)):
         return None
     if scales:
         return _if_sized_by(call(scale_factor=scales), lengths)
@@ -136,10 +136,10 @@ def _size_factors(node: ResizeNode, size: Sequence[Any]) -> tuple[float, ...] | 
     records = {record.name: record for record in _records_behind(node, node.input(node.SIZES), _SIZE_STEPS)}
     factors = []
     for entry in size:
-        match records.get(entry.name) if isinstance(entry, Reference) else None:
-            case Record(_, "math.trunc", (Reference(product),)):
+        match records.get(entry.name) if isinstance(entry, ResultOf) else None:
+            case Record(_, "math.trunc", (ResultOf(product),)):
                 match records.get(product):
-                    case Record(_, "operator.mul", (Reference(), float(factor))) if 2**-20 < factor < 2**20:
+                    case Record(_, "operator.mul", (ResultOf(), float(factor))) if 2**-20 < factor < 2**20:
                         factors.append(factor)
     return tuple(factors) if len(factors) == len(size) else None
 

@@ -29,13 +29,13 @@ _WORDS = {"None": None, "True": True, "False": False}
 
 
 @dataclass(frozen=True)
-class Reference:
+class ResultOf:
     """The result of another call."""
 
     name: str
 
 
-Scalar: TypeAlias = Reference | str | float | None
+Scalar: TypeAlias = ResultOf | str | float | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def parse_record(text: str) -> Record | None:
 
 def _scalar(text: str) -> Scalar:
     if text.startswith("%"):
-        return Reference(text[1:])
+        return ResultOf(text[1:])
     if text.isidentifier():
         return _WORDS.get(text, text)
     return int(text) if text.lstrip("-").isdigit() else float(text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from converter.sampling.readers.fx_records import Reference, record_of
+from converter.sampling.readers.fx_records import ResultOf, record_of
 from shapeinf.sites import Site
 
 _SINGULAR_AT_ZERO = {
@@ -37,7 +37,7 @@ def _lost_epsilon(site: Site) -> bool:
     if position is None or position >= len(record.arguments):
         return False
     operand = record.arguments[position]
-    if not isinstance(operand, Reference) or not re.fullmatch(r"add(_\d+)?", operand.name):
+    if not isinstance(operand, ResultOf) or not re.fullmatch(r"add(_\d+)?", operand.name):
         return False
     if (producer := site.producer(position)) is None:
         name = site.input_name(position)
@@ -53,7 +53,7 @@ def _strides_over_transposed(site: Site) -> bool:
     if record is None or record.aten_name != "as_strided" or producer is None or producer.operator != "Transpose":
         return False
     earlier, shape = record_of(producer.node.proto), producer.shape()
-    if earlier is None or shape is None or record.arguments[0] != Reference(earlier.name):
+    if earlier is None or shape is None or record.arguments[0] != ResultOf(earlier.name):
         return False
     order = [axis for axis in producer.attribute("perm", ()) if 0 <= axis < len(shape) and shape[axis] != 1]
     return order != sorted(order)

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onnxfit
-from converter.sampling.readers.fx_records import RECORD_KEY, Reference, parse_record
+from converter.sampling.readers.fx_records import RECORD_KEY, ResultOf, parse_record
 from tests.support.graphs import run
 from tests.support.pytorch import assert_same, noise
 
@@ -151,7 +151,7 @@ def record(arguments):
 
 def test_a_record_is_parsed():
     parsed = parse_record(record("%x, [-1, %n], reflect, None, 1e-05, True, []"))
-    assert parsed.arguments == (Reference("x"), (-1, Reference("n")), "reflect", None, 1e-05, True, ())
+    assert parsed.arguments == (ResultOf("x"), (-1, ResultOf("n")), "reflect", None, 1e-05, True, ())
 
 
 @pytest.mark.parametrize("arguments", ["__import__('os')", "1 + 1", "[[1]]", "9" * 5000, "%x, [1"])

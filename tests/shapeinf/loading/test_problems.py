@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import shapeinf
-from shapeinf.loading import Kind, load_problems
+from shapeinf.loading import ProblemKind, load_problems
 from tests.support.graphs import model, session
 
 X = "float[2] x"
@@ -126,7 +126,7 @@ def test_a_missing_kernel_is_told_apart(proto, says):
     with pytest.raises(Exception, match="NOT_IMPLEMENTED"):
         session(proto)
     (problem,) = problems_of(proto)
-    assert says in words(problem) and problem.kind is Kind.NO_CPU_KERNEL
+    assert says in words(problem) and problem.kind is ProblemKind.NO_CPU_KERNEL
 
 
 @pytest.mark.parametrize("proto", LOADED)
