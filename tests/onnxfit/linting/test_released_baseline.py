@@ -113,7 +113,8 @@ def lint_arguments(name, folder):
 def test_each_entry_still_accepts_a_finding(name, tmp_path):
     entries = json.loads(Path(shutil.copy(BASELINE, tmp_path)).read_text())["models"][f"{name}.onnx"]
     report = onnxfit_command(*lint_arguments(name, tmp_path)).stdout
-    accepted = 1 if name in ONE_RULE_ON_SEVERAL_AXES else len(entries)
+    # The three dims that one Resize freezes are one finding, which takes all their entries.
+    accepted = 1 if name in ONE_RULE_ON_SEVERAL_AXES else 2 if name == "resampled" else len(entries)
     assert f"; {accepted} accepted by the baseline" in report, (entries, report)
 
 
