@@ -68,7 +68,8 @@ def _blended(
 def _averaged(x: SamplingArray, rows: Side, columns: Side) -> SamplingArray:
     """By whole ratios it sums bytes and scales once. By others it adds weighted float32, one term after another."""
     builder, steps = x.builder, [step_of(side) for side in (rows, columns)]
-    is_whole = builder.all(abs(step - builder.op("Round", step)) < float(np.finfo(step.dtype).eps) for step in steps)
+    epsilon = float(np.spacing(np.ones((), steps[0].dtype)))
+    is_whole = builder.all(abs(step - builder.op("Round", step)) < epsilon for step in steps)
     cell = builder.op("Round", steps[0] * steps[1]).to(np.float32)
     is_halving = (rows.n.equals(rows.m * 2)) & columns.n.equals(columns.m * 2)
     (row_index, row_weights), (column_index, column_weights) = _coverage(rows), _coverage(columns)

@@ -46,7 +46,7 @@ def _generated(height: int, width: int) -> NumpyArray:
     rng = np.random.default_rng([height, width])
     rows, columns = (np.arange(side) * _PATCHES // side for side in (height, width))
     patches = rng.integers(-64, 320, (_PATCHES, _PATCHES, 3), np.int16)[rows[:, None], columns]
-    return np.clip(patches + rng.integers(-40, 41, patches.shape, np.int16), 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(patches + rng.integers(-40, 41, patches.shape, np.int16), 0, 255), np.uint8)
 
 
 def verify_photos(

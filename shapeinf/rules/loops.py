@@ -58,7 +58,10 @@ def loop(
     if ctx.decide(trips >= 1) is not True:
         # With no iteration, onnxruntime gives the shape [0] to a scan output whose rank it does not know beforehand.
         rankless, names = _rankless_values(body), (output.name for output in body.output[1 + len(initial) :])
-        scanned = [Tensor(None, x.dtype) if name in rankless else x for name, x in zip(names, scanned, strict=True)]
+        scanned = [
+            Tensor(None, x.dtype) if name in rankless and len(x.known_shape or ()) != 1 else x
+            for name, x in zip(names, scanned, strict=True)
+        ]
     if starts is False:
         return [*initial, *scanned]
     trail.requirements = [
