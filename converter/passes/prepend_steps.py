@@ -51,7 +51,9 @@ def prepend_steps(editor: Editor, pipeline: Pipeline, old: ImageInput, target: T
     graph.input.insert(0, helper.make_tensor_value_info(photo.name, TensorProto.UINT8, shape))
     steps = "; ".join(f"{place}. {step}" for place, step in enumerate(pipeline.steps, 1))
     notes = tuple(text for _, text in departures(pipeline.steps, target))
-    editor.note(Change(None, f"input {old.name}", f"input {photo.name}, uint8 {shape}", steps, notes))
+    editor.note(
+        Change(None, f"input {old.name}", f"input {photo.name}, uint8 [{', '.join(map(str, shape))}]", steps, notes)
+    )
 
 
 def _as_input(image: Image, old: ImageInput) -> SamplingArray:

@@ -61,8 +61,9 @@ def require_loading(result: Analysis, source: ModelFile | None) -> None:
         # A model may be meant for a GPU or for a later onnxruntime, but onnxfit must not make it so.
         had = {need.key for need in (_needs(Analysis(source, SizeRequest())) if source else ())}
         faults = [need for need in needs if need.key not in had]
+    verb = "run" if result.load_problems and all(problem.at_run for problem in result.load_problems) else "load"
     problems = [
-        (str(fault.node or "the model"), f"onnxruntime would not load the result: {fault.message}; {fault.help}")
+        (str(fault.node or "the model"), f"onnxruntime would not {verb} the result: {fault.message}; {fault.help}")
         for fault in faults
     ]
     if problems:

@@ -9,6 +9,7 @@ from typing import Any
 from converter import Change
 from converter.passes.half.keeping import Kept
 from onnxfit.analysis.wording import shapes_text
+from onnxfit.checking.cost_text import scaled
 
 _MOST_NAMED = 3
 
@@ -29,7 +30,7 @@ class HalfReport:
 
     def changes(self) -> Iterator[Change]:
         share = "" if self.share_of_macs is None else f"they do {self.share_of_macs:.1%} of the multiply-adds; "
-        reason = f"{share}the model goes from {_size(self.bytes_before)} to {_size(self.bytes_after)}"
+        reason = f"{share}the model goes from {scaled(self.bytes_before, 'B')} to {scaled(self.bytes_after, 'B')}"
         if self.error is not None:
             sizes = " and ".join(map(shapes_text, self.shapes))
             reason += f"; with float16's rounding its error is {self.error:.2g} of the spread, at {sizes}"
@@ -65,7 +66,3 @@ class HalfReport:
 
 def _counted(count: int) -> str:
     return f"{count:,} node{'s' * (count != 1)}"
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count:,} bytes"
