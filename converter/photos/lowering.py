@@ -11,7 +11,7 @@ from converter.graph.names import Names
 from converter.graph.opset_range import OLDEST_OPSET
 from converter.photos.resizing import resized
 from converter.photos.sizes import Fixed, ShortSide, Side, Sides, SizeRule
-from converter.photos.steps import Frame, Grey, Resize, ReverseChannels, Step, Table
+from converter.photos.steps import Crop, Frame, Grey, Mirror, Pad, Resize, ReverseChannels, Step, Table
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
 from converter.target import Form, Target
 
@@ -46,7 +46,7 @@ def lower_steps(photo: SamplingArray, sides: Sides, steps: Sequence[Step]) -> Im
     while waiting:
         match step := waiting.pop(0):
             case Resize():
-                frame = waiting.pop(0) if waiting and isinstance(waiting[0], Frame) else None
+                frame = waiting.pop(0) if waiting and isinstance(waiting[0], Crop | Pad) else None
                 assert frame is None or isinstance(frame, Frame)
                 image = _sampled(image, step, frame)
             case Frame():
@@ -96,11 +96,13 @@ def _sampled(image: Image, resize: Resize | None, frame: Frame | None) -> Image:
     builder, before = image.pixels.builder, [side.length for side in image.sides]
     middle = _chosen(resize.size, before) if resize else before
     after = _chosen(frame.size, middle) if frame else middle
-    may_pad = frame is not None and not (resize and _covers(resize.size, frame.size))
+    may_pad = isinstance(frame, Crop | Pad) and not (resize and _covers(resize.size, frame.size))
     sides, placed, masks = [], [], []
     for old, m, length in zip(image.sides, middle, after, strict=True):
         offset = frame.anchor.offset(m - length) if frame else builder.array(0, np.int64)
         positions = builder.positions(length, np.int64) + offset
+        if isinstance(frame, Mirror):
+            positions = (positions % (m * 2)).minimum(m * 2 - 1 - positions % (m * 2))
         sides.append(side := Side(old.length, m, positions.clip(0, m - 1)))
         masks.append(mask := side.wanted.equals(positions) if may_pad else None)
         growth = m.to(np.float32) / old.length.to(np.float32)

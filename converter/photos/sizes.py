@@ -173,6 +173,19 @@ class Multiples:
 
 
 @dataclass(frozen=True)
+class LargerMultiples:
+    """A side that is a multiple grows too."""
+
+    multiple: int
+
+    def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
+        return Multiples(self.multiple)(height + 1, width + 1)
+
+    def __str__(self) -> str:
+        return f"the next larger multiples of {self.multiple}"
+
+
+@dataclass(frozen=True)
 class Square:
     def __call__(self, height: SamplingArray, width: SamplingArray) -> Sides:
         return height.maximum(width), height.maximum(width)

@@ -59,6 +59,13 @@ class Pad(Frame):
         return f"pad to {self.size} with {', '.join(f'{value:g}' for value in self.fill)}, {self.anchor.value}"
 
 
+class Mirror(Frame):
+    """Pads with the image's mirror image, which repeats the edge."""
+
+    def __str__(self) -> str:
+        return f"mirror the edges out to {self.size}, {self.anchor.value}"
+
+
 @dataclass(frozen=True)
 class ReverseChannels:
     def __str__(self) -> str:

@@ -13,8 +13,8 @@ import numpy as np
 from converter import InvalidCallError
 from converter.photos.lowering import size_after
 from converter.photos.modes import PhotoMode
-from converter.photos.sizes import Multiples
-from converter.photos.steps import Anchor, Crop, Pad, Pipeline, Resize, ReverseChannels, Step, Table
+from converter.photos.sizes import LargerMultiples, Multiples
+from converter.photos.steps import Anchor, Crop, Mirror, Pad, Pipeline, Resize, ReverseChannels, Step, Table
 from onnxfit.preprocessing.readers.processors import PROCESSORS, RESIZE_FLOATS, convnext_crop, fixed_size
 from onnxfit.preprocessing.readers.settings import Settings
 from onnxfit.preprocessing.readers.tables import UNCHANGED, fused, multiplied, normalised
@@ -177,10 +177,10 @@ def _padding(name: str, settings: Settings, earlier: list[Step]) -> Iterator[Pad
     if not settings.flag("do_pad"):
         return
     if name == "Swin2SR":
-        raise settings.refusal(
-            "do_pad mirrors the photo's edges, which is not matched; turn it off and use `onnxfit fit`"
-        )
-    if name == "DPT":
+        # Old files call the divisor `pad_size`.
+        key = next((key for key in ("size_divisor", "pad_size") if settings.has(key)), None)
+        yield Mirror(LargerMultiples(settings.length(key) if key else 8), Anchor.CORNER)
+    elif name == "DPT":
         if settings.has("size_divisor"):
             yield Pad(Multiples(settings.length("size_divisor")), Anchor.CENTRE)
     elif settings.has("pad_size"):

@@ -123,6 +123,16 @@ def test_a_frame_lies_where_its_anchor_says(anchor, length):
     assert image[0, 0, :, 0].tolist() == wanted
 
 
+@pytest.mark.parametrize(("height", "width", "added"), [(16, 13, (8, 3)), (1, 3, (7, 5))])
+def test_swin2sr_mirrors_its_edges(height, width, added, tmp_path):
+    file = tmp_path / "preprocessor_config.json"
+    file.write_text(json.dumps({"image_processor_type": "Swin2SRImageProcessor", "pad_size": 8}))
+    photo = photos(1, height, width)
+    (image,) = run(onnxfit.preprocess(echo("float[1,3,H,W]"), file, library="pillow").model, photo=photo)
+    wanted = np.pad(photo, [(0, 0), *((0, count) for count in added), (0, 0)], "symmetric")
+    assert np.array_equal(np.round(image * 255), wanted.transpose(0, 3, 1, 2))
+
+
 @pytest.mark.parametrize("bgr", [False, True])
 def test_run_and_verify_read_photos_from_files(bgr, tmp_path):
     (photo,) = photos(1, 30, 50)

@@ -221,7 +221,6 @@ def test_a_damaged_file_is_named(text, tmp_path):
     [
         (config("Nougat"), {}, "'Nougat' is not known"),
         (config("DINOv3ViT"), {}, "resizes floats"),
-        (config("Swin2SR"), {}, "do_pad mirrors"),
         (config("RTDetr", size=640), {}, "size is 640"),
         (config("ViT", do_sharpen=True), {}, "'do_sharpen'"),
         (config("ViT", auto_map={"AutoImageProcessor": "own.Class"}), {}, "auto_map"),
