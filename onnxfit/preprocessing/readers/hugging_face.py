@@ -172,7 +172,7 @@ def _table(name: str, settings: Settings, library: str) -> Table:
     return table
 
 
-def _padding(name: str, settings: Settings, earlier: list[Step]) -> Iterator[Pad]:
+def _padding(name: str, settings: Settings, earlier: list[Step]) -> Iterator[Pad | Mirror]:
     """Without a size, images are padded to the largest of their batch, and here all are of one size."""
     if not settings.flag("do_pad"):
         return
