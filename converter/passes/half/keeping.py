@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from converter.passes.half.weights import fits
 from shapeinf.dataflow import Dataflow, Flow
-from shapeinf.positions import MOVERS, NORMS, PRODUCTS, SQUASHING, Positions
+from shapeinf.positions import FLOATS, MOVERS, NORMS, PRODUCTS, SQUASHING, Positions
 from shapeinf.sites import Site
 
 
@@ -38,7 +38,8 @@ COORDINATES = {
     "Resize": (1, 2),
 }
 """The inputs in which a small error picks another pixel, another period or another integer."""
-_TYPED_APART = {"Resize", "Upsample", "OneHot"}
+TYPED_APART = {"Resize", "Upsample", "OneHot"}
+"""Their coordinates can stay float32 while their data is float16."""
 _SUMS = {"ReduceL1", "ReduceSum", "ReduceProd", "ReduceLogSum", "ReduceLogSumExp"}
 _MEANS = {"ReduceMean", "GlobalAveragePool", "GlobalLpPool"}
 _LONG_SUM, _LONG_MEAN, _FEW_TERMS = 256, 2048, 4
@@ -67,7 +68,7 @@ class Keeping:
 
     def _keep_positions(self, site: Site) -> None:
         read, written = (self.floats(flows[site]) for flows in (self._dataflow.inputs, self._dataflow.outputs))
-        if site.op_type in PRODUCTS or site.op_type in _TYPED_APART:
+        if site.op_type in PRODUCTS or site.op_type in TYPED_APART:
             read = []  # what they make of a position shows in their result
         for flow in (*read, *written):
             if (span := self._positions.of(flow)) and span.outgrows_half:
@@ -76,12 +77,12 @@ class Keeping:
 
     def _keep_coordinates(self, site: Site) -> None:
         inputs, output = self._dataflow.inputs[site], site.output()
-        is_truncated = site.operator == "Cast" and output and output.dtype not in _NOT_INTEGERS
+        is_truncated = site.operator == "Cast" and output and output.dtype not in FLOATS | {TensorProto.BOOL}
         places = (0,) if is_truncated else COORDINATES.get(site.op_type, ())
         pending = [
             flow for flow in self.floats({p: inputs[p] for p in places if p in inputs}) if not self._is_exact(flow)
         ]
-        if pending and site.op_type not in _TYPED_APART:
+        if pending and site.op_type not in TYPED_APART:
             self.sites.setdefault(site, Kept.COORDINATE)
         while pending:
             flow = pending.pop()
@@ -185,9 +186,6 @@ class Keeping:
             (site,) = readers
             if any(flow in self._largest for flow in self._dataflow.inputs[site].values()):
                 yield site
-
-
-_NOT_INTEGERS = {TensorProto.BOOL, TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
 
 
 def _is_learned(site: Site) -> bool:

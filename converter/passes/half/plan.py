@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from onnx import TensorProto
 
-from converter.passes.half.keeping import COORDINATES, Keeping, Kept
+from converter.passes.half.keeping import COORDINATES, TYPED_APART, Keeping, Kept
 from converter.passes.half.weights import Weights, stored_floats
 from converter.target import Ranges
 from shapeinf.dataflow import Dataflow, Flow
@@ -105,7 +105,7 @@ class HalfPlan:
         if site.operator in _TYPED_BY_ATTRIBUTE:
             is_set_by_call = any(attribute.ref_attr_name for attribute in site.node.proto.attribute)
             return None if is_set_by_call or outputs[0].dtype != TensorProto.FLOAT else set()
-        apart = COORDINATES[site.op_type] if site.op_type in ("OneHot", "Resize", "Upsample") else ()
+        apart = COORDINATES[site.op_type] if site.op_type in TYPED_APART else ()
         places = {
             place
             for place, flow in inputs.items()
@@ -123,10 +123,10 @@ class HalfPlan:
     def _last_steps(self) -> Iterator[Site]:
         graph = self.dataflow.graph
         for name in graph.output_names:
-            steps = list(self.way_to_output(Flow.at(graph, name)))
+            steps = list(self._way_to_output(Flow.at(graph, name)))
             yield from steps if steps and steps[-1].op_type in ("Sigmoid", "Softmax") else ()
 
-    def way_to_output(self, flow: Flow) -> Iterator[Site]:
+    def _way_to_output(self, flow: Flow) -> Iterator[Site]:
         """Backwards, up to the node that computes it."""
         while maker := flow.maker:
             yield maker

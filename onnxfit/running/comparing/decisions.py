@@ -5,11 +5,11 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from shapeinf.graph.order import reads_of
+from shapeinf.positions import FLOATS
 from shapeinf.sites import Body, Site
 from shapeinf.values import Tensor
 
 HALF_TYPES: frozenset[int] = frozenset({TensorProto.FLOAT16, TensorProto.BFLOAT16})
-FLOAT_TYPES = HALF_TYPES | {TensorProto.FLOAT, TensorProto.DOUBLE}
 
 _SORTING = {"NonMaxSuppression", "TopK"}
 _RANKING = _SORTING | {"ArgMax", "ArgMin", "Hardmax"}
@@ -29,7 +29,7 @@ class Decisions:
         self.labels = {
             name
             for name in graph.input_names
-            if (tensor := graph.tensor(name)) and tensor.dtype not in {*FLOAT_TYPES, TensorProto.UINT8}
+            if (tensor := graph.tensor(name)) and tensor.dtype not in {*FLOATS, TensorProto.UINT8}
         }
         """The values that name or count things, so that a near miss is wrong."""
         self.ranked = set[str]()
@@ -57,7 +57,7 @@ class Decisions:
         if site.operator == "GridSample":
             positions = [1] if site.attribute("mode") == "nearest" else []
         elif site.operator in ("Cast", "CastLike"):
-            positions = [0] if output and output.dtype not in FLOAT_TYPES | {TensorProto.BOOL} else []
+            positions = [0] if output and output.dtype not in FLOATS | {TensorProto.BOOL} else []
         elif site.operator in _COMPARING | {"NonMaxSuppression"}:
             positions = [0, 1]
         else:
@@ -67,7 +67,7 @@ class Decisions:
     def is_measured(self, site: Site, name: str) -> bool:
         """Whether a value is floats that come from the data, and so carries rounding errors."""
         tensor = site.body.tensor(name)
-        return bool(tensor and tensor.from_data and tensor.dtype in FLOAT_TYPES and name not in self.labels)
+        return bool(tensor and tensor.from_data and tensor.dtype in FLOATS and name not in self.labels)
 
     def _is_label(self, site: Site, place: int) -> bool:
         output = site.output(place)
@@ -75,7 +75,7 @@ class Decisions:
             return False
         if output.dtype == TensorProto.BOOL or _INDICES.get(site.operator) == place:
             return True
-        if output.dtype in FLOAT_TYPES and site.operator not in _KEEPS_FLOAT_LABELS:
+        if output.dtype in FLOATS and site.operator not in _KEEPS_FLOAT_LABELS:
             return False
         read = ((name, self._graph.tensor(name)) for name in site.node.inputs)
         return not output.from_data or all(name in self.labels for name, tensor in read if tensor and tensor.from_data)

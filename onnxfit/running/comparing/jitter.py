@@ -14,8 +14,9 @@ from onnx import GraphProto, TensorProto, helper, numpy_helper
 from converter.graph.names import Names, value_names
 from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
-from onnxfit.running.comparing.decisions import FLOAT_TYPES, Decisions
+from onnxfit.running.comparing.decisions import Decisions
 from onnxfit.running.sessions import Session
+from shapeinf.positions import FLOATS
 from shapeinf.sites import Body, Site
 from shapeinf.values import NumpyArray
 
@@ -67,7 +68,7 @@ class Jitter:
     def _makes_floats(self, site: Site) -> bool:
         """Such as an embedding, or the cast of a photo."""
         source = site.input()
-        is_start = source is not None and not (source.from_data and source.dtype in FLOAT_TYPES)
+        is_start = source is not None and not (source.from_data and source.dtype in FLOATS)
         return (
             site.operator in ("Cast", "Gather") and is_start and self._decisions.is_measured(site, site.output_name())
         )
