@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -40,6 +40,11 @@ class Effect(enum.Enum):
     def is_doubt(self) -> bool:
         """Whether the node may well give the right values."""
         return self in (Effect.MAY_BE_MISREAD, Effect.UNVERIFIED)
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the runtime takes the node and gets it wrong, at least at some sizes. No fallback helps then."""
+        return self in (Effect.MISREAD, Effect.MAY_BE_MISREAD, Effect.FAILS)
 
 
 class Form(enum.Enum):
@@ -90,6 +95,13 @@ class Job:
     is_skipped: Callable[[Node], bool] = lambda _: False
     ranges: Ranges = field(default_factory=dict)
     """The result need be exact only within these."""
+
+    @classmethod
+    def only(cls, editor: Editor, target: Target, chosen: Iterable[Site]) -> Job:
+        """For these nodes, and those that come to replace them."""
+        kept = {name for site in editor.inference.sites() for name in site.node.outputs if name}
+        kept.difference_update(name for site in chosen for name in site.node.outputs)
+        return cls(editor, target, lambda node: not kept.isdisjoint(node.proto.output))
 
     def sites(self, *operators: str) -> Iterator[Site]:
         """Those that may be edited."""

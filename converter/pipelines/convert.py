@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from onnx import FunctionProto, ModelProto
@@ -17,7 +18,7 @@ from converter.graph.opset_range import OLDEST_OPSET, checked_opset
 from converter.graph.opsets.operations import OpsetError
 from converter.passes.convert_job import ConvertJob
 from converter.passes.expand_sampling import expand_sampling
-from converter.passes.legalise import legalise
+from converter.passes.legalise import legalise, make_fixes
 from converter.passes.lower_calls import lower_call
 from converter.passes.move_opset import is_old_linear, move_opset
 from converter.passes.requantise_copies import may_need_requantising, requantise_copies
@@ -51,8 +52,8 @@ def convert_model(
 ) -> tuple[ModelProto, list[Change]]:
     """The nodes in `skip` keep what they compute, and their form too as far as the opset allows.
 
-    A caller that gives `skip` has chosen the other nodes one by one. It accepts their unsafe fixes, and nothing else
-    is repaired.
+    A caller that gives `skip` has chosen the other nodes one by one. It accepts their unsafe fixes and reports what
+    is left of them, and nothing else is repaired.
     """
     skipped_outputs: set[str] = set()
 
@@ -78,7 +79,8 @@ def convert_model(
         changes = [*repairs, *_placed_in(source, sound, changes)]
     if target.limitations:
         editor = Editor(model, folder)
-        legalise(Job(editor, target, was_skipped, declared.ranges), native=native, allows_unsafe=skip is not None)
+        fix = legalise if skip is None else partial(make_fixes, allows_unsafe=True)
+        fix(Job(editor, target, was_skipped, declared.ranges), native=native)
         model, more = editor.finish()
         changes += more
     if changes and may_need_requantising(model):
@@ -194,6 +196,8 @@ def _lowest_opset(
     old: int | None, sites: list[Site], readings: Mapping[Address, Reading], target: Target, native: bool
 ) -> tuple[int | None, str]:
     def is_outdated(site: Site) -> bool:
+        if site.operator == "Resize" and any(found.effect.is_wrong for found in target.review(site)):
+            return True
         return site.operator == "Upsample" or Expansion.of(site, site.opset, target, native) is not None
 
     calls = [reading.call for reading in readings.values() if reading.call and not reading.is_expansion]

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from converter import Change, ConversionError
+from converter.graph.editor import apply
+from converter.passes.legalise import legalise_wrong_nodes
 from converter.passes.pad_to_fit.choices import Choices
 from converter.passes.pad_to_fit.plan import Plan
 from converter.pipelines.fit import fit_model
@@ -39,9 +42,13 @@ def fitted(source: ModelFile, dims: Sequence[str], choices: Choices, target: Tar
     choices.validate(plan.graph)
     if problems := list(_problems(before, plan, is_partial=bool(named))):
         raise ConversionError(problems, "fit")
-    if not plan.pads and not plan.crops:
-        return Converted.of(source, source.proto, [], target)
-    proto, changes = fit_model(source.proto, source.folder, plan, target)
+    is_padded = plan.pads or plan.crops
+    proto, changes = fit_model(source.proto, source.folder, plan, target) if is_padded else (source.proto, [])
+    if target.limitations:
+        proto, more = apply(proto, [partial(legalise_wrong_nodes, target=target)], source.folder)
+        changes += more
+    if not is_padded:
+        return Converted.of(source, proto, changes, target)
     written = Converted.of(source, proto, [*changes, *restate_padded(proto, before.analysis, plan.padded.sizes)])
     after = Assessment(Analysis(written.model, SizeRequest()))
     if problems := list(_unproved(after, plan, is_partial=bool(named))):

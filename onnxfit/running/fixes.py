@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 from onnx import ModelProto
@@ -14,7 +13,7 @@ from converter.change import Change
 from converter.errors import ConversionError
 from converter.graph.editor import Editor
 from converter.graph.opset_range import OLDEST_OPSET
-from converter.passes.legalise import legalise
+from converter.passes.legalise import make_fixes
 from converter.pipelines.convert import convert_model
 from converter.target import Effect, Job, Target, Violation
 from onnxfit.analysis.analysis import Analysis
@@ -23,7 +22,6 @@ from onnxfit.findings import Finding, Severity
 from onnxfit.rules.deployment import finding_of
 from onnxfit.running.checked_run import CheckFailed, RunPlan
 from shapeinf import infer
-from shapeinf.graph.nodes import nested_nodes
 from shapeinf.inference import Inference
 
 _WRONG = (Effect.MISREAD, Effect.FAILS)
@@ -82,9 +80,7 @@ def _legalised(plan: RunPlan, provider: Target, target: Target, keeps_ranges: bo
     analysis = plan.assessment.analysis
     model, request = analysis.model, analysis.request
     found = _violations(plan, provider, (*_WRONG, Effect.MAY_BE_MISREAD))
-    chosen = {violation.site.output_name() for violation in found if violation.target == target}
-    nodes = chain(model.proto.graph.node, *(function.node for function in model.proto.functions))
-    skipped = {name for node in nested_nodes(nodes) for name in node.output if name} - chosen
+    chosen = {violation.site for violation in found if violation.target == target}
 
     def infer_for_run(proto: ModelProto, folder: Path | None) -> Inference:
         if keeps_ranges:
@@ -93,7 +89,7 @@ def _legalised(plan: RunPlan, provider: Target, target: Target, keeps_ranges: bo
         return infer(proto, shapes=shapes, values=request.values, folder=folder)
 
     editor = Editor(model.proto, model.folder, infer_for_run)
-    legalise(Job(editor, target, lambda node: not skipped.isdisjoint(node.proto.output)))
+    make_fixes(Job.only(editor, target, chosen))
     proto, changes = editor.finish()
     return _with_model(plan, proto), changes
 

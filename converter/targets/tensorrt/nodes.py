@@ -11,6 +11,7 @@ from converter.targets.rows import always, rewrite
 from converter.targets.tensorrt.fixes.definitions import by_definition, without_unread_outputs
 from converter.targets.tensorrt.fixes.einsum import in_small_letters
 from converter.targets.tensorrt.fixes.pools import largest_of_slices
+from converter.targets.tensorrt.fixes.scatter import by_comparison
 from converter.targets.tensorrt.rows import Refusal
 from shapeinf.dims.bounds import bounds
 from shapeinf.dims.expr import Size
@@ -198,7 +199,8 @@ ROWS = [
         ("ScatterElements", "ScatterND"),
         "the reduction of {operator}, and overwrites the elements",
         _reduces,
-        "multiply by a one-hot matrix instead, or use a later release",
+        "use TensorRT 10.0 or later",
+        fix=rewrite(by_comparison),
         effect=Effect.MISREAD,
         fixed_in=(10, 0),
     ),
