@@ -53,7 +53,7 @@ class Hazard:
 
 def hazards(model: ModelProto, graph: Body) -> Iterator[Hazard]:
     """The planned ones come first."""
-    beliefs = _beliefs(model)
+    beliefs = beliefs_of(model)
     plans = [_Buffers(body, beliefs) for body in graph.walk() if isinstance(body.proto, GraphProto)]
     for plan in plans:
         yield from plan.planned()
@@ -62,7 +62,7 @@ def hazards(model: ModelProto, graph: Body) -> Iterator[Hazard]:
         yield from plan.possible()
 
 
-def _beliefs(model: ModelProto) -> dict[str, Belief]:
+def beliefs_of(model: ModelProto) -> dict[str, Belief]:
     try:
         inferred = shape_inference.infer_shapes(model)
     except shape_inference.InferenceError:

@@ -51,9 +51,11 @@ class Assessment:
         self.gaps = [*self.gaps, *unconverted] or [gap for case in self.cases for gap in case.gaps]
         self.errors = errors
         """Faults of the graph itself, on any runtime and whatever the file declares."""
-        misled = [] if errors else [*default_session.misled_runtime(analysis)]
-        self.misled = next(iter(misled), None)
-        """How false declarations lead onnxruntime astray. Writing the shapes again cures that."""
+        misled = (
+            [] if errors else [*default_session.sliced_findings(analysis), *default_session.misled_runtime(analysis)]
+        )
+        self.misled = min(misled, key=lambda finding: finding.severity is not Severity.ERROR, default=None)
+        """How a default session of onnxruntime departs from the graph. Writing the model again cures that."""
         silent = silent_constants(analysis)
         self.fidelity = Fidelity.of(analysis, silent)
         self.verdict = self._verdict()

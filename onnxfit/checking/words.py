@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.wording import bracketed, joined, values_text
 from onnxfit.checking.report import Assessment
+from onnxfit.rules.default_session import sliced_gather
 from shapeinf.conditions.boxes import Box, within
 from shapeinf.conditions.simplification import Condition
 from shapeinf.conditions.size_sets import Pattern
@@ -117,12 +118,17 @@ def _whether_it_runs(assessment: Assessment, size: str) -> tuple[str, list[Plain
     where = only_where if conditions else f"at {_scope(assessment.analysis, size)}"
     if assessment.errors:
         return _why_it_fails(assessment, needs, size)
+    is_sliced = assessment.misled and assessment.misled.rule == sliced_gather.name
+    if assessment.verdict == "error" and is_sliced:
+        return "onnxruntime gives wrong values with its default options, because it turns a Gather into a Slice", []
     if assessment.verdict == "error":
         return "onnxruntime fails with its default options, because the file declares false shapes", []
     if assessment.needs_only_converting:
         return f"onnxruntime does not load it as it is; once converted, {runs} {where}", conditions
     if assessment.gaps:
         return f"part of the model could not be checked{needs}", conditions
+    if is_sliced:
+        return f"onnxruntime can turn a Gather into a wrong Slice; once that is fixed, {runs} {where}", conditions
     if assessment.misled:
         return f"false declared shapes can break it in onnxruntime; once they are corrected, {runs} {where}", conditions
     if assessment.cases:

@@ -14,13 +14,14 @@ from converter.graph.editor import apply
 from converter.graph.strict import onnx_error
 from converter.passes.drop_invalid_branches import drop_invalid_branches
 from converter.passes.guard_shapes import guard_shapes
+from converter.passes.keep_gathers import keep_gathers
 from converter.passes.localise_constants import localise_constants
 from converter.passes.write_shapes import refresh_shapes
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
-from onnxfit.rules.default_session import misled_runtime
+from onnxfit.rules.default_session import misled_runtime, sliced_findings
 from onnxfit.rules.loading import load_errors, missing_kernels, newer_than_runtime
 from shapeinf.inference import Inference
 
@@ -46,6 +47,9 @@ def through_gate(
     if not known and analysis.stale_claims and (misled := next(iter(misled_runtime(analysis)), None)):
         analysis = Analysis(replace(analysis.model, proto=_truly_declared(analysis)), SizeRequest())
         changes.append(Change(None, "false declared shapes", "corrected", f"otherwise, {misled.message}"))
+    if ranges := {finding.node.address for finding in sliced_findings(analysis) if finding.node}:
+        proto, more = apply(analysis.model.proto, [partial(keep_gathers, ranges=ranges)], analysis.model.folder)
+        analysis, changes = Analysis(replace(analysis.model, proto=proto), SizeRequest()), [*changes, *more]
     return analysis, changes
 
 

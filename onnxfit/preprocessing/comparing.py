@@ -74,7 +74,7 @@ class _Comparison:
         self._result, self._image, self._library = result, image, library
         self._fed_inside = set(source.input_names) - set(result.input_names)
         self._sessions = Session(result), Session(with_outputs(result, self._fed_inside), trust_names=False)
-        self._source = Session(source)
+        self._source = Session(source, slices_gathers=False)
         self._comparer = Comparer(source, Analysis(source, SizeRequest()).inference)
 
     def run(self, name: str, photo: NumpyArray, wanted: NumpyArray) -> Run:

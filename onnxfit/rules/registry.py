@@ -38,6 +38,7 @@ class Stage(enum.Enum):
     DECLARED_TYPES = enum.auto()
     FOREIGN_NODES = enum.auto()
     STANDARD_NODES = enum.auto()
+    INDICES = enum.auto()
     DIM_NAMES = enum.auto()
     DECLARED_SHAPES = enum.auto()
 

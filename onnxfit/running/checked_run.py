@@ -15,7 +15,7 @@ from onnxfit.errors import RefusedError
 from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
 from onnxfit.rules.assumed import assumed_sizes
-from onnxfit.rules.default_session import FOLDED_SHAPE
+from onnxfit.rules.default_session import REUSED_BUFFER
 from onnxfit.rules.sizes import dim_name_conflict
 from onnxfit.rules.tracing import frozen_dynamic_dim
 from onnxfit.running.feeds import make_feeds, with_arrays
@@ -95,5 +95,5 @@ def _refuse_wrong_values(assessment: Assessment) -> None:
     if assessment.fidelity.is_broken:
         rules = (frozen_dynamic_dim.name, assumed_sizes.name)
         raise CheckFailed(assessment, [finding for finding in assessment.findings if finding.rule in rules])
-    if assessment.misled and assessment.misled.key == FOLDED_SHAPE:
+    if assessment.misled and assessment.misled.key != REUSED_BUFFER:
         raise CheckFailed(assessment, [assessment.misled])

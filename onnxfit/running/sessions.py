@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -69,14 +69,16 @@ class Providers:
     plugin_device: Any = None
     """A provider that is a plugin is asked for through its device, not by name."""
 
-    def load(self, model: bytes, options: Any) -> Any:
+    def load(self, model: bytes, options: Any, disabled: Collection[str] = ()) -> Any:
         options.log_severity_level = 4
         if self.options:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         if self.plugin_device:
             options.add_provider_for_devices([self.plugin_device], {})
         by_name = None if self.plugin_device else [*self.options.items(), CPU_PROVIDER]
-        return import_onnxruntime().InferenceSession(model, options, by_name, enable_fallback=0)
+        return import_onnxruntime().InferenceSession(
+            model, options, by_name, enable_fallback=0, disabled_optimizers=disabled
+        )
 
 
 CPU_ONLY = Providers()
@@ -91,11 +93,13 @@ class Session:
         trust_names: bool = True,
         optimise: bool = True,
         rounds: bool = True,
+        slices_gathers: bool = True,
         providers: Providers = CPU_ONLY,
     ) -> None:
         """Without `trust_names`, buffers are not reused: reuse takes dims with one name for equal.
 
         With `rounds`, the CPU rounds each float16 result as a GPU does, which takes an edited copy of the model.
+        Without `slices_gathers`, a Gather by a Range stays one, as it does in what onnxfit makes of the model.
         """
         for location, file in model.weight_files().items():
             if file is None:
@@ -116,7 +120,7 @@ class Session:
                 )
             encoded = model.whole().SerializeToString()
             with _reported("load"):
-                self._session = providers.load(encoded, options)
+                self._session = providers.load(encoded, options, () if slices_gathers else ("GatherToSliceFusion",))
         # A provider that fails to start is dropped without an error.
         for name in providers.options.keys() - self._session.get_providers():
             raise SetupError(f"onnxruntime could not start its {name} for this model")

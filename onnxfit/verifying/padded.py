@@ -49,7 +49,7 @@ class _OnPaddedInputs(Reference):
 
     @cached_property
     def _session(self) -> Session:
-        return Session(self.source, trust_names=False)
+        return Session(self.source, trust_names=False, slices_gathers=False)
 
     def run(self, feeds: Mapping[str, NumpyArray]) -> dict[str, Any]:
         plan = self.plan

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from onnxfit.running.comparing.comparer import computes_in_half
 from onnxfit.running.comparing.differences import in_type
 from onnxfit.running.sessions import Session
 from onnxfit.verifying.probes import inner_values, with_outputs
+from onnxfit.verifying.report import SOURCE_MODEL
 from shapeinf import infer
 from shapeinf.input_names import DimNames, fed_inputs
 from shapeinf.values import NumpyArray
@@ -75,7 +76,8 @@ class OnnxReference(Reference):
 
     def __init__(self, name: str, reference: ModelFile, model: ModelFile, repaired: Collection[str] = ()) -> None:
         self.name, self.repaired, self._reference = name, repaired, reference
-        self._session = Session(reference, trust_names=False)
+        self._start = partial(Session, trust_names=False, slices_gathers=name != SOURCE_MODEL)
+        self._session = self._start(reference)
         self._watching: dict[frozenset[str], Session] = {}
         self.rounds = holds_half(reference.proto)
         types = {value.name: value.type.tensor_type.elem_type for value in reference.proto.graph.input}
@@ -107,7 +109,7 @@ class OnnxReference(Reference):
 
     def values(self, feeds: Mapping[str, NumpyArray], names: Collection[str]) -> Mapping[str, Any]:
         if (key := frozenset(names)) not in self._watching:
-            self._watching[key] = Session(with_outputs(self._reference, names), trust_names=False)
+            self._watching[key] = self._start(with_outputs(self._reference, names))
         return self._watching[key].run(self._renamed(feeds))
 
     def _renamed(self, feeds: Mapping[str, NumpyArray]) -> dict[str, NumpyArray]:

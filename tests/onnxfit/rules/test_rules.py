@@ -71,6 +71,11 @@ def assuming(tree, cause="tracing"):
     return proto
 
 
+def gathered_from(start):
+    body = "n = Size(x)  r = Range(start, n, one)  y = Gather(x, r)"
+    return model("float[N] x => float[?] y", body, constants=f"int64 start = {{{start}}}, int64 one = {{1}}")
+
+
 def pool(attributes, opset=19):
     return model("float[1,1,12,12] x => float[?,?,?,?] y", f"y = MaxPool <{attributes}> (x)", opset)
 
@@ -324,6 +329,10 @@ CASES = {
         Case(FED_SHAPE, None),
     ],
     "unknown-opset": [Case(model(IMAGE, "y = Relu(x)", 99), "warning opset 99 is newer"), Case(RELU, None)],
+    "sliced-gather": [
+        Case(gathered_from("-2"), "error Range#1 with its default options, onnxruntime gives wrong values"),
+        Case(gathered_from("0"), None),
+    ],
     "unportable-node": [
         Case(aten_nearest(), "error ATen#0 aten::upsample_nearest2d is not standard ONNX"),
         Case(upsample(9), "warning Upsample#0 Upsample is deprecated"),
