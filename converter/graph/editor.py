@@ -38,7 +38,7 @@ Pass: TypeAlias = Callable[["Editor"], None]
 Infer: TypeAlias = Callable[[ModelProto, Path | None], Inference]
 
 
-def _infer(model: ModelProto, folder: Path | None) -> Inference:
+def infer_fully(model: ModelProto, folder: Path | None) -> Inference:
     return infer(model, folder=folder)
 
 
@@ -49,7 +49,7 @@ class Editor:
     before it uses what was inferred behind it.
     """
 
-    def __init__(self, source: ModelProto, folder: Path | None = None, infer: Infer = _infer) -> None:
+    def __init__(self, source: ModelProto, folder: Path | None = None, infer: Infer = infer_fully) -> None:
         self.model, self.folder, self._infer = deepcopy(source), folder, infer
         self.functions = FunctionCopies(self.model)
         self.changes: list[Change] = []
@@ -57,6 +57,8 @@ class Editor:
         self._edits: dict[Body, Edits] = {}
         self._namespaces: dict[Body, Namespace] = {}
         self._is_changed = False
+        self.edit_count = 0
+        """How many edits were asked for so far."""
 
     @classmethod
     def in_place(cls, inference: Inference, folder: Path | None) -> Editor:
@@ -174,6 +176,7 @@ class Editor:
     def note(self, why: Reason, count: int = 1) -> None:
         """Report an edit that a pass made to `model` itself, such as to a declared type."""
         self._is_changed |= count > 0
+        self.edit_count += count
         if isinstance(why, Change):
             self.changes.append(why)
         elif why is not None:

@@ -55,7 +55,8 @@ class Edits:
 
     @cached_property
     def builder(self) -> Builder[Array]:
-        return Builder(self._body.opsets.get("", 1), self._namespace.names.new, Array)
+        namespace = self._namespace  # its names are collected only if a node is made
+        return Builder(self._body.opsets.get("", 1), lambda wanted: namespace.names.new(wanted), Array)
 
     def has_replaced(self, site: Site) -> bool:
         return site.node.index in self.nodes or site.node.index in self.inlined

@@ -65,7 +65,8 @@ def rename_values(nodes: Sequence[NodeProto], names: Mapping[str, str]) -> None:
     """Give other names to values that these nodes write or read."""
     rename_reads(nodes, names)
     for node in nodes if names else ():
-        node.output[:] = [names.get(name, name) for name in node.output]
+        if not names.keys().isdisjoint(outputs := node.output[:]):
+            node.output[:] = [names.get(name, name) for name in outputs]
 
 
 def inherit(old: NodeProto, new: Sequence[NodeProto]) -> None:

@@ -21,20 +21,24 @@ _PLAIN_TYPES = frozenset(range(TensorProto.FLOAT, TensorProto.UINT64 + 1)) - {Te
 
 def fold_constants(editor: Editor, is_wanted: Callable[[Site], bool] = lambda _: True) -> None:
     values: dict[Tensor, NumpyArray] = {}
-    folded = {site: results for site in editor.sites() if is_wanted(site) and (results := _results(site, values))}
+    folded = {
+        site: results
+        for site in editor.sites()
+        if _may_fold(site) and is_wanted(site) and (results := _results(site, values))
+    }
     for body in editor.inference.graph.walk():
         _store(editor, body, folded, values)
 
 
+def _may_fold(site: Site) -> bool:
+    first = site.output()
+    if first is None or (first.from_data and not first.has_formula) or site.operator in ("Constant", "Identity"):
+        return False
+    return not (site.bodies or site.body.guard is False or is_failing_graph(site.body))
+
+
 def _results(site: Site, values: dict[Tensor, NumpyArray]) -> list[NumpyArray] | None:
     """Inference knows the small values, also those that come from sizes. Larger ones are computed here."""
-    if (
-        site.operator in ("Constant", "Identity")
-        or site.bodies
-        or site.body.guard is False
-        or is_failing_graph(site.body)
-    ):
-        return None
     results = []
     for position in range(len(site.node.outputs)):
         output = site.output(position)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from copy import deepcopy
 
-from onnx import GraphProto, ModelProto, TensorShapeProto, ValueInfoProto, shape_inference
+from onnx import GraphProto, ModelProto, TensorShapeProto, TypeProto, ValueInfoProto, shape_inference
 
 from converter.graph.editor import Editor
 from converter.graph.strict import ONNX_ERRORS, onnx_error
@@ -18,8 +18,8 @@ from shapeinf.dims.logic import at_most
 from shapeinf.dims.printing import Printer
 from shapeinf.graph.nodes import declarations, nested_graphs
 from shapeinf.inference import Inference
-from shapeinf.sites import Body
-from shapeinf.values import dtype_name
+from shapeinf.sites import Body, sizes_of
+from shapeinf.values import Tensor, dtype_name
 
 # onnxruntime takes dims with one name for equal, so a long expression is left unnamed rather than cut short.
 _LONGEST_NAME = 120
@@ -58,6 +58,7 @@ class _Writer:
             for name, identifier in inputs.names.identifiers.items()
             if identifier in inputs.symbols
         }
+        self._types: dict[object, TypeProto.Tensor] = {}
         self._filled = Facts()
         for symbol in inputs.symbols.values():
             self._filled.assume(at_most(1, symbol.expr))
@@ -65,12 +66,13 @@ class _Writer:
     def refresh(self, body: Body) -> None:
         if not isinstance(body.proto, GraphProto) or _shapes_an_empty_result(body):
             return
-        names = {value.name for value in declarations(body.proto)}
-        for name in (name for node in body.proto.node for name in node.output if name and name not in names):
+        stated = declarations(body.proto)
+        names = {value.name for value in stated}
+        for name in (name for node in body.proto.node[:] for name in node.output[:] if name and name not in names):
             value = body.tensor(name)
             if value and dtype_name(value.dtype) and value.known_shape is not None and body.guard is not False:
-                body.proto.value_info.add(name=name)
-        for declared in declarations(body.proto):
+                body.proto.value_info.add(name=name).type.tensor_type.CopyFrom(self._type(value, body))
+        for declared in stated:
             value = body.tensor(declared.name)
             if value is None or value.known_shape is None or not dtype_name(value.dtype):
                 continue
@@ -78,8 +80,7 @@ class _Writer:
                 continue
             tensor = declared.type.tensor_type
             before = deepcopy(tensor.shape.dim[:])
-            tensor.elem_type = value.dtype
-            tensor.shape.CopyFrom(TensorShapeProto(dim=[self._dim(dim, body) for dim in value.shape]))
+            tensor.CopyFrom(self._type(value, body))
             is_output = body.outer is None and declared.name in body.output_names
             for dim, old, inferred in zip(tensor.shape.dim, before, value.shape, strict=False):
                 if old.denotation:
@@ -90,6 +91,12 @@ class _Writer:
         for bodies in body.children.values():
             for inner in bodies.values():
                 self.refresh(inner)
+
+    def _type(self, value: Tensor, body: Body) -> TypeProto.Tensor:
+        if (key := (value.dtype, sizes_of(value), body.outer is None)) not in self._types:
+            shape = TensorShapeProto(dim=[self._dim(dim, body) for dim in value.shape])
+            self._types[key] = TypeProto.Tensor(elem_type=value.dtype, shape=shape)
+        return self._types[key]
 
     def _dim(self, dim: DimensionHandle, body: Body) -> TensorShapeProto.Dimension:
         if dim.constant is not None:

@@ -12,7 +12,7 @@ from onnx import ModelProto, inliner
 
 from converter.change import Change
 from converter.errors import ConversionError
-from converter.graph.editor import Editor
+from converter.graph.editor import Editor, infer_fully
 from converter.passes.fold_constants import fold_constants
 from converter.passes.inline_branches import inline_branches
 from converter.passes.output_identities import add_output_identities, drop_output_identities
@@ -25,6 +25,7 @@ from converter.passes.unpin.mixing import require_separate_samples
 from converter.passes.unpin.noise import expose_noise_shapes, require_following_noise
 from converter.passes.unpin.readings import Answers, OpenQuestions, Question
 from converter.passes.write_shapes import write_shapes
+from shapeinf.carry_over import carry_over
 from shapeinf.graph.nodes import nested_graphs, nested_nodes, subgraphs
 from shapeinf.inference import Inference
 from shapeinf.sites import Site, SiteError
@@ -99,25 +100,36 @@ def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None
     unfolded = editor.inference
     # With every size that the file computes as a plain number, each node has one form to rewrite.
     editor.run(partial(fold_constants, is_wanted=lambda site: _keeps_no_table(site) and defaults.can_fold(site)))
+    editor.infer_with(partial(carry_over, unfolded, {}))
     editor.run(_forget_shapes, partial(add_output_identities, in_branches=True), expose_noise_shapes)
-    names: dict[str, dict[int, str]] = {}
-    for dim in dims:
-        for name, axes in dim.axes.items() if dim.exported != 1 else ():
-            names.setdefault(name, {}).update(dict.fromkeys(axes, dim.name))
     guesses: list[Question] = []
-    if names:
-        editor.run(lambda _: guesses.extend(free_axes(editor, unfolded, names, batch.name if batch else None, answers)))
+    if names := _names_of_long_axes(dims):
+        folded = editor.inference
+        shapes, guesses = free_axes(editor, unfolded, names, batch.name if batch else None, answers)
+        editor.commit()
+        editor.infer_with(partial(carry_over, folded, shapes))
     editor.run(defaults.drop_rewritten)
     for dim in sorted((dim for dim in dims if dim.exported == 1), key=lambda dim: dim.is_batch):
         firsts = {name: axes[0] for name, axes in dim.axes.items()}
         editor.run(partial(add_batch, name=dim.name, axes=firsts, is_batch=dim.is_batch))
+        editor.infer_with(infer_fully)
     editor.run(partial(drop_output_identities, in_branches=True), store_constants)
+    editor.infer_with(infer_fully)  # the result is judged on nothing that was carried over
     result = editor.inference
     require_following_noise(result, {dim.name: dim.exported for dim in dims if dim.exported > 1}, answers)
     for dim in (dim for dim in dims if dim.is_batch and dim.exported > 1):
         require_separate_samples(result, dim.name)
     editor.run(write_shapes)
     return FreedModel(*editor.finish(), guesses, result)
+
+
+def _names_of_long_axes(dims: Collection[FreedDim]) -> dict[str, dict[int, str]]:
+    """For each input, the dims that its axes become. Those of length 1 leave no trace to follow, and are left out."""
+    names: dict[str, dict[int, str]] = {}
+    for dim in dims:
+        for name, axes in dim.axes.items() if dim.exported != 1 else ():
+            names.setdefault(name, {}).update(dict.fromkeys(axes, dim.name))
+    return names
 
 
 def _name_nodes(editor: Editor) -> None:

@@ -112,6 +112,18 @@ class Assessment:
         """The small inputs whose values tell its cases apart."""
         return sorted({symbol.name for case in self.cases for symbol in symbols_of(case.analysis.given)})
 
+    def interface(self) -> dict[str, Any]:
+        """What a caller of the model needs to know, as `to_dict` has it."""
+        analysis, graph = self.analysis, self.analysis.inference.graph
+        conditions = [self._condition(condition) for condition in self.conditions]
+        return {
+            "verdict": self.verdict,
+            "inputs": analysis.input_shapes(),
+            "outputs": {name: analysis.shape_of(graph.values[name]) for name in graph.output_names},
+            "definitions": dict(analysis.printer.definitions),
+            "conditions": conditions,
+        }
+
     def to_dict(self, cost: bool = False) -> dict[str, Any]:
         from onnxfit.checking.cost import cost_dict
 
@@ -124,18 +136,12 @@ class Assessment:
             }
             for name, value in ((name, values[name]) for node in graph.node[:] for name in node.output[:] if name)
         }
-        conditions = [self._condition(condition) for condition in self.conditions]
-        outputs = {output.name: analysis.shape_of(values[output.name]) for output in graph.output}
         costs = {"cost": cost_dict(analysis)} if cost else {}
         return {
             "format": FORMAT,
             "frozen": self.frozen_dims,
-            "verdict": self.verdict,
-            "inputs": analysis.input_shapes(),
-            "outputs": outputs,
-            "definitions": dict(analysis.printer.definitions),
+            **self.interface(),
             "tensors": tensors,
-            "conditions": conditions,
             "summary": self._summary(),
             "nearest": offers_for(analysis).shapes() if self.errors and not self.load_errors else [],
             "example": self._shapes(analysis.example),

@@ -39,11 +39,10 @@ class Unpinned(Converted):
         return self.verification
 
     def to_dict(self) -> dict[str, Any]:
-        report = self.assessment.to_dict()
-        checked = {key: report[key] for key in ("verdict", "inputs", "outputs", "definitions", "conditions")}
-        return super().to_dict() | checked | {"verification": self.verification.to_dict()}
+        return super().to_dict() | self.assessment.interface() | {"verification": self.verification.to_dict()}
 
 
+@collector_paused()
 def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -> Unpinned:
     analysis = Analysis(replace(source, proto=deepcopy(source.proto)), SizeRequest())  # the copy is edited in the end
     plan = plan_unpin(analysis, shapes, batch)
@@ -69,7 +68,6 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -
     return result
 
 
-@collector_paused()
 def _freed(source: ModelFile, of_copy: Analysis, plan: UnpinPlan, answers: Answers) -> tuple[Analysis, list[Change]]:
     proto = pin_model(source.proto, source.folder, Pins(dims=plan.traced))[0] if plan.traced else source.proto
     known = None if plan.traced or of_copy.nodes_to_convert else of_copy.inference

@@ -6,7 +6,7 @@ it was. Each tensor gets the batch wherever that is cheapest, and it is moved be
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from converter.passes.unpin.quantisers import QUANTISERS
 from shapeinf.axes import REGROUPING, Axes, Label, axes_of, listed_axes, output_shape, reduced_axes, shape, sliced_axes
 from shapeinf.dims.expr import Size, Symbol, multiply
 from shapeinf.graph.order import reads_of
+from shapeinf.likeness import Likeness
 from shapeinf.sites import Body, Site, SiteError, sizes_of
 from shapeinf.values import formula_of
 
@@ -36,8 +37,8 @@ def add_batch(editor: Editor, name: str, axes: Mapping[str, int], is_batch: bool
     """
     graph, batch = editor.inference.graph, Symbol(name, 0).expr
     shapes = {name: sizes_of(graph.tensor(name)) or () for name in graph.input_names}
-    fed = {name: Batched(editor.value(graph, name), shapes[name], Place(axis)) for name, axis in axes.items()}
-    shapes |= {name: value.stored_shape(batch) for name, value in fed.items()}
+    fed = {name: Place(axis) for name, axis in axes.items()}
+    shapes |= {name: place.stored_shape(shapes[name], batch) for name, place in fed.items()}
     batching = _Batching(_Job(editor, name, batch, shapes, is_batch), graph, fed)
     for site, x in batching.results().items():
         if x.place is not None:
@@ -54,24 +55,36 @@ class _Job(NamedTuple):
     is_batch: bool
 
 
+class _Step(NamedTuple):
+    """How a node took the batch where its operands had it."""
+
+    places: Sequence[Place | None]
+    """Of its outputs."""
+    targets: Mapping[int, Array]
+    """Its new shape operands."""
+
+
 class _Batching:
     """Of the main graph, or of one branch."""
 
-    def __init__(self, job: _Job, body: Body, outer: Mapping[str, Batched]) -> None:
+    def __init__(self, job: _Job, body: Body, outer: Mapping[str, Place]) -> None:
         self._job, self._editor, self._body = job, job.editor, body
-        self._batched = {name: x._replace(array=job.editor.value(body, name)) for name, x in outer.items()}
+        self._places = dict(outer)
         self._mover = Mover(job.editor, body, job.inputs, job.batch)
+        self._likeness, self._steps = Likeness(), dict[Hashable, _Step]()
+        self._targets: dict[int, Array] = {}
+        """The new shape operands of the node at hand."""
 
     def results(self) -> dict[Site, Batched]:
         """Edits all nodes but the Identity of each output, and gives what each of those would read."""
         results = {}
         for site in self._body.sites:
             if site.output_name() in self._body.output_names:
-                if site.body.owner or site.input_name() in self._batched:
+                if site.body.owner or site.input_name() in self._places:
                     results[site] = self._operand(site, 0)
-            elif not self._batched.keys().isdisjoint(reads_of(site.node)) or _has_noise(site):
+            elif not self._places.keys().isdisjoint(reads_of(site.node)) or _has_noise(site):
                 try:
-                    self._visit(site)
+                    self._take(site)
                 except OutOfReach as error:
                     raise SiteError(
                         site, "its shape is data-dependent, and can differ from sample to sample"
@@ -81,8 +94,24 @@ class _Batching:
     def finish(self, identity: Site, place: Place) -> None:
         self._feed(identity, 0, self._mover.moved(self._operand(identity, 0), place).array)
 
+    def _take(self, site: Site) -> None:
+        """A node that is like an earlier one fares as that did, unless it took more than new shape operands."""
+        key = self._likeness.key(site), *map(self._places.get, site.node.inputs)
+        if step := self._steps.get(key):
+            self._places.update(
+                (name, place) for name, place in zip(site.node.outputs, step.places, strict=True) if place
+            )
+        else:
+            self._targets, edits = {}, self._editor.edit_count
+            self._visit(site)
+            step = _Step([*map(self._places.get, site.node.outputs)], self._targets)
+            if self._editor.edit_count == edits:
+                self._steps[key] = step
+        for position, target in step.targets.items():
+            self._editor.set_input(site, position, target, _TARGETS)
+
     def _visit(self, site: Site) -> None:
-        if site.operator == "If" and site.input_name() not in self._batched:
+        if site.operator == "If" and site.input_name() not in self._places:
             self._in_each_branch(site)
         elif site.bodies:
             raise SiteError(site, "its subgraph would have to run for each sample on its own")
@@ -90,7 +119,7 @@ class _Batching:
             self._keep_sizes(site)
         elif site.operator in REGROUPING:
             self._regroup(site)
-        elif draws_noise(site) and site.input_name() not in self._batched:
+        elif draws_noise(site) and site.input_name() not in self._places:
             self._draw_for_each(site)
         elif site.operator in QUANTISERS and self._has_batch_in(site, QUANTISERS[site.operator][0]):
             self._quantise_each(site)
@@ -109,7 +138,7 @@ class _Batching:
 
     def _in_each_branch(self, site: Site) -> None:
         """All samples take the same branch, and the branches leave the batch in the same place."""
-        read = {name: self._batched[name] for name in reads_of(site.node) if name in self._batched}
+        read = {name: self._places[name] for name in reads_of(site.node) if name in self._places}
         branches = {body: _Batching(self._job, body, read) for body in site.bodies.values()}
         results = {identity: x for branch in branches.values() for identity, x in branch.results().items()}
         for position in range(len(site.node.outputs)):
@@ -134,7 +163,7 @@ class _Batching:
         self._all_give(site, place)
 
     def _has_batch_in(self, site: Site, positions: Sequence[int]) -> bool:
-        return any(site.input_name(position) in self._batched for position in positions)
+        return any(site.input_name(position) in self._places for position in positions)
 
     def _quantise_each(self, site: Site) -> None:
         self._require_batch(site)
@@ -148,16 +177,19 @@ class _Batching:
                 self._gives(site, position, place)
 
     def _operand(self, site: Site, position: int) -> Batched:
-        plain = Batched(self._editor.input(site, position), shape(site, position), None)
-        return self._batched.get(site.input_name(position), plain)
+        place = self._places.get(site.input_name(position))
+        return Batched(self._editor.input(site, position), shape(site, position), place)
 
-    def _feed(self, site: Site, position: int, array: Array, why: CountedChange | None = None) -> None:
+    def _feed(self, site: Site, position: int, array: Array) -> None:
         if array.value is not None or array.name != site.input_name(position):
-            self._editor.set_input(site, position, array, why)
+            self._editor.set_input(site, position, array, None)
+
+    def _retarget(self, site: Site, position: int, target: Array) -> None:
+        if target.value is None or target.value.tolist() != site.numbers(position):
+            self._targets[position] = target
 
     def _gives(self, site: Site, position: int, place: Place) -> None:
-        name = site.output_name(position)
-        self._batched[name] = Batched(self._editor.value(self._body, name), output_shape(site, position), place)
+        self._places[site.output_name(position)] = place
 
     def _keep_sizes(self, site: Site) -> None:
         """What the graph computes from a shape goes on describing one sample."""
@@ -175,11 +207,12 @@ class _Batching:
             x = self._mover.moved(x, Place(0))
             place = _place_after_reshape(x, after) or FRONT
         batch, targets = self._mover.batch, self._mover.targets
-        before, wanted = x.stored_shape(batch), x._replace(shape=after, place=place).stored_shape(batch)
+        before, wanted = x.stored_shape(batch), place.stored_shape(after, batch)
         if site.op_type == "Reshape":
             self._feed(site, 0, x.array)
-            self._feed(site, 1, targets.for_reshape(before, wanted), _TARGETS)
-            self._editor.set_attribute(site, "allowzero", None)
+            self._retarget(site, 1, targets.for_reshape(before, wanted))
+            if site.attribute("allowzero"):
+                self._editor.set_attribute(site, "allowzero", None)
         elif x.place == place == Place(0) and _leaves_first_axis(site):
             self._feed(site, 0, x.array)
         else:
@@ -189,7 +222,7 @@ class _Batching:
     def _on_one_axis(self, site: Site, axes: Axes) -> bool:
         """Put the batch on an axis that the node only passes through. False if it has none."""
         for position, name in enumerate(site.node.inputs):
-            if name in self._batched and position not in axes.inputs:
+            if name in self._places and position not in axes.inputs:
                 raise SiteError(site, f"its input '{name}' would differ from sample to sample")
         operands = {position: self._operand(site, position) for position in axes.inputs}
         choices = _choices(site, axes, operands)
@@ -254,19 +287,19 @@ class _Batching:
 
     def _rewrite_sizes(self, site: Site) -> None:
         targets, batch = self._mover.targets, self._mover.batch
-        result = self._batched[site.output_name()] if site.output_name() else None
-        if result is None:
+        if site.op_type not in ("AffineGrid", "Expand", "Resize"):
             return
-        after = result.stored_shape(batch)
+        single = output_shape(site)
+        after = self._places[site.output_name()].stored_shape(single, batch)
         if site.op_type == "Expand":
-            kept = [1] * (len(result.shape) - len(shape(site))) + [*shape(site)]
-            grown = [1 if old == new else new for old, new in zip(kept, result.shape, strict=True)]
-            self._feed(site, 1, targets.vector([1] * (len(after) - len(grown)) + grown), _TARGETS)
+            kept = [1] * (len(single) - len(shape(site))) + [*shape(site)]
+            grown = [1 if old == new else new for old, new in zip(kept, single, strict=True)]
+            self._retarget(site, 1, targets.vector([1] * (len(after) - len(grown)) + grown))
         elif site.op_type == "Resize" and site.input_name(3) and shape(site, 3) != (0,):
             if 0 in (axes := [axis % len(after) for axis in site.attribute("axes") or range(len(after))]):
-                self._feed(site, 3, targets.vector([after[axis] for axis in axes]), _TARGETS)
+                self._retarget(site, 3, targets.vector([after[axis] for axis in axes]))
         elif site.op_type == "AffineGrid":
-            self._feed(site, 1, targets.vector([after[0], 1, *after[1:-1]]), _TARGETS)
+            self._retarget(site, 1, targets.vector([after[0], 1, *after[1:-1]]))
 
 
 def _has_noise(site: Site) -> bool:

@@ -28,6 +28,11 @@ class Place(NamedTuple):
         """How many of a sample's axes come before the batch."""
         return (self.axis or 0) + self.is_minor
 
+    def stored_shape(self, single: tuple[Size, ...], batch: Size) -> tuple[Size, ...]:
+        if self.axis is None:
+            return (batch, *single)
+        return tuple(size * batch if axis == self.axis else size for axis, size in enumerate(single))
+
 
 FRONT = Place(None)
 
@@ -40,10 +45,7 @@ class Batched(NamedTuple):
     """None for a tensor that all samples share."""
 
     def stored_shape(self, batch: Size) -> tuple[Size, ...]:
-        if self.place == FRONT:
-            return (batch, *self.shape)
-        axis = self.place and self.place.axis
-        return tuple(size * batch if place == axis else size for place, size in enumerate(self.shape))
+        return self.place.stored_shape(self.shape, batch) if self.place else self.shape
 
 
 class Mover:
@@ -53,6 +55,8 @@ class Mover:
 
     def moved(self, x: Batched, place: Place, rank: int = 0) -> Batched:
         """With `rank`, axes of length 1 go before a sample's own until it has that many."""
+        if x.place == place and rank <= len(x.shape):
+            return x
         result = Batched(x.array, (1,) * (rank - len(x.shape)) + x.shape, place)
         array, shape, targets = x.array, x.stored_shape(self.batch), self.targets
         if x.place is None:

@@ -13,6 +13,8 @@ from shapeinf.sites import Site, SiteError
 
 def widen_output(flows: Flows, widener: Widener, site: Site) -> None:
     """`site` is the Identity before the output."""
+    if (tensor := site.input()) and tensor.from_data:
+        return
     lengths = flows.of(site.input_name()).shape
     options = {axis: found for axis, length in enumerate(lengths) if (found := _alike(flows, length))}
     if not options or flows.is_kept(site):

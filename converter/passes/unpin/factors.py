@@ -25,15 +25,15 @@ def fixed(length: Size) -> Axis:
 
 
 def old_length(axis: Axis) -> Size:
-    return multiply(factor.old for factor in axis)
+    return axis[0].old if len(axis) == 1 else multiply(factor.old for factor in axis)
 
 
 def new_length(axis: Axis) -> Size:
-    return multiply(factor.new for factor in axis)
+    return axis[0].new if len(axis) == 1 else multiply(factor.new for factor in axis)
 
 
 def is_free(axis: Axis) -> bool:
-    return any(factor.old != factor.new for factor in axis)
+    return axis[0].old != axis[0].new if len(axis) == 1 else any(old != new for old, new in axis)
 
 
 class AxisFlow(NamedTuple):

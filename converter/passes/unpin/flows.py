@@ -33,7 +33,8 @@ class Flows:
         """`unfolded` is of the graph before its sizes became constants. `picks` says which readings to try."""
         self.editor, self.body = editor, editor.inference.graph
         self._answers, self._picks = answers, picks
-        self._flows: dict[str, AxisFlow] = {}
+        self.axes: dict[str, tuple[Axis, ...]] = {}
+        """Those of each tensor that has a free one."""
         self._merges: dict[tuple[Size, Size], Axis] = {}
         self._parts: dict[tuple[Size, Size], list[tuple[Axis, ...]]] = {}
         self._sizes = SizeReplay(unfolded, lambda name: self.of(name).shape if self.is_free(name) else None)
@@ -62,33 +63,30 @@ class Flows:
     @contextmanager
     def inside(self, branch: Body) -> Iterator[None]:
         """New nodes go into the branch, and its tensors are forgotten afterwards."""
-        outer = self.body, self.targets, self._flows, self.shapes
+        outer = self.body, self.targets, self.axes, self.shapes
         self.body, self.targets = branch, Targets(self.editor.builder(branch), self._inputs)
-        self._flows = {name: AxisFlow(self.editor.value(branch, name), x.axes) for name, x in self._flows.items()}
-        self.shapes = dict(self.shapes)
+        self.axes, self.shapes = dict(self.axes), dict(self.shapes)
         yield
-        self.body, self.targets, self._flows, self.shapes = outer
+        self.body, self.targets, self.axes, self.shapes = outer
 
     def of(self, name: str) -> AxisFlow:
-        if name in self._flows:
-            return self._flows[name]
-        return AxisFlow(self.editor.value(self.body, name), tuple(map(fixed, sizes_of(self.body.tensor(name)) or ())))
+        axes = self.axes.get(name) or tuple(map(fixed, sizes_of(self.body.tensor(name)) or ()))
+        return AxisFlow(self.editor.value(self.body, name), axes)
 
     def is_free(self, name: str) -> bool:
-        return name in self._flows
+        return name in self.axes
 
     def record(self, name: str, axes: Sequence[Axis]) -> None:
         if any(map(is_free, axes)):
-            axes = [self._as_merged(axis) for axis in axes]
-            self._flows[name] = AxisFlow(self.editor.value(self.body, name), tuple(axes))
-            self.shapes.setdefault(tuple(axes), name)
+            self.axes[name] = merged = tuple(map(self._as_merged, axes))
+            self.shapes.setdefault(merged, name)
 
     def _as_merged(self, axis: Axis) -> Axis:
         """An axis that is cut down to what a merge gave, such as the patches after a class token, has its factors."""
-        key = old_length(axis), new_length(axis)
         if len(axis) > 1:
-            self._merges[key] = axis
-        return self._merges.get(key, axis) if is_free(axis) else axis
+            self._merges[old_length(axis), new_length(axis)] = axis
+            return axis
+        return self._merges.get(axis[0], axis) if is_free(axis) else axis
 
     def record_parts(self, whole: Axis, parts: tuple[Axis, ...]) -> None:
         known = self._parts.setdefault((old_length(whole), new_length(whole)), [])

@@ -6,13 +6,15 @@ Nothing is matched by value: a height of 8 and 8 channels are told apart by wher
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from converter.change import Change, change_at
+from converter.graph.builder import Array
 from converter.graph.editor import CountedChange, Editor
 from converter.graph.formulas import OutOfReach
 from converter.passes.unpin.branches import follow_branches
@@ -27,10 +29,12 @@ from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Qu
 from converter.passes.unpin.size_operands import REWRITES
 from converter.passes.unpin.widening import Widener
 from shapeinf.axes import REGROUPING, Axes, Label, axes_of, output_shape
+from shapeinf.carry_over import NewShapes
 from shapeinf.dims.arithmetic import exact_quotient
 from shapeinf.dims.expr import Size, Symbol, multiply, symbols_of
 from shapeinf.graph.order import reads_of
 from shapeinf.inference import Inference
+from shapeinf.likeness import Likeness
 from shapeinf.replay import Replay
 from shapeinf.sites import Site, SiteError, sizes_of
 
@@ -38,10 +42,15 @@ _REWRITTEN = CountedChange("operand", "rewritten", "the exported size was hard-c
 _MAKES_AXES = ("AffineGrid", "Expand", "Resize", "Tile")
 
 
+class FreedAxes(NamedTuple):
+    shapes: NewShapes
+    guesses: list[Question]
+
+
 def free_axes(
     editor: Editor, unfolded: Inference, names: Mapping[str, Mapping[int, str]], batch: str | None, answers: Answers
-) -> list[Question]:
-    """`names` gives the dim that each freed axis of each input becomes. Returns the questions that were guessed at."""
+) -> FreedAxes:
+    """`names` gives the dim that each freed axis of each input becomes."""
     flows, questions = _followed(editor, unfolded, names, batch, answers)
     if questions and not answers.guess:
         raise OpenQuestions(questions)
@@ -50,13 +59,15 @@ def free_axes(
     for site, operands in flows.operands.items():
         for position, array in operands.items():
             editor.set_input(site, position, array, _REWRITTEN)
-        editor.set_attribute(site, "allowzero", None)
+        if "allowzero" in site.node.attributes:
+            editor.set_attribute(site, "allowzero", None)
     for change in (*flows.changes, *_readings_taken(flows, questions)):
         editor.note(change)
     for input_name, dims in names.items():
         for axis, dim in dims.items():
             editor.declare_dim(input_name, axis, dim)
-    return questions
+    shapes = {axes: tuple(map(new_length, axes)) for axes in flows.shapes}
+    return FreedAxes({name: shapes[axes] for name, axes in flows.axes.items()}, questions)
 
 
 def _readings_taken(flows: Flows, guessed: Sequence[Question]) -> Iterator[Change]:
@@ -97,10 +108,23 @@ def _followed(
     return decided(partial(attempt, unjoined=flows.repeated)) if flows.repeated else (flows, questions)
 
 
+class _Step(NamedTuple):
+    """What a node makes of the free axes."""
+
+    outputs: Sequence[Sequence[Axis]]
+    is_routine: bool
+    """Whether that follows from its operands alone, and so holds for each node that is like it."""
+    reduced: Axis = ()
+    clashes: int = 0
+    target: Array | None = None
+    """The new shape operand of a Reshape."""
+
+
 class _Walk:
     def __init__(self, flows: Flows, batch: Symbol | None) -> None:
         self.flows, self._widener, self._replay = flows, Widener(flows), Replay(flows.editor.inference)
-        self._numbers = Numbers(flows, batch)
+        self._numbers, self._likeness = Numbers(flows, batch), Likeness()
+        self._routine_steps: dict[Hashable, _Step] = {}
 
     def visit(self, site: Site) -> None:
         is_reached = any(map(self.flows.is_free, reads_of(site.node)))
@@ -110,34 +134,50 @@ class _Walk:
             follow_branches(self.flows, site, self.visit)
             return
         try:
-            self._numbers.follow(site)
-            if is_reached and site.operator in REGROUPING:
-                self._regroup(site)
-            elif is_reached or site.operator in _MAKES_AXES:
-                self._apply(site, axes_of(site))
-            elif site.operator == "Identity" and site.output_name() in site.body.output_names and not _is_data(site, 0):
-                widen_output(self.flows, self._widener, site)
+            if is_reached or site.operator in _MAKES_AXES:
+                self._take(site, self._step(site))
+            else:
+                self._numbers.follow(site)
+                if site.operator == "Identity" and site.output_name() in site.body.output_names:
+                    widen_output(self.flows, self._widener, site)
             if site.operator in ARITHMETIC:
                 self._numbers.rewrite(site)
         except OutOfReach as error:
             raise SiteError(site, "it has a data-dependent dim next to the dynamic one") from error
 
-    def _regroup(self, site: Site) -> None:
+    def _step(self, site: Site) -> _Step:
+        key = self._likeness.key(site), *map(self.flows.axes.get, site.node.inputs)
+        if (step := self._routine_steps.get(key)) is None:
+            step = self._regroup(site) if site.operator in REGROUPING else self._apply(site, axes_of(site))
+            if step.is_routine:
+                self._routine_steps[key] = step
+        return step
+
+    def _take(self, site: Site, step: _Step) -> None:
+        self._numbers.follow(site, step.reduced)
+        self.flows.clashes += step.clashes
+        if step.target:
+            self.flows.feed(site, 1, step.target)
+        for name, axes in zip(site.node.outputs, step.outputs, strict=False):
+            self.flows.record(name, axes)
+
+    def _regroup(self, site: Site) -> _Step:
         flows, lengths, written = self.flows, output_shape(site), site.numbers(1) if site.op_type == "Reshape" else None
         x = flows.of(site.input_name())
-
-        if any(old == 1 != new for axis in x.axes for old, new in axis):
+        is_routine = not any(old == 1 != new for axis in x.axes for old, new in axis)
+        if not is_routine:
             flows.refuse_unless_kept(
                 site, "the dynamic axis has length 1 here and cannot be tracked; export at a larger size"
             )
 
         def outer_is_free(axis: int, rest: Size) -> bool:
+            nonlocal is_routine
             wildcard = written.index(-1) if written and -1 in written else -1
             if wildcard == axis or (
                 wildcard > axis and exact_quotient(rest, multiply(lengths[axis + 1 : wildcard + 1]))
             ):
                 return wildcard == axis
-            known = flows.computed(site, 1) if written else []
+            is_routine, known = False, flows.computed(site, 1) if written else []
             if any(formula is not None for formula in known[axis:]):
                 return known[axis] is not None
             if isinstance(rest, int) and isinstance(outer := lengths[axis], int) and _is_block(site, rest, outer):
@@ -150,44 +190,44 @@ class _Walk:
 
         if (axes := regrouped(x.axes, lengths, outer_is_free)) is None:
             raise SiteError(site, f"its target shape {list(lengths)} splits the dynamic axis")
-        if site.op_type == "Reshape":
-            flows.feed(site, 1, flows.targets.for_reshape(x.shape, [*map(new_length, axes)]))
-        flows.record(site.output_name(), axes)
+        target = flows.targets.for_reshape(x.shape, [*map(new_length, axes)]) if site.op_type == "Reshape" else None
+        return _Step([axes], is_routine, target=target)
 
-    def _apply(self, site: Site, table: Axes) -> None:
+    def _apply(self, site: Site, table: Axes) -> _Step:
         flows = self.flows
         sizes = REWRITES[site.operator](flows, site) if site.operator in REWRITES else {}
         for position, values in sizes.items():
             if values != site.numbers(position):
                 flows.feed(site, position, flows.targets.vector(values, site.dtype(position) or np.int64))
         if site in flows.replacements:
-            flows.record(site.output_name(), flows.replacements[site].axes)
-            return
-        free, operands = self._joined(site, table)
-        self._numbers.follow(site, _reduced(site, table, operands))
+            return _Step([flows.replacements[site].axes], is_routine=False)
+        operands = {position: flows.of(site.input_name(position)) for position in table.inputs}
+        free = _free_labels(table, operands)
+        if needs_joining := _needs_joining(site, table, operands, free):
+            free = self._joined(site, table, operands, free)
         grown = [axis for axis, size in enumerate(sizes.get(1, ())) if site.op_type in _MAKES_AXES and symbols_of(size)]
         mixed = {*table.mixed, *(table.outputs[0][axis] for axis in grown if site.op_type != "AffineGrid")}
         needs_rule = mixed and (sizes or any(map(flows.is_free, site.node.inputs)))
         shapes = self._new_shapes(site, operands, sizes) if needs_rule else None
-        for position, labels in enumerate(table.outputs):
-            if not (name := site.output_name(position)) or not labels:
-                continue
-            axes = []
-            for axis, (label, old) in enumerate(zip(labels, output_shape(site, position), strict=True)):
+        outputs: list[list[Axis]] = [[] for _ in table.outputs]
+        for position, (labels, axes) in enumerate(zip(table.outputs, outputs, strict=True)):
+            olds = output_shape(site, position) if labels and site.output_name(position) else None
+            for axis, (label, old) in enumerate(zip(labels, olds, strict=True) if olds else ()):
                 lengths = free[label] if label in free and old_length(free[label]) == old else fixed(old)
                 if shapes and label in mixed and shapes[position][axis] != new_length(lengths):
                     lengths = (Factor(old, shapes[position][axis]),)
                 axes.append(lengths)
-            flows.record(name, axes)
-            if site.op_type == "Concat":
-                along = site.attribute("axis")
-                flows.record_parts(axes[along], tuple(x.axes[along] for x in operands.values()))
+        if site.op_type == "Concat":
+            along = site.attribute("axis")
+            flows.record_parts(outputs[0][along], tuple(x.axes[along] for x in operands.values()))
+        is_routine = not needs_joining and site.operator not in REWRITES
+        return _Step(outputs, is_routine, _reduced(site, table, operands), _clashes(table, operands))
 
-    def _joined(self, site: Site, table: Axes) -> tuple[dict[Label, Axis], dict[int, AxisFlow]]:
-        """The free axes by label, and the operands, each of which has them all."""
+    def _joined(
+        self, site: Site, table: Axes, operands: dict[int, AxisFlow], free: dict[Label, Axis]
+    ) -> dict[Label, Axis]:
+        """Gives each of the operands all the free axes, and returns those by label."""
         flows = self.flows
-        operands = {position: flows.of(site.input_name(position)) for position in table.inputs}
-        free = _free_labels(table, operands)
         if site.op_type.startswith(("Gather", "Scatter")):
             free |= self._indexed(site, table, operands, free)
         if site.op_type == "Concat":
@@ -208,8 +248,7 @@ class _Walk:
             free = _free_labels(table, operands) | free
             if len(free) == known:
                 break
-        flows.clashes += _clashes(table, operands)
-        return free, operands
+        return free
 
     def _weights(self, site: Site, position: int, wanted: Mapping[int, Axis], inner: int) -> AxisFlow:
         """A constant that a product sums over. Only a square pattern, such as a triangle, is more than weights."""
@@ -297,6 +336,21 @@ def _free_labels(table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, A
             if is_free(lengths) and (label not in free or old_length(free[label]) == 1):
                 free[label] = lengths
     return free
+
+
+def _needs_joining(site: Site, table: Axes, operands: Mapping[int, AxisFlow], free: Mapping[Label, Axis]) -> bool:
+    """Whether an operand may hold a length or a position that has to follow a free axis."""
+    if site.op_type.startswith(("Gather", "Scatter", "Concat")) or (site.op_type == "Add" and _is_integer(site)):
+        return True
+    return any(
+        label in free and not is_free(axis) and (old_length(axis) != 1 or not table.broadcasts or label == "inner")
+        for position, x in operands.items()
+        for label, axis in zip(table.inputs[position], x.axes, strict=True)
+    )
+
+
+def _is_integer(site: Site) -> bool:
+    return "int" in (site.dtype() or "")
 
 
 def _is_block(site: Site, inner: int, outer: int) -> bool:
