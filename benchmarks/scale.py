@@ -56,6 +56,28 @@ def wide(nodes: int) -> Iterator[str]:
     yield f"y = Concat<axis=1>({', '.join(f'b{i}' for i in range(nodes // 2))})"
 
 
+def residual(nodes: int) -> Iterator[str]:
+    """Blocks that each have their own weights and numbers, with a pool, an attention and a gate."""
+    for i in range(nodes // 16):
+        yield f"w{i} = Constant<value = float[2,2,1,1] {{1, 0, 0, {i}}}>()"
+        yield f"k{i} = Constant<value = float {{{0.3001 + i * 1e-6}}}>()"
+        yield f"a{i} = Conv(x{i}, w{i})"
+        yield f"b{i} = Sigmoid(a{i})"
+        yield f"c{i} = Mul(a{i}, b{i})"
+        yield f"d{i} = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(c{i})"
+        yield f"e{i} = Mul(d{i}, k{i})"
+        yield f"f{i} = Transpose<perm=[0,1,3,2]>(e{i})"
+        yield f"g{i} = MatMul(e{i}, f{i})"
+        yield f"h{i} = Softmax(g{i})"
+        yield f"i{i} = MatMul(h{i}, e{i})"
+        yield f"j{i} = Concat<axis=1>(i{i}, e{i})"
+        yield f"l{i}, m{i} = Split<axis=1, num_outputs=2>(j{i})"
+        yield f"n{i} = GlobalAveragePool(l{i})"
+        yield f"o{i} = Mul(m{i}, n{i})"
+        yield f"x{i + 1} = Add(o{i}, x{i})"
+    yield f"y = Identity(x{nodes // 16})"
+
+
 def sampling(nodes: int) -> Iterator[str]:
     """A chain in which one node in ten samples: three ATen nodes to convert for each Resize."""
     for i in range(nodes // 40):
@@ -69,7 +91,7 @@ def sampling(nodes: int) -> Iterator[str]:
     yield f"y = Identity(x{nodes // 40})"
 
 
-GRAPHS = {each.__name__: each for each in (chain, backward_chain, wide, sampling)}
+GRAPHS = {each.__name__: each for each in (chain, backward_chain, wide, residual, sampling)}
 
 
 def write(graph: str, nodes: int, path: Path, is_fixed: bool = False) -> None:

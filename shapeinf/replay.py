@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from onnx import ModelProto, TensorProto
@@ -12,6 +12,7 @@ from shapeinf.dims.handle import DimensionHandle
 from shapeinf.engine.state import Scope, Symbols, Trail, Workspace
 from shapeinf.engine.walk import Walker
 from shapeinf.inference import Inference
+from shapeinf.likeness import Likeness
 from shapeinf.sites import Site, sizes_of
 from shapeinf.values import Shape, Tensor, Value, formula_of, object_array
 
@@ -24,11 +25,20 @@ class Replay:
     def __init__(self, inference: Inference) -> None:
         self._opsets, self._trail = inference.scope.opsets, Trail()
         self._walker = Walker(ModelProto(), Workspace(Symbols(), None), None, None)
+        self._likeness, self._answers = Likeness(), dict[Hashable, list[Sequence[Size]] | str]()
 
     def output_shapes(
         self, site: Site, shapes: Mapping[int, Sequence[Size]], values: Mapping[int, Sequence[Size]]
     ) -> list[Sequence[Size]] | str:
         """For inputs with these shapes, and vectors of these sizes. A string says why the node cannot take them."""
+        given = (tuple((position, *sizes) for position, sizes in part.items()) for part in (shapes, values))
+        if (key := (self._likeness.key(site), *given)) not in self._answers:
+            self._answers[key] = self._asked(site, shapes, values)
+        return self._answers[key]
+
+    def _asked(
+        self, site: Site, shapes: Mapping[int, Sequence[Size]], values: Mapping[int, Sequence[Size]]
+    ) -> list[Sequence[Size]] | str:
         scope = Scope(site.body.proto, self._opsets, site.body.scope)
         for position, name in enumerate(site.node.inputs):
             dtype = tensor.dtype if (tensor := site.input(position)) else TensorProto.UNDEFINED

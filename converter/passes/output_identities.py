@@ -29,7 +29,7 @@ def _graphs(editor: Editor, in_branches: bool) -> list[GraphProto]:
 
 
 def _add(graph: GraphProto, names: Names) -> None:
-    written = {name for node in graph.node for name in node.output}
+    written = {name for node in graph.node for name in node.output[:]}
     written |= {stored.name for stored in graph.initializer} - {declared.name for declared in graph.input}
     inner = {output.name: names.new(f"{output.name}_inner") for output in graph.output if output.name in written}
     rename_values(graph.node, inner)
@@ -40,7 +40,7 @@ def _add(graph: GraphProto, names: Names) -> None:
 
 def _drop(graph: GraphProto) -> int:
     outputs = {output.name for output in graph.output}
-    written = {name for node in graph.node for name in node.output} - outputs
+    written = {name for node in graph.node for name in node.output[:]} - outputs
     names, dropped = {}, set()
     for index, node in enumerate(graph.node):
         if node.op_type == "Identity" and node.output[0] in outputs and node.input[0] in written:

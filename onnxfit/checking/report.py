@@ -27,6 +27,11 @@ _MAX_CAUSES = 3
 Verdict = Literal["ok", "conditional", "frozen", "error", "unknown"]
 
 
+def graph_errors(analysis: Analysis) -> list[Finding]:
+    """Faults of the graph itself, on any runtime and whatever the file declares."""
+    return [*loading.load_errors(analysis), *sizes.unexplained(analysis, sizes.mismatches(analysis))]
+
+
 class Assessment:
     """An analysis with its verdict and findings."""
 
@@ -34,7 +39,7 @@ class Assessment:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self.load_errors, self.missing_kernels = loading.load_errors(analysis), loading.missing_kernels(analysis)
-        errors = [*self.load_errors, *sizes.unexplained(analysis, sizes.mismatches(analysis))]
+        errors = graph_errors(analysis)
         # Past a fault, sizes are lost. What that leaves open would only bury the fault.
         questions = () if analysis.faults else unchecked.open_questions(analysis)
         self.gaps = [*unchecked.crashed_rule(analysis), *unchecked.unchecked_operators(analysis), *questions]
@@ -50,7 +55,6 @@ class Assessment:
         """Whether all was judged, and the verdict is unknown just because onnxruntime lacks some kernels."""
         self.gaps = [*self.gaps, *unconverted] or [gap for case in self.cases for gap in case.gaps]
         self.errors = errors
-        """Faults of the graph itself, on any runtime and whatever the file declares."""
         misled = (
             [] if errors else [*default_session.sliced_findings(analysis), *default_session.misled_runtime(analysis)]
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,13 +16,14 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.frozen import only_size
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import bracketed
-from onnxfit.checking.report import Assessment
+from onnxfit.checking.report import Assessment, graph_errors
 from onnxfit.editing.assumed import left_on_freed_dims, with_guesses
 from onnxfit.editing.converting import Converted
 from onnxfit.editing.gate import through_gate
 from onnxfit.editing.pinning import assess_pins, pinned
 from onnxfit.editing.unpin_plan import UnpinPlan, plan_unpin
 from onnxfit.files import ModelFile
+from onnxfit.findings import Finding
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.samples import verify_samples
 from shapeinf import SizeError
@@ -50,7 +51,7 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -
     for name in (name for name in answers.read if name not in names):
         raise SizeError(f"the model has no node '{name}'")
     fixed = Analysis(source, SizeRequest(dims=plan.traced)) if plan.traced else analysis
-    _refuse_errors(assessment := Assessment(fixed), "the source model does not run")
+    _refuse_errors(graph_errors(fixed), "the source model does not run")
     old_shapes = analysis.input_shapes()
     model, changes, verification = source, list[Change](), Verification([], [])
     if plan.dims:
@@ -58,7 +59,9 @@ def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -
         model = freed.model
         _require_other_sizes(assessment := Assessment(freed), plan)
         verification = _verified(freed, source, plan)
-        changes += left_on_freed_dims(assessment.analysis, {dim.name for dim in plan.dims})
+        changes += left_on_freed_dims(freed, {dim.name for dim in plan.dims})
+    else:
+        assessment = Assessment(fixed)
     if plan.resized:
         resized = pinned(assess_pins(model, SizeRequest(dims=plan.resized)), verb="resize")
         model, changes = resized.model, [*changes, *resized.changes]
@@ -78,14 +81,13 @@ def _freed(source: ModelFile, of_copy: Analysis, plan: UnpinPlan, answers: Answe
     return analysis, [*changes, *more]
 
 
-def _refuse_errors(assessment: Assessment, preface: str) -> None:
-    if assessment.errors:
-        problems = [(str(error.node or "the model"), f"{preface}: {error.message}") for error in assessment.errors]
-        raise ConversionError(problems[:1], "unpin")
+def _refuse_errors(errors: Sequence[Finding], preface: str) -> None:
+    for error in errors[:1]:
+        raise ConversionError([(str(error.node or "the model"), f"{preface}: {error.message}")], "unpin")
 
 
 def _require_other_sizes(result: Assessment, plan: UnpinPlan) -> None:
-    _refuse_errors(result, "the result would not run")
+    _refuse_errors(result.errors, "the result would not run")
     freed = {dim.name for dim in plan.dims}
     for condition in result.conditions:
         if (size := only_size(condition)) and (name := condition.symbols[0].name) in freed:

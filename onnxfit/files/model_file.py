@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +65,10 @@ class ModelFile:
 
     def weight_files(self) -> dict[str, Path | None]:
         """Each external-data location, and its file if that is there."""
-        locations = dict.fromkeys([*(entry.value for entry in location_entries(self.proto)), *self.converted_locations])
+        tensors = [*stored_tensors(self.proto)]
+        locations = dict.fromkeys(
+            [*(entry.value for entry in _locations(tensors)), *filter(None, map(home_of, tensors))]
+        )
         for location in locations:
             if not stays_inside(self.folder or Path(), location):
                 raise FileError(
@@ -112,10 +115,17 @@ def _load(tensor: TensorProto, model_name: str | None) -> None:
 
 
 def external_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    for tensor in stored_tensors(model):
-        if tensor.data_location == TensorProto.EXTERNAL and not is_left_on_disk(tensor):
-            yield tensor
+    return filter(_is_external, stored_tensors(model))
 
 
 def location_entries(model: ModelProto) -> Iterator[StringStringEntryProto]:
-    return (entry for tensor in external_tensors(model) for entry in tensor.external_data if entry.key == "location")
+    return _locations(stored_tensors(model))
+
+
+def _is_external(tensor: TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL and not is_left_on_disk(tensor)
+
+
+def _locations(tensors: Iterable[TensorProto]) -> Iterator[StringStringEntryProto]:
+    entries = (entry for tensor in filter(_is_external, tensors) for entry in tensor.external_data)
+    return (entry for entry in entries if entry.key == "location")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ class Numbers:
         """For the output of a reduction, the factors that it ran over."""
         self._behind: dict[str, tuple[Axis, ...]] = {}
         """The last few of those on the way to a value."""
+        self._known_forms: dict[tuple[tuple[Axis, ...], ...], list[_Form]] = {}
 
     def follow(self, site: Site, reduced: Axis = ()) -> None:
         behind = [axis for name in site.node.inputs for axis in self._behind.get(name, ())]
@@ -85,8 +86,11 @@ class Numbers:
         return targets.builder.op("Reshape" if len(numbers) == like.size else "Expand", vector, shape)
 
     def _read(self, site: Site, position: int, number: float, dtype: np.dtype[Any]) -> Any:
-        def matching(forms: Iterator[_Form]) -> list[_Form]:
-            return [found for form in forms if (found := _matched(form, number, dtype))]
+        closeness = 4 * float(np.finfo(dtype if dtype == np.float16 else np.float32).eps)
+
+        def matching(forms: Iterable[_Form]) -> list[_Form]:
+            near = (form for form in forms if math.isclose(abs(number), form.number, rel_tol=closeness))
+            return [form if number > 0 else _negative(form) for form in near]
 
         data = next((name for place, name in enumerate(site.node.inputs) if place != position and name), "")
         if averages := matching(self._averaging(site, data)):
@@ -124,10 +128,14 @@ class Numbers:
             factors = [_inverse(total) for total in totals if source.op_type in _SUMS]
         yield from factors if site.op_type == "Mul" else map(_inverse, factors)
 
-    def _forms(self, site: Site, data: str) -> Iterator[_Form]:
+    def _forms(self, site: Site, data: str) -> list[_Form]:
+        own = tuple(axis for name in site.node.inputs if name for axis in self._flows.of(name).axes)
+        if (key := (own, self._behind.get(data, ()))) not in self._known_forms:
+            self._known_forms[key] = list(self._forms_of(*key))
+        return self._known_forms[key]
+
+    def _forms_of(self, own: Sequence[Axis], behind: Sequence[Axis]) -> Iterator[_Form]:
         flows = self._flows
-        own = [axis for name in site.node.inputs if name for axis in flows.of(name).axes]
-        behind = self._behind.get(data, ())
         axes = [axis for axis in (*own, *flows.input_axes) if symbols_of(new_length(axis)) != {self._batch}]
         lengths = [*axes, *behind, *((factor,) for axis in (*axes, *behind) for factor in axis)]
         channels = {1, *(length for axis in own if not is_free(axis) and isinstance(length := old_length(axis), int))}
@@ -173,14 +181,9 @@ def _inverse(form: _Form) -> _Form:
     return _ratio(_plain(1, 1), form)
 
 
-def _matched(form: _Form, number: float, dtype: np.dtype[Any]) -> _Form | None:
-    closeness = 4 * float(np.finfo(dtype if dtype == np.float16 else np.float32).eps)
-    if not math.isclose(abs(number), form.number, rel_tol=closeness):
-        return None
-    if number > 0:
-        return form
+def _negative(form: _Form) -> _Form:
     negative = reals.compute("*", 32, form.formula, -1) if isinstance(form.formula, Real) else -form.formula
-    return _Form(number, negative, f"-({form.text})", form.is_close)
+    return _Form(-form.number, negative, f"-({form.text})", form.is_close)
 
 
 def _back_from(site: Site, name: str) -> Iterator[Site]:
