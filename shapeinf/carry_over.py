@@ -10,6 +10,7 @@ from onnx import ModelProto
 from shapeinf.collector import collector_paused
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Symbol, symbols_of
+from shapeinf.dims.handle import DimensionHandle
 from shapeinf.engine.inputs import read_inputs
 from shapeinf.engine.state import Scope, Symbols, Trail, Workspace
 from shapeinf.engine.walk import Walker
@@ -72,5 +73,6 @@ class _Carrier(Walker):
         """In the symbols of this inference. None if one of them is no input's dim."""
         if sizes not in self._shapes:
             is_known = all(symbols_of(size) <= self._symbols.keys() for size in sizes)
-            self._shapes[sizes] = Shape(substitute(size, self._symbols) for size in sizes) if is_known else None
+            dims = (DimensionHandle(substitute(size, self._symbols)) for size in sizes)
+            self._shapes[sizes] = Shape(dims) if is_known else None
         return self._shapes[sizes]

@@ -97,3 +97,16 @@ def test_a_size_that_the_file_computes_needs_no_question():
     torch.onnx.export(Function(halved).eval(), (torch.rand(OLD),), file := io.BytesIO(), **options)
     pinned = onnxfit.pin(onnx.load_from_string(file.getvalue()), shapes={"x": OLD}).model
     assert is_right(onnxfit.unpin(pinned, shapes=FREE).model, halved)
+
+
+def test_nodes_that_look_alike_follow_their_own_axes():
+    def twice(x):
+        # On a square, both turns meet the same shapes. Only where the sides lie tells them apart.
+        for _ in range(2):
+            x = x.flatten(2).softmax(2).reshape(x.shape[0], 3, *sides(x)).cumsum(2).transpose(2, 3)
+        return x
+
+    options = {"dynamo": False, "input_names": ["x"], "opset_version": 17}
+    torch.onnx.export(Function(twice).eval(), (torch.rand(1, 3, 8, 8),), file := io.BytesIO(), **options)
+    freed = onnxfit.unpin(onnx.load_from_string(file.getvalue()), shapes={"x": ["batch", 3, "h", "w"]})
+    assert is_right(freed.model, twice)
