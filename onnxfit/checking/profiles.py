@@ -18,14 +18,16 @@ from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.offers import fit_offer
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.analysis.wording import counted
-from onnxfit.checking.build_limits import build_warnings, excesses, shrunk, within_limits
+from onnxfit.checking.build_limits import branches_taken, excesses, require_building, shrunk, within_limits
 from onnxfit.checking.report import Assessment
 from onnxfit.errors import RefusedError
 from shapeinf.conditions.search import Sizes
 from shapeinf.conditions.smt import NoSizes
+from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Symbol
 from shapeinf.dims.forms import Truth
 from shapeinf.dims.logic import all_of, at_most
+from shapeinf.dims.printing import show
 from shapeinf.errors import SizeError
 from shapeinf.input_names import Shapes
 
@@ -116,6 +118,8 @@ def suggest_profile(analysis: Analysis, wish: Truth = True) -> tuple[dict[str, S
     if analysis.example is None:
         raise RefusedError("no size is known to run, so there is no valid profile")
     usual, spans = _usual(analysis, wish), requested_spans(analysis)
+    branches = branches_taken(analysis, usual)
+    wish = all_of([wish, *branches.values()])
     far = {symbol: spans[symbol][-1] if symbol in spans else size * _HEADROOM for symbol, size in usual.items()}
     least, greatest = (
         corner(analysis, dict.fromkeys(usual, 1), is_greatest=False, wish=wish),
@@ -123,12 +127,17 @@ def suggest_profile(analysis: Analysis, wish: Truth = True) -> tuple[dict[str, S
     )
     if excess := next(excesses(analysis, greatest), None):
         raise RefusedError(f"no engine builds at any of these sizes: {excess}")
+    require_building(analysis, least, greatest)
     corners = map(analysis.input_shapes, (least, usual, greatest))
     profile: dict[str, Shapes] = {
         flag: {name: shapes[name] or () for name in dynamic} | values
         for flag, shapes in zip(FLAGS, corners, strict=True)
     }
-    return profile, [*build_warnings(analysis, least, greatest), *_missed_ends(analysis, least, greatest)]
+    sides = (
+        f"the profile keeps to {show(guard)}, as the builder can fail if both branches of {site.node} are in use"
+        for site, guard in branches.items()
+    )
+    return profile, [*sides, *_missed_ends(analysis, least, greatest, all_of(branches.values()))]
 
 
 def _shape_values(analysis: Analysis) -> dict[str, Sequence[int | str | None]]:
@@ -143,7 +152,7 @@ def requested_spans(analysis: Analysis) -> dict[Symbol, range]:
     return {inputs.symbols[inputs.names.resolve(name)]: span for name, span in analysis.request.ranges.items()}
 
 
-def _missed_ends(analysis: Analysis, least: Sizes, greatest: Sizes) -> Iterator[str]:
+def _missed_ends(analysis: Analysis, least: Sizes, greatest: Sizes, same_branches: Truth) -> Iterator[str]:
     """Each end of a requested range that the profile leaves out, with the reason."""
     spans, broken = requested_spans(analysis), []
     for end, sizes, verb in ((0, least, "starts"), (-1, greatest, "ends")):
@@ -153,6 +162,7 @@ def _missed_ends(analysis: Analysis, least: Sizes, greatest: Sizes) -> Iterator[
                 broken += (conditions := analysis.solution.broken_at(asked))
                 reasons = ["does not run"] if conditions else []
                 reasons += (f"does not build: {excess}" for excess in excesses(analysis, asked))
+                reasons += ["takes another branch"] if substitute(same_branches, asked) is False else []
                 reason = next(iter(reasons), "runs only by accident")
                 yield f"the profile {verb} at {symbol.name} = {sizes[symbol]}, because {span[end]} {reason}"
     if broken and (offer := fit_offer(analysis, broken)):

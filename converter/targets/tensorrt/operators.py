@@ -8,6 +8,7 @@ from converter.targets.rows import always, rewrite
 from converter.targets.tensorrt.fixes.definitions import DEFINED, by_definition
 from converter.targets.tensorrt.fixes.fold import transposed_convolution
 from converter.targets.tensorrt.fixes.integer_product import widened_product
+from converter.targets.tensorrt.fixes.loop_lists import as_scan_output
 from converter.targets.tensorrt.releases import Releases, releases_before
 from shapeinf.sites import Site
 
@@ -75,5 +76,7 @@ def _lack(domain: str, op_type: str, releases: Releases) -> str:
 
 
 def _in_other_operators(violation: Violation) -> Edit | None:
+    if violation.site.operator in ("SequenceEmpty", "SequenceInsert", "ConcatFromSequence"):
+        return as_scan_output(violation)
     write = _REWRITES.get(violation.site.operator) if violation.site.schema else None
     return rewrite(always(write))(violation) if write else None

@@ -15,8 +15,8 @@ from converter.targets.tensorrt.fixes.one_hot import at_largest, compared_with_r
 from converter.targets.tensorrt.fixes.scalar_bounds import scalar_bounds
 from converter.targets.tensorrt.rows import Refusal
 from shapeinf.dims.bounds import bounds
-from shapeinf.dims.expr import Size
-from shapeinf.sites import Body, Site
+from shapeinf.dims.expr import Size, Source, sources_of
+from shapeinf.sites import Body, Site, sizes_of
 from shapeinf.size_operands import SIZE_OPERANDS
 from shapeinf.values import INDEX_TYPES, Tensor
 
@@ -79,6 +79,14 @@ def _rank(branch: Body, name: str) -> int | None:
     """A branch that is never taken may not be able to run. Then its declared rank has to serve."""
     tensor = branch.tensor(name)
     return tensor.rank if tensor and tensor.known_shape is not None else branch.declared_rank(name)
+
+
+def lengths_differ(site: Site) -> bool:
+    """Whether an If can give an output either of two shapes, one of them dynamic."""
+    shapes = [[sizes_of(branch.tensor(name)) for name in branch.output_names] for branch in site.bodies.values()]
+    pairs = [(*first, *second) for first, second in zip(*shapes, strict=False) if first and second and first != second]
+    is_dynamic = any({source for size in sizes for source in sources_of(size)} == {Source.INPUT} for sizes in pairs)
+    return is_dynamic and not _ranks_differ(site) and not _is_decided(site)
 
 
 def _is_decided(site: Site) -> bool:
@@ -154,6 +162,14 @@ ROWS = [
         "an If whose branches give different ranks, unless the profile decides its condition",
         lambda site: _ranks_differ(site) and not _is_decided(site) and not _follows_data(site, 0),
         _SELECT,
+        effect=Effect.MAY_BE_REFUSED,
+    ),
+    Refusal(
+        "branch-lengths",
+        ("If",),
+        "an If whose branches give different dynamic shapes, unless the profile decides its condition",
+        lengths_differ,
+        "make both branches give one shape, or keep the dims that it tests on one side with --dim",
         effect=Effect.MAY_BE_REFUSED,
     ),
     Refusal(

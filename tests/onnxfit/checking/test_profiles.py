@@ -114,9 +114,75 @@ def test_no_profile_is_printed_for_a_node_that_none_builds(tmp_path):
     assert "filter" in onnxfit_command("check", path, "--print-profile", "--dim", "C=5", status=1).stderr
 
 
-def test_an_operator_that_tensorrt_lacks_may_be_a_plugin(tmp_path):
-    printed = onnxfit_command("check", saved(model("float[N,3,3] x", "y = Det(x)"), tmp_path), "--print-profile")
-    assert printed.stdout and "may not build: TensorRT has no Det" in printed.stderr
+def test_no_profile_is_printed_for_an_operator_that_tensorrt_lacks(tmp_path):
+    path = saved(model("float[N,3,3] x", "y = Det(x)"), tmp_path)
+    refused = onnxfit_command("check", path, "--print-profile", status=1)
+    assert refused.stdout == "" and "no engine builds: TensorRT has no Det" in refused.stderr
+
+
+def counted_by_data(rest):
+    body = f"m = ReduceMax<keepdims=0>(x)  n = Cast<to=7>(m)  r = Range(zero, n, one)  f = Cast<to=1>(r)  {rest}"
+    return model("float[N,L] x => float[] y", body, constants="int64 zero = {0}, int64 one = {1}, int64[1] last = {-1}")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "c = Unsqueeze(x, last)  l = Less(f, c)  y = Cast<to=1>(l)",
+        "g = Gather<axis=1>(x, r)  s = Softmax(g)  y = ReduceSum(s, last)",
+    ],
+)
+def test_a_length_from_data_gets_a_profile_where_that_builds(rest, tmp_path):
+    printed = onnxfit_command("check", saved(proto := counted_by_data(rest), tmp_path), "--print-profile")
+    assert in_release(FIXED, builds_with, proto.SerializeToString(), printed.stdout.split())
+
+
+def test_a_length_from_data_gets_no_profile_elsewhere(tmp_path):
+    rest = """c = Unsqueeze(x, last)  t = Mul(c, f)  s = Shape(t)  d = Gather(s, last)  e = Cast<to=1>(d)  k = Squeeze(e)
+              a = Cast<to=1>(zero)  b = Cast<to=1>(one)  g = Range(a, k, b)  l = Less(g, c)  y = Cast<to=1>(l)"""
+    path = saved(proto := counted_by_data(rest), tmp_path)
+    refused = onnxfit_command("check", path, "--print-profile", status=1)
+    assert refused.stdout == "" and "computed from data" in refused.stderr
+    assert not in_release(
+        FIXED, builds_with, proto.SerializeToString(), ["--minShapes=x:1x1", *["--maxShapes=x:4x64"] * 2]
+    )
+
+
+def test_branches_of_different_ranks_need_one_size_of_the_dim_that_selects(tmp_path):
+    body = """s = Shape<start=1>(x)  is_one = Equal(s, one)
+              t = If(is_one) <then_branch = a () => (float[N] p) {p = Squeeze(x, one)},
+                              else_branch = b () => (float[N,L] q) {q = Identity(x)}>
+              y = ReduceSum<keepdims=0>(t)"""
+    path = saved(proto := model("float[N,L] x => float y", body, constants="int64[1] one = {1}"), tmp_path)
+    assert "different ranks" in onnxfit_command("check", path, "--print-profile", status=1).stderr
+    flags = ["--minShapes=x:1x2", "--optShapes=x:1x4", "--maxShapes=x:1x8"]
+    assert not in_release(FIXED, builds_with, proto.SerializeToString(), flags)
+    assert "different ranks" in onnxfit_command("check", path, "--print-profile", "--dim", "L=8", status=1).stderr
+    flags = onnxfit_command("check", path, "--print-profile", "--dim", "L=1").stdout.split()
+    assert in_release(FIXED, builds_with, proto.SerializeToString(), flags)
+
+
+def doubled_if(test):
+    body = f"""n = Shape<start=2>(x)  {test}
+               y = If(c) <then_branch = a () => (float[B,N,?] p) {{p = Concat<axis=2>(x, x)}},
+                          else_branch = b () => (float[B,N,L] q) {{q = Neg(x)}}>"""
+    return model("float[B,N,L] x => float[B,N,?] y", body, constants="int64[1] one = {1}, int64[1] four = {4}")
+
+
+def test_a_profile_keeps_to_one_branch_if_their_shapes_differ(tmp_path):
+    path = saved(proto := doubled_if("c = Greater(n, four)"), tmp_path)
+    printed = onnxfit_command("check", path, "--print-profile", "--dim", "B=2", "--dim", "N=1..4", "--dim", "L=1..64")
+    least, *others = printed.stdout.split()
+    assert least == "--minShapes=x:2x1x5" and "starts at L = 5, because 1 takes another branch" in printed.stderr
+    assert in_release(FIXED, builds_with, proto.SerializeToString(), [least, *others])
+    assert not in_release(FIXED, builds_with, proto.SerializeToString(), ["--minShapes=x:2x1x4", *others])
+
+
+def test_a_branch_that_no_range_decides_needs_one_size(tmp_path):
+    path = saved(proto := doubled_if("m = Mod(n, four)  c = Equal(m, one)"), tmp_path)
+    assert "different dynamic shapes" in onnxfit_command("check", path, "--print-profile", status=1).stderr
+    flags = onnxfit_command("check", path, "--print-profile", "--dim", "L=9").stdout.split()
+    assert in_release(FIXED, builds_with, proto.SerializeToString(), flags)
 
 
 @pytest.mark.parametrize("sides", ["Identity(size)", "Mul(two, size)", "Concat <axis=0> (size)"])
