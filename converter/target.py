@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -82,6 +82,7 @@ class Form(enum.Enum):
     PAD_TYPES = "Pad on uint8"
 
     FLOAT64 = "float64"
+    ROUNDED_FLOAT64 = "float64 that is rounded to a whole number, or compared"
     INNER_BYTES = "uint8 anywhere but in the model's inputs and outputs"
     SIZE_BRANCH = "an If that chooses between two forms of a call by its sizes"
 
@@ -203,6 +204,16 @@ class Target:
 
     def limitation_of(self, form: Form) -> Limitation | None:
         return self._by_form.get(form)
+
+    def forbids(self, form: Form) -> bool:
+        """Whether the form is known to go wrong, and the user has not accepted that."""
+        return (row := self.limitation_of(form)) is not None and not row.effect.is_doubt
+
+    def inexact(self) -> Target:
+        """For a user who accepts that float32 stands in for float64. What stopped a command is then only reported."""
+        rounding = self.limitation_of(Form.ROUNDED_FLOAT64)
+        rows = (replace(row, effect=Effect.UNVERIFIED) if row is rounding else row for row in self.limitations)
+        return replace(self, limitations=tuple(rows))
 
     def review(self, site: Site, ranges: Ranges | None = None) -> Iterator[Violation]:
         """Those of a call of a function are found inside it."""

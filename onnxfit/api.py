@@ -56,18 +56,20 @@ def make(
     opset: int | None = None,
     target: str = "onnxruntime",
     native: bool = False,
+    inexact: bool = False,
     **kwargs: Any,
 ) -> ModelProto:
     """A model that computes `torch.nn.functional.<op>(input, **kwargs)`.
 
     `inputs` gives the shape of "input" (theta, for affine_grid) and, for grid_sample, of "grid".
-    A name in a shape is a dynamic dim. `native` asks for one node even where that is not exact.
+    A name in a shape is a dynamic dim. `native` asks for one node even where that is not exact. `inexact`
+    accepts small differences where the target lacks float64.
     """
     from converter.pipelines.make import build_model
     from converter.targets import target_named
     from onnxfit.editing.gate import through_gate
 
-    made = build_model(op, inputs, kwargs, dtype, opset, target_named(target), native)
+    made = build_model(op, inputs, kwargs, dtype, opset, target_named(target, inexact), native)
     for note in made.lowered.notes:
         warnings.warn(note, InexactWarning, stacklevel=2)
     return through_gate(made.model)[0].model.proto
@@ -124,6 +126,7 @@ def convert(
     opset: int | None = None,
     target: str = "onnxruntime",
     native: bool = False,
+    inexact: bool = False,
     dims: Mapping[str, int | range] | None = None,
     upsample_as: str | None = None,
     trust: bool = False,
@@ -148,7 +151,7 @@ def convert(
     from onnxfit.editing.sources import convert_source
 
     half = HalfRequest.of(dtype, None if inputs is None else partial(_input_sets, inputs), float16_io, unchecked)
-    converted = convert_source(model, opset, target_named(target), native, dims or {}, upsample_as, trust)
+    converted = convert_source(model, opset, target_named(target, inexact), native, dims or {}, upsample_as, trust)
     return Conversion(in_half(converted, half) if half else converted)
 
 
@@ -174,6 +177,7 @@ def export(
     opset: int | None = None,
     target: str = "onnxruntime",
     native: bool = False,
+    inexact: bool = False,
     optimize: bool = True,
     verify: bool = True,
     guard: bool = True,
@@ -203,7 +207,7 @@ def export(
     source = ExportSource(module, args, dict(kwargs or {}), dynamic_shapes, input_names, output_names, options)
     source = replace(source, verify=verify, guard=guard, keep_source=keep_source)
     half = HalfRequest.of(dtype, None, float16_io, unchecked=bool(dtype) and not verify)
-    converted = exported(source, opset, target_named(target), native)
+    converted = exported(source, opset, target_named(target, inexact), native)
     conversion = Conversion(converted := in_half(converted, half) if half else converted)
     for change in conversion.changes:
         for note in change.notes:
@@ -215,7 +219,9 @@ def export(
     return conversion
 
 
-def translation_table(*, target: str = "onnxruntime", native: bool = False) -> dict[Any, Callable[..., Any]]:
+def translation_table(
+    *, target: str = "onnxruntime", native: bool = False, inexact: bool = False
+) -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` with which `torch.onnx.export` writes sampling calls as `export` does."""
     from converter.targets import target_named
     from onnxfit.pytorch import require_pytorch
@@ -223,7 +229,7 @@ def translation_table(*, target: str = "onnxruntime", native: bool = False) -> d
     require_pytorch()
     from onnxfit.pytorch.table import lowering_table
 
-    return lowering_table(target_named(target), native, InexactWarning)
+    return lowering_table(target_named(target, inexact), native, InexactWarning)
 
 
 def check(
@@ -298,7 +304,7 @@ def preprocess(
     options = {"size": size, "stride": stride, **steps}
     reading = read_pipeline(pipeline, Asked(image, library, options, source.proto.metadata_props))
     half, files = HalfRequest.of(dtype), photos_in(Path(photos)) if photos else []
-    result = preprocessed(source, reading, image, target_named(target), bgr, files, inexact)
+    result = preprocessed(source, reading, image, target_named(target, inexact), bgr, files)
     return Conversion(in_half(result, half) if half else result)
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from converter.photos.integers import needs_integers, to_float32
 from converter.photos.sizes import Side, real
 from converter.photos.strips import Strip, in_strips
 from converter.sampling.lowering.builder import SamplingArray
+from converter.sampling.lowering.integers import needs_integers, to_float32
 
 _UNIT = 2048
 _LEAST_OVERLAP = 1e-3

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from converter.photos import integers, opencv
+from converter.photos import opencv
 from converter.photos.modes import PhotoMode
 from converter.photos.sizes import Side, real
 from converter.photos.strips import Strip, in_strips
+from converter.sampling.lowering import integers
 from converter.sampling.lowering.bands import Band, apply_bands
 from converter.sampling.lowering.builder import SamplingArray
-from converter.sampling.lowering.filters import fixed_point_unit, rounded_away
+from converter.sampling.lowering.filters import int16_band, rounded_away
 from converter.sampling.lowering.taps import cubic, lanczos, sinc, triangle
 
 _PILLOW_BITS = 22
@@ -78,47 +79,27 @@ _FILTERS: dict[str, tuple[Callable[[SamplingArray], SamplingArray], int]] = {
     "lanczos": (lanczos, 6),
 }
 """Each kernel, and its width."""
-_INTEGER_KERNELS = {"bilinear": integers.triangle, "bicubic": integers.cubic}
+_INTEGER_KERNELS: dict[str, integers.Kernel] = {"bilinear": integers.triangle, "bicubic": integers.cubic}
 
 
 def _band(mode: PhotoMode, side: Side) -> Band:
     builder, step = side.n.builder, (side.n + side.m - 1) / side.m
-    if integers.needs_integers(builder) and mode.filter in _INTEGER_KERNELS:
-        return _integer_band(mode, side, step)
     if mode.library == "pillow":
         first, weights = _weights(mode, side, side.wanted)
         unit = builder.array(2**_PILLOW_BITS, np.int32)
         return Band(first, step, rounded_away(weights * 2**_PILLOW_BITS), _PILLOW_BITS + 2, unit, unit / 2)
     # PyTorch chooses its unit by the largest weight of any output, wanted or not.
     first, weights = _weights(mode, side, side.everywhere)
-    unit = fixed_point_unit(weights)
-    whole = rounded_away(weights.take(side.wanted) * unit)
-    return Band(first.take(side.wanted), step, whole, 16, unit.to(np.int32), unit.to(np.int32) / 2)
-
-
-def _integer_band(mode: PhotoMode, side: Side, step: SamplingArray) -> Band:
-    """Distances are in units of 1 / 2m pixels, which makes them whole."""
-    builder, width, longer = side.n.builder, _FILTERS[mode.filter][1], side.n.maximum(side.m)
-    outputs = side.wanted if mode.library == "pillow" else side.everywhere
-    centres = (outputs * 2 + 1) * side.n - side.m
-    first = (centres - longer * width + side.m * 2).maximum(0) / (side.m * 2)
-    taps = first.unsqueeze(1) + builder.positions(longer * width / side.m + 2, np.int64)
-    distances = abs(taps * (side.m * 2) - centres.unsqueeze(1))
-    weights = (taps < side.n).choose(_INTEGER_KERNELS[mode.filter](distances, longer * 2), 0)
-    shares = integers.shares(abs(weights), weights.sum(1, keepdims=True).maximum(1))
-    if mode.library == "pillow":
-        unit, bits = builder.array(2**_PILLOW_BITS, np.int32), _PILLOW_BITS + 2
-    else:
-        unit, bits = fixed_point_unit(shares.to(np.float32) / integers.WEIGHT_UNIT).to(np.int32).maximum(1), 16
-        first, weights, shares = (array.take(side.wanted) for array in (first, weights, shares))
-    spare = integers.WEIGHT_UNIT / unit
-    whole = (shares.to(np.int32) + spare / 2) / spare.maximum(1)
-    return Band(first, step, (weights < 0).choose(-whole, whole), bits, unit, unit / 2)
+    return int16_band(first.take(side.wanted), step, weights.take(side.wanted), weights)
 
 
 def _weights(mode: PhotoMode, side: Side, outputs: SamplingArray) -> tuple[SamplingArray, SamplingArray]:
     """Each output's first tap, and the weights from there on. The kernel is stretched when the side shrinks."""
-    builder, (kernel, width), step = side.n.builder, _FILTERS[mode.filter], real(side.n) / real(side.m)
+    builder, (kernel, width) = side.n.builder, _FILTERS[mode.filter]
+    if integers.needs_integers(builder) and (whole_kernel := _INTEGER_KERNELS.get(mode.filter)):
+        first, weights = integers.window(whole_kernel, width, side.n, integers.Ratio(side.n, side.m), outputs)
+        return first, integers.normalised(weights)
+    step = real(side.n) / real(side.m)
     stretch, centres = step.maximum(1), (real(outputs) + 0.5) * step
     first = (centres - stretch * (width / 2) + 0.5).floor().maximum(0)
     end = (centres + stretch * (width / 2) + 0.5).floor().minimum(real(side.n))

@@ -8,8 +8,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from converter.photos.integers import needs_integers, scaled_quarters
 from converter.sampling.lowering.builder import SamplingArray
+from converter.sampling.lowering.integers import needs_integers, scaled_quarters
 from converter.target import Form
 
 Sides: TypeAlias = tuple[SamplingArray, SamplingArray]

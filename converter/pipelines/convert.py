@@ -128,7 +128,7 @@ def _converted(
     editor, old = Editor(source, folder, infer), opset_versions(source.opset_import).get("")
     sites = _in_stored_order(editor)
     kept = [site for site in sites if not is_skipped(site.node)]
-    if target.limitation_of(Form.SIZE_BRANCH) or target.limitation_of(Form.POSSIBLE_TIE):
+    if any(map(target.limitation_of, (Form.SIZE_BRANCH, Form.POSSIBLE_TIE, Form.FLOAT64))):
         sites, kept = _reading_expansions(sites, kept, readings, target)
     opset, reason = (requested, "you asked for it") if requested else _lowest_opset(old, kept, readings, target, native)
     if declared.upsample_as and (opset or 0) < OLDEST_OPSET and any(map(is_old_linear, kept)):
@@ -174,7 +174,9 @@ def _reading_expansions(
 
 
 def _is_written_for(target: Target, site: Site, recorded: RecordedCall) -> bool:
-    lowered = lower(recorded.call, site.output_name(), site.opset, target, False, Names(recorded.nodes.reads).new)
+    lowered = lower(
+        recorded.call, site.output_name(), site.opset, target.inexact(), False, Names(recorded.nodes.reads).new
+    )
     return recorded.is_written_as(lowered.nodes)
 
 

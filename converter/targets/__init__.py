@@ -15,7 +15,7 @@ PROVIDERS = {"cuda": "cuda", "tensorrt": "tensorrt-10", "webgpu": "webgpu"}
 
 
 @cache
-def target_named(text: str) -> Target:
+def target_named(text: str, inexact: bool = False) -> Target:
     name = str(text).strip().lower()
     if name == "onnxruntime":
         return Target()
@@ -23,7 +23,7 @@ def target_named(text: str) -> Target:
 
     by_name = {"cuda": cuda.TARGET, "webgpu": webgpu.TARGET, "openvino": openvino.TARGET}
     if target := by_name.get(name) or tensorrt.named(name):
-        return target
+        return target.inexact() if inexact else target
     raise InvalidCallError(f"{text!r} is not a target; choose from {TARGET_NAMES}")
 
 

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from converter.change import change_at
-from converter.sampling.lowering.builder import SamplingBuilder
-from converter.sampling.lowering.lengths import first_float32_miss, scaled_length
 from converter.sampling.lowering.nearest import TIE_TOLERANCE
 from converter.sampling.nodes import ResizedAxis, ResizeNode, StandardNode
-from converter.sampling.readers.expansions import float64_scale, source_of
-from converter.target import Edit, Effect, Form, Job, Limitation, Target, Violation
+from converter.target import Effect, Form, Limitation, Target
+from converter.targets import float64
 from converter.targets.reordering import keep_order, reordered_steps
 from converter.targets.rows import COMPARE, expand, on_form
 from shapeinf.dims.bounds import bounds
@@ -22,11 +18,13 @@ from shapeinf.sites import Site
 _MOST_OUTPUTS = 4096
 
 
-def _on_resize(name: str, effect: Effect, text: str, affects: Callable[[ResizeNode], object]) -> Limitation:
+def _on_resize(
+    name: str, effect: Effect, text: str, affects: Callable[[ResizeNode], object], advice: str = COMPARE
+) -> Limitation:
     def is_met(site: Site) -> object:
         return isinstance(node := StandardNode.of(site), ResizeNode) and affects(node)
 
-    return Limitation(name, effect, text, COMPARE, ("Resize",), is_met, expand)
+    return Limitation(name, effect, text, advice, ("Resize",), is_met, expand)
 
 
 def _has_unknown_coordinates(node: ResizeNode) -> bool:
@@ -76,26 +74,6 @@ def _may_have_lone_corner(site: Site) -> object:
     return site.attribute("align_corners") and any(bounds(length).low <= 1 for length in lengths)
 
 
-def _needs_float64(cast: Site) -> object:
-    """Whether it ends a floor(length * scale) that float32 gets wrong at some length."""
-    source, scale = source_of(cast, "Floor", "Mul", "Cast"), float64_scale(cast)
-    return source and source.dtype() == "int64" and scale and first_float32_miss(scale)
-
-
-def _in_integers(violation: Violation) -> Edit:
-    site = violation.site
-
-    def make(job: Job) -> None:
-        source, scale = source_of(site, "Floor", "Mul", "Cast"), float64_scale(site)
-        assert source and scale
-        builder = SamplingBuilder(site.opset, job.target, job.editor.names(site.body).under(site.node.name))
-        length = scaled_length(builder.named(source.input_name(), site.attribute("to")), scale)
-        change = change_at(site, "a length in float64", "integer arithmetic", violation.reason)
-        job.editor.replace_by_nodes(site, builder.finish(length, site.output_name()), change)
-
-    return Edit(make)
-
-
 _LIMITATIONS = (
     on_form(Form.GRID_SAMPLE_3D, Effect.REFUSED, "OpenVINO refuses GridSample on rank 5"),
     on_form(Form.WRAP, Effect.REFUSED, "OpenVINO refuses Pad with mode wrap"),
@@ -105,7 +83,11 @@ _LIMITATIONS = (
     on_form(Form.KEPT_LENGTH, Effect.MISREAD, "OpenVINO copies an axis whose length stays, whatever Resize's scale"),
     on_form(Form.INTEGER_FILTER, Effect.MISREAD, "OpenVINO rounds an integer Resize where onnxruntime truncates it"),
     _on_resize(
-        "coordinates", Effect.REFUSED, "OpenVINO refuses this coordinate_transformation_mode", _has_unknown_coordinates
+        "coordinates",
+        Effect.REFUSED,
+        "OpenVINO refuses this coordinate_transformation_mode",
+        _has_unknown_coordinates,
+        "if it is a nearest Resize with dynamic sizes, fix them or convert with --inexact",
     ),
     _on_resize("exclude-outside", Effect.MISREAD, "OpenVINO ignores Resize's exclude_outside", _excludes_outside),
     _on_resize(
@@ -122,15 +104,6 @@ _LIMITATIONS = (
         expand,
     ),
     Limitation(
-        "float64-length",
-        Effect.MISREAD,
-        "OpenVINO computes this length in float32, so it can be one off",
-        COMPARE,
-        ("Cast",),
-        _needs_float64,
-        _in_integers,
-    ),
-    Limitation(
         "reordered-index",
         Effect.MISREAD,
         "OpenVINO reorders the arithmetic of these indices, which moves those at a tie",
@@ -139,7 +112,7 @@ _LIMITATIONS = (
         reordered_steps,
         keep_order,
     ),
-    replace(on_form(Form.FLOAT64, Effect.UNVERIFIED, "OpenVINO computes float64 as float32"), fix=None),
+    *float64.limitations("OpenVINO", "OpenVINO computes float64 as float32", has_int64=False),
 )
 
 TARGET = Target("openvino", "openvino", "OpenVINO", _LIMITATIONS, divides_integers_exactly=False, works_in_strips=False)

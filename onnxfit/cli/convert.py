@@ -33,6 +33,7 @@ def convert(
     opset: int | None,
     target: str,
     native: bool,
+    inexact: bool,
     dims: Texts,
     upsample_as: str | None,
     dtype: str | None,
@@ -70,6 +71,6 @@ def convert(
     read = (lambda model: [read_arrays(file, model, warn) for file in inputs]) if inputs else None
     half = HalfRequest.of(dtype, read, float16_io, unchecked)
     converted = convert_source(
-        path, opset, target_named(target), native, parse_request((), dims, (), ()).dims, upsample_as, trust
+        path, opset, target_named(target, inexact), native, parse_request((), dims, (), ()).dims, upsample_as, trust
     )
     report_and_write(in_half(converted, half) if half else converted, output, verify, form, idle)

@@ -50,6 +50,7 @@ def make(
     opset: int | None,
     target: str,
     native: bool,
+    inexact: bool,
     output: Path,
     **arguments: Any,
 ) -> None:
@@ -73,7 +74,7 @@ def make(
         if arguments[name] is not None:
             listed = [word if word.isidentifier() else parse_number(word) for word in split_list(arguments[name])]
             arguments[name] = listed[0] if len(listed) == 1 else listed
-    made = build_model(function, inputs, arguments, dtype, opset, target_named(target), native)
+    made = build_model(function, inputs, arguments, dtype, opset, target_named(target, inexact), native)
     click.echo(plain(f"{made.call} -> {made.lowered.summary} (opset {made.model.opset_import[0].version})"))
     for note in made.lowered.notes:
         click.echo(f"  note: {note}")

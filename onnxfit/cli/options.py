@@ -84,10 +84,12 @@ size_options = together(
 fixed_size_options = together(_shape_option, _dim_option(help="Set a dim to a size."), _value_option)
 trust_option = click.option("--trust", is_flag=True, help="Load a .pt2 file even if that can run code from it.")
 target_option = click.option("--target", cls=TargetOption, default="onnxruntime")
+inexact_option = click.option("--inexact", is_flag=True, help="Accept small differences if the target lacks float64.")
 lowering_options = together(
     click.option("--opset", type=int, help="The opset to write, from 11."),
     target_option,
     click.option("--native", is_flag=True, help="Write one node per call, even if it differs from PyTorch."),
+    inexact_option,
 )
 
 

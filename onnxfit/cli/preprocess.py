@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from onnxfit.cli.options import model_argument, target_option, together
+from onnxfit.cli.options import inexact_option, model_argument, target_option, together
 from onnxfit.cli.writing import report_and_write, writing_options
 
 
@@ -51,7 +51,7 @@ _pipeline_options = together(
 @click.option("--photos", type=click.Path(path_type=Path), metavar="FOLDER", help="Verify on these photos.")
 @click.option("--dtype", metavar="float16", help="Convert what is safe in float16. The pixels stay exact.")
 @target_option
-@click.option("--inexact", is_flag=True, help="Accept small differences where the target cannot be exact.")
+@inexact_option
 @writing_options("MODEL behind the real library")
 def preprocess(
     path: Path,
@@ -94,5 +94,5 @@ def preprocess(
     model = read_model(path)
     image = ImageInput.of(model.proto.graph, name)
     reading = read_pipeline(pipeline, Asked(image, library, options, model.proto.metadata_props))
-    result = preprocessed(model, reading, image, target_named(target), bgr, files, inexact)
+    result = preprocessed(model, reading, image, target_named(target, inexact), bgr, files)
     report_and_write(in_half(result, half) if half else result, output, verify or bool(photos), form)

@@ -14,7 +14,7 @@ from converter.photos.lowering import size_after
 from converter.photos.model_input import ImageInput
 from converter.photos.steps import Pipeline, ReverseChannels, Table
 from converter.pipelines.preprocess import preprocess_model
-from converter.target import Target
+from converter.target import Form, Target
 from onnxfit.analysis.analysis import Analysis
 from onnxfit.analysis.request import SizeRequest
 from onnxfit.assumptions import has_assumptions, input_dims, read_assumptions, store_assumptions
@@ -59,12 +59,11 @@ def preprocessed(
     target: Target,
     bgr: bool,
     photos: Sequence[Path],
-    inexact: bool = False,
 ) -> Preprocessed:
     pipeline = reading.pipeline
     if problem := next(_contradictions(source, pipeline, image), None):
         raise ConversionError([(f"input '{image.name}'", problem)], "feed")
-    if not inexact and (found := list(departures(pipeline.steps, target))):
+    if target.forbids(Form.ROUNDED_FLOAT64) and (found := list(departures(pipeline.steps, target))):
         raise ConversionError([(f"'{step}'", f"{text}; --inexact accepts that") for step, text in found], "match")
     if bgr:
         pipeline = replace(pipeline, steps=(ReverseChannels(), *pipeline.steps))

@@ -68,6 +68,7 @@ class Expansion:
             result = expand_pad(builder, node, self.is_needed)
         else:
             result = expand_affine_grid(builder, node)
+        builder.refuse_rounded_float64("a sample at a tie can move by a pixel", "use fixed sizes and float32")
         builder.why_expanded = ""  # `reason` says why
         return Lowered.of(builder, result, node.output_name())
 

@@ -158,8 +158,8 @@ def _source(node: ResizeNode, span: _Span, positions: SamplingArray) -> Sampling
         case "pytorch_half_pixel":
             return centred * (m > 1).to(np.float32)
         case "half_pixel_symmetric":
-            # onnxruntime takes this sum in float64, which tells at nearest's ties.
-            dtype = np.float64 if node.attribute("mode") == "nearest" else np.float32
+            # onnxruntime takes this sum in float64, which tells at nearest's ties. With no offset, it does not.
+            dtype = np.float64 if node.attribute("mode") == "nearest" and not node.whole_factors else np.float32
             offset = n / 2 * (1 - _quotient(node, m, scale * n))
             return (offset.to(dtype) + (positions.to(dtype) + 0.5) / scale.to(dtype) - 0.5).to(np.float32)
         case "tf_half_pixel_for_nn":

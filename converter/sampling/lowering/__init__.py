@@ -62,7 +62,12 @@ def lower(
         nodes = written(call.write, opset, output, new_name)
         return Lowered(nodes, _summary(nodes, ""), ())
     builder = SamplingBuilder(opset, target, new_name, ranges)
-    lowered = Lowered.of(builder, build(builder, call, native), output)
+    result = build(builder, call, native)
+    if not native and call.input.dtype == np.uint8:
+        builder.refuse_rounded_float64("some bytes are off PyTorch's by a level", "use fixed sizes")
+    elif not native:
+        builder.refuse_rounded_float64("a sample moves a little, and at a tie by a whole pixel", "use float32")
+    lowered = Lowered.of(builder, result, output)
     is_exact = not lowered.notes and not lowered.relied_on
     if is_exact and sum(node.op_type != "Constant" for node in lowered.nodes) > 1:
         record_call(call, lowered.nodes)

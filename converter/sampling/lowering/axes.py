@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from numpy.typing import DTypeLike
 
 from converter.sampling.calls import Interpolate
 from converter.sampling.lowering.builder import SamplingArray, SamplingBuilder
-from converter.sampling.lowering.lengths import longest_axis, resize_gives_length, scale_forms, scaled_length
+from converter.sampling.lowering.integers import Ratio
+from converter.sampling.lowering.lengths import (
+    LONGEST_AXIS,
+    longest_axis,
+    resize_gives_length,
+    scale_forms,
+    scaled_length,
+)
 from converter.sampling.modes import InterpolateMode, cubic_coefficient
 from converter.sampling.operands import Computed, Operand, has_ratio
 from converter.target import Form
@@ -73,6 +81,18 @@ class Axis:
         """The form, if any, for which the target gets a Resize by this scale wrong. None is a computed scale."""
         limited = (form for form in (Form.NEAR_LENGTH, Form.KEPT_LENGTH) if not self.builder.may_write(form))
         return next((f for f in limited if f in scale_forms(scale, self.static_length, self.call.input.rank)), None)
+
+    @property
+    def ratio(self) -> Ratio | None:
+        """The step as a quotient of whole numbers. None for a scale that is no simple fraction."""
+        if self.call.align_corners:
+            return Ratio((self.n - 1) * (self.m - 1).minimum(1), (self.m - 1).maximum(1))
+        if self.scale is None:
+            return Ratio(self.n, self.m)
+        bottom, top = Fraction(self.scale).limit_denominator(LONGEST_AXIS).as_integer_ratio()
+        # The step's last bit tells only at a tie in float32, which takes a multiple of 16 below.
+        is_same = bottom / top == self.scale and (top / bottom == 1 / self.scale or bottom % 16)
+        return Ratio(self.builder.array(top, np.int64), self.builder.array(bottom, np.int64)) if is_same else None
 
     def step(self, dtype: DTypeLike) -> SamplingArray:
         """The distance in the input between two outputs, rounded as PyTorch rounds it."""

@@ -98,8 +98,8 @@ def _resampled_rows(x: SamplingArray, shape: tuple[SamplingArray, ...], band: Ba
     offsets = builder.positions(rise + band.weights.length(1), np.int64)
     rows = x.reshape(*shape).take((starts + offsets).clip(0, n - 1), 1)
     matrices = _weights_at(band, outputs, offsets - (firsts - starts).unsqueeze(2))
-    sums = band.rounding - _product(-matrices, band.weight_bits, rows, images)  # digits reach further below 0
-    y = _levels(sums, band.unit).to(np.uint8).reshape(images, blocks * _BLOCK, width)
+    parts = _product(-matrices, band.weight_bits, rows, images)  # digits reach further below 0
+    y = _levels_of_parts(parts, band).to(np.uint8).reshape(images, blocks * _BLOCK, width)
     if m.value is not None and not m.value % _BLOCK:
         return y
     return y.take(builder.positions(m, np.int64).minimum(blocks * _BLOCK - 1), 1)  # the minimum is for `check`
@@ -111,8 +111,8 @@ def _weights_at(band: Band, outputs: SamplingArray, taps: SamplingArray) -> Samp
     return kept.equals(taps).choose(taps.builder.op("GatherElements", band.weights.take(outputs), kept, axis=2), 0)
 
 
-def _product(matrices: SamplingArray, bits: int, rows: SamplingArray, images: SamplingArray) -> SamplingArray:
-    """An exact matrix product. The weights' base-256 digits, from -128 to 127, are stacked so that rows are read once.
+def _product(matrices: SamplingArray, bits: int, rows: SamplingArray, images: SamplingArray) -> list[SamplingArray]:
+    """A matrix product for each base-256 digit of the weights, from -128 to 127, stacked so that rows are read once.
 
     Both sides are uint8, with the sign in a zero point: with int8 weights, x86 CPUs without VNNI saturate at 16 bits.
     """
@@ -122,8 +122,18 @@ def _product(matrices: SamplingArray, bits: int, rows: SamplingArray, images: Sa
     if not images.value:  # onnxruntime 1.20 cannot broadcast a product over an empty batch
         digits = builder.op("Expand", digits, builder.vector([images, 1, 1, 1]))
     products = builder.op("MatMulInteger", digits, rows, builder.array(_ZERO_POINT, np.uint8), dtype=np.int32)
-    parts = (products.take(np.arange(_BLOCK) + _BLOCK * place, 2) for place in range(len(worths)))
-    return reduce(lambda high, low: high * _BASE + low, parts)
+    return [products.take(np.arange(_BLOCK) + _BLOCK * place, 2) for place in range(len(worths))]
+
+
+def _levels_of_parts(parts: Sequence[SamplingArray], band: Band) -> SamplingArray:
+    """From the negated sums of each digit, the highest first."""
+    if band.unit.builder.target.divides_integers_exactly:
+        return _levels(band.rounding - reduce(lambda high, low: high * _BASE + low, parts), band.unit)
+    # The whole sum has more bits than float32, so each low digit hands on only its carry.
+    highest, *others = (part.to(np.float32) for part in parts)
+    carry = reduce(lambda carry, part: ((carry - part) / _BASE).floor(), others[::-1], band.rounding.to(np.float32))
+    unit: SamplingArray = band.unit.to(np.float32) / _BASE ** len(others)
+    return ((carry - highest) / unit).floor().clip(0, 255)
 
 
 def _levels(sums: SamplingArray, unit: SamplingArray) -> SamplingArray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from converter.errors import InvalidCallError
 from converter.graph.builder import Array, Builder
 from converter.graph.opset_range import OLDEST_OPSET
 from converter.sampling.operands import Integer, Operand
@@ -59,6 +60,8 @@ class SamplingBuilder(Builder[SamplingArray]):
         self.notes: list[str] = []
         """How the result can differ from PyTorch's."""
         self.why_expanded = ""
+        self._rounds_float64 = False
+        """Whether a float64 becomes a whole number, which its last digits can change."""
 
     def offers(self, feature: Feature) -> bool:
         """Whether the feature may be used. Ask only when it would be."""
@@ -78,6 +81,14 @@ class SamplingBuilder(Builder[SamplingArray]):
         """Say that a form is written although the target may mishandle it."""
         if (limitation := self.target.limitation_of(form)) and limitation.text not in self.notes:
             self.notes.append(str(limitation.text))
+
+    def refuse_rounded_float64(self, effect: str, remedy: str) -> None:
+        """Raises InvalidCallError if the nodes so far need a float64 that the target lacks, unless that is accepted."""
+        if self._rounds_float64 and not self.may_write(Form.ROUNDED_FLOAT64):
+            text = f"{self.target.label} computes float64 as float32, so {effect}"
+            if self.target.forbids(Form.ROUNDED_FLOAT64):
+                raise InvalidCallError(f"{text}; {remedy}, or accept that with --inexact")
+            self.notes.append(text)
 
     def may_write(self, form: Form) -> bool:
         """For a step inside an expansion, whose other spelling needs no explaining."""
@@ -109,4 +120,7 @@ class SamplingBuilder(Builder[SamplingArray]):
     ) -> list[SamplingArray]:
         if any(array is not None and array.dtype == np.float64 for array in inputs):
             self.risks(Form.FLOAT64)
+            is_narrowing = op_type == "Cast" and dtypes[0] == np.float32  # as PyTorch does before it rounds
+            is_nearest = op_type == "GridSample" and attributes.get("mode") == "nearest"
+            self._rounds_float64 |= op_type in ("Ceil", "Floor", "Round") or is_narrowing or is_nearest
         return super().ops(op_type, inputs, dtypes, **attributes)

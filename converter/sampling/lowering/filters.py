@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from converter.sampling.lowering import integers
 from converter.sampling.lowering.axes import Axis
 from converter.sampling.lowering.bands import Band, apply_bands
 from converter.sampling.lowering.builder import SamplingArray
 from converter.sampling.lowering.taps import Taps, cubic, lanczos, resample, triangle, window_taps, working_type
 from converter.sampling.modes import InterpolateMode, cubic_coefficient
+from converter.target import Form
 
 # PyTorch scales uint8 weights by the largest power of two, up to this one, that keeps them within int16.
 _MAX_WEIGHT_BITS = 22
@@ -86,20 +89,49 @@ def _filtered_bytes(x: SamplingArray, axes: Sequence[Axis]) -> SamplingArray:
 
 
 def _band(axis: Axis) -> Band:
-    taps = _taps(axis, np.float64)
+    is_fixed = isinstance(axis.input_size, int) and isinstance(axis.output_size, int)
+    if integers.needs_integers(axis.builder) and not is_fixed and _radius(axis) < 3 and (ratio := axis.ratio):
+        return _integer_band(axis, ratio)
+    dtype = np.float32 if _has_short_weights(axis) and not axis.builder.may_write(Form.FLOAT64) else np.float64
+    taps = _taps(axis, dtype)
     assert taps.weights is not None
     weights, candidates = (taps.weights,) * 2 if axis.call.antialias else _merged(taps.index, taps.weights, axis)
-    unit = fixed_point_unit(candidates)
-    whole = rounded_away(weights * unit)
-    step = axis.step(np.float64) if axis.scale is None else axis.step(np.float64).maximum(1)  # a copy's step is 1
-    return Band(taps.index.take(0, 1), step, whole, 16, unit.to(np.int32), unit.to(np.int32) / 2)
+    step = axis.step(dtype) if axis.scale is None else axis.step(dtype).maximum(1)  # a copy's step is 1
+    return int16_band(taps.index.take(0, 1), step, weights, candidates)
 
 
-def fixed_point_unit(weights: SamplingArray) -> SamplingArray:
-    """The number that stands for 1 among PyTorch's int16 weights."""
-    peak = weights.along("ReduceMax", [0, 1], keepdims=0)
+def _has_short_weights(axis: Axis) -> bool:
+    """Whether each sample lies on a sixteenth of a pixel, so that float32 computes its weights with no rounding."""
+    is_plain = not axis.call.antialias and not axis.call.align_corners
+    return is_plain and axis.scale is not None and (1 / axis.scale * 8).is_integer()
+
+
+def _integer_band(axis: Axis, ratio: integers.Ratio) -> Band:
+    builder, radius, outputs = axis.builder, _radius(axis), axis.builder.positions(axis.m, np.int64)
+    top, bottom = ratio = integers.Ratio(*(_is_copied(axis).choose(1, part) for part in ratio))
+    step, a = (top + bottom - 1) / bottom, cubic_coefficient(axis.call.antialias)
+    kernel: integers.Kernel = integers.triangle if radius == 1 else partial(integers.cubic, a=a)
+    if axis.call.antialias:
+        first, parts = integers.window(kernel, 2 * radius, axis.n, ratio, outputs)
+        return int16_band(first, step, weights := integers.normalised(parts), weights)
+    one, offsets = bottom * 2, builder.array(np.arange(1 - radius, radius + 1), np.int64)
+    halves = outputs * 2 + int(is_shifted := not axis.call.align_corners)
+    source = halves * top - bottom if is_shifted else halves * top
+    source = source.maximum(0) if radius == 1 else source
+    base = integers.pixel_before(source, halves, ratio, is_shifted).minimum(axis.n - 1)
+    distances = abs((source - base * one).clip(0, one).unsqueeze(1) - offsets * one)
+    index = (base.unsqueeze(1) + offsets).clip(0, axis.n - 1)
+    parts, candidates = _merged(index, kernel(distances, one, builder.array(1, np.int64)), axis)
+    total = parts.sum(1, keepdims=True)
+    return int16_band(index.take(0, 1), step, *(integers.normalised(each, total) for each in (parts, candidates)))
+
+
+def int16_band(first: SamplingArray, step: SamplingArray, weights: SamplingArray, candidates: SamplingArray) -> Band:
+    """PyTorch's weights. The largest of the candidates decides which number stands for 1."""
+    peak = candidates.along("ReduceMax", [0, 1], keepdims=0)
     units = weights.builder.array(2.0 ** np.arange(_MAX_WEIGHT_BITS + 1), weights.dtype)
-    return (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
+    unit = (peak * units + 0.5 < 2**15).choose(units, 1).along("ReduceMax", [0], keepdims=0)
+    return Band(first, step, rounded_away(weights * unit), 16, unit.to(np.int32), unit.to(np.int32) / 2)
 
 
 def rounded_away(weights: SamplingArray) -> SamplingArray:

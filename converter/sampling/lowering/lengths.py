@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import Any
@@ -29,34 +31,51 @@ def quotient(product: SamplingArray, estimate: SamplingArray, divisor: SamplingA
     return whole + (~(rest < divisor)).to(np.int64) - (rest < 0).to(np.int64)
 
 
+@dataclass(frozen=True)
+class Staircase:
+    """floor((n * numerator + start) / denominator) for n from 0, except where float64 rounds to another step."""
+
+    slope: Fraction
+    start: int
+    period: int
+    misses: Mapping[tuple[int, int], list[tuple[int, int]]]
+    """The runs of such n, by their remainder of the period and by how far float64's result is lower."""
+
+    @classmethod
+    def through(cls, wanted: Any, slope: Fraction, start: int, period: int) -> Staircase:
+        """`wanted` has float64's result for each n."""
+        lower = (np.arange(len(wanted)) * slope.numerator + start) // slope.denominator - wanted.astype(np.int64)
+        missed, misses = np.flatnonzero(lower), {}
+        for remainder, amount in np.unique(np.c_[missed % period, lower[missed]], axis=0).tolist():
+            edges = np.flatnonzero(np.diff(lower[remainder::period] == amount, prepend=False, append=False))
+            runs = (edges.reshape(-1, 2) - [0, 1]) * period + remainder
+            misses[remainder, amount] = [(first, last) for first, last in runs.tolist()]
+        return cls(slope, start, period, misses)
+
+    def at(self, n: SamplingArray, longest: int = LONGEST_AXIS) -> SamplingArray:
+        (top, bottom), (whole, start) = self.slope.as_integer_ratio(), divmod(self.start, self.slope.denominator)
+        if n.builder.target.divides_integers_exactly or longest * top + start <= 2**24:
+            length = (n * top + start) / bottom
+        else:
+            length = quotient(n * top + start, n.to(np.float32) * (top / bottom) + start / bottom, bottom)
+        for (remainder, amount), runs in self.misses.items():
+            in_run = reduce(SamplingArray.__or__, ((n > first - 1) & (n < last + 1) for first, last in runs))
+            length = length - (in_run & (n % self.period).equals(remainder)).to(np.int64) * amount
+        return length + whole
+
+
 def scaled_length(n: SamplingArray, scale: float, longest: int = LONGEST_AXIS) -> SamplingArray:
-    fraction, short_runs = _as_fraction(scale)
-    if n.builder.target.divides_integers_exactly or longest * fraction.numerator <= 2**24:
-        length = n * fraction.numerator / fraction.denominator
-    else:
-        length = quotient(n * fraction.numerator, n.to(np.float32) * scale, fraction.denominator)
-    if not short_runs and fraction.denominator <= 1024:
-        return length
-    if n.builder.may_write(Form.FLOAT64):
+    stairs = _scaled(scale)
+    if (stairs.misses or stairs.period > 1024) and n.builder.may_write(Form.FLOAT64):
         return (n.to(np.float64) * scale).floor().to(np.int64)
-    if not short_runs:
-        return length
-    # Without float64, the lengths at which the product falls just short are listed.
-    in_run = reduce(SamplingArray.__or__, ((n > first - 1) & (n < last + 1) for first, last in short_runs))
-    return length - (in_run & (n % fraction.denominator).equals(0)).to(np.int64)
+    return stairs.at(n, longest)
 
 
 @lru_cache(maxsize=256)
-def _as_fraction(scale: float) -> tuple[Fraction, list[tuple[int, int]]]:
-    """The nearest fraction, and the runs of its denominator's multiples at which floor(n * scale) is one less.
-
-    No other length can differ, as no fraction with so small a denominator lies between the two.
-    """
+def _scaled(scale: float) -> Staircase:
+    """By the nearest fraction. Only its denominator's multiples can be missed, as no simpler fraction lies between."""
     fraction = Fraction(scale).limit_denominator(LONGEST_AXIS)
-    n = np.arange(fraction.denominator, LONGEST_AXIS + 1, fraction.denominator)
-    is_short = np.floor(n * scale) < n // fraction.denominator * float(fraction.numerator)
-    edges = np.flatnonzero(np.diff(is_short, prepend=False, append=False))
-    return fraction, [(int(n[start]), int(n[end - 1])) for start, end in edges.reshape(-1, 2)]
+    return Staircase.through(np.floor(np.arange(LONGEST_AXIS + 1) * scale), fraction, 0, fraction.denominator)
 
 
 def _every_length() -> Any:

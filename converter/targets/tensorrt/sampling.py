@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from converter.change import change_at
 from converter.sampling.lowering import lower
 from converter.sampling.readers.expansions import checked_resize, expanded_call
 from converter.sampling.records import recorded_call
 from converter.target import UNRELEASED, Edit, Effect, Form, Job, Limitation, Release, Violation
+from converter.targets import float64
 from converter.targets.rows import on_form
 from converter.targets.tensorrt.releases import ALWAYS, Releases, releases_before
 from shapeinf.sites import Site
@@ -60,7 +61,7 @@ def limitations(releases: Releases) -> Iterator[Limitation]:
             effect = Effect.MISREAD if releases.oldest < row.ignored_before else row.effect
             yield on_form(form, effect, _text(row, effect, row.subject or form.value), _COMPARE)
     text = "float64, computed there as float32, is not verified on TensorRT"
-    yield replace(on_form(Form.FLOAT64, Effect.UNVERIFIED, text, _COMPARE), fix=None)
+    yield from float64.limitations("TensorRT", text, has_int64=True, advice=_COMPARE)
     text = "TensorRT's builder can fail on the If that onnxfit writes for onnxruntime"
     yield Limitation("own-if", Effect.MAY_BE_REFUSED, text, _COMPARE, ("If",), _is_ours, _without_if, Form.SIZE_BRANCH)
 

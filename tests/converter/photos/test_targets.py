@@ -26,9 +26,9 @@ def photo(height, width):
     return np.random.default_rng(0).integers(256, size=(1, height, width, 3), dtype=np.uint8)
 
 
-def assert_same_pixels(first, second):
+def assert_same_pixels(first, second, sizes=SIZES):
     sessions = session(first), session(second)
-    for size in SIZES:
+    for size in sizes:
         assert np.array_equal(*(each.run(None, {"photo": photo(*size)})[0] for each in sessions)), size
 
 
@@ -39,6 +39,20 @@ def test_tensorrt_gets_the_same_pixels_from_integers(mode):
     proto = onnxfit.preprocess(ECHO, None, resize=(40, 56), mode=mode, target="tensorrt").model
     assert not onnxfit.lint(proto, target="tensorrt").findings
     assert_same_pixels(proto, onnxfit.preprocess(ECHO, None, resize=(40, 56), mode=mode).model)
+
+
+@pytest.mark.parametrize(
+    ("mode", "length"),
+    [
+        ("pillow-bicubic", 60_001),
+        ("pillow-bicubic", 400_003),
+        ("torchvision-bicubic", 100_001),
+        ("opencv-linear", 5_000_011),
+    ],
+)
+def test_a_very_long_side_overflows_no_integer(mode, length):
+    both = (written((Resize(Fixed(2, 224), PhotoMode(mode)),), target) for target in ("tensorrt", "onnxruntime"))
+    assert_same_pixels(*both, sizes=[(2, length)])
 
 
 @pytest.mark.parametrize("rounding", Rounding)

@@ -82,9 +82,8 @@ def test_both_sides_of_a_product_are_unsigned():
     assert {types[name] for node in products for name in node.input} == {TensorProto.UINT8}
 
 
-@pytest.mark.filterwarnings("ignore:.*float64")
 @pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
-@pytest.mark.parametrize(("mode", "dynamic"), [("bicubic", False), ("lanczos", True)])
+@pytest.mark.parametrize(("mode", "dynamic"), [("lanczos", False), ("bilinear", True)])
 def test_tensorrt_builds_the_same_pixels_by_either_route(mode, dynamic, target):
     feeds, arguments = {"input": noise([2, 3, 50, 41], "uint8")}, {"size": (11, 60), "mode": mode, "antialias": True}
     model = matches_pytorch("interpolate", feeds, dynamic=dynamic, target=target, **arguments)
