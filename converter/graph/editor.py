@@ -111,6 +111,9 @@ class Editor:
     def names(self, body: Body) -> Names:
         return self._namespace_of(body).names
 
+    def namer(self, body: Body) -> Callable[[str], str]:
+        return self._namespace_of(body).new_name
+
     # Editing.
 
     def replace(self, site: Site, outputs: Sequence[Array], why: Reason) -> None:

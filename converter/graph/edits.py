@@ -35,6 +35,10 @@ class Namespace:
     def names(self) -> Names:
         return Names([*self.uses, *(value.name for value in self.proto.value_info)])
 
+    def new_name(self, wanted: str) -> str:
+        """Given to a builder, it collects the names that are taken only once a node is made."""
+        return self.names.new(wanted)
+
 
 class Edits:
     def __init__(self, body: Body, namespace: Namespace) -> None:
@@ -55,8 +59,7 @@ class Edits:
 
     @cached_property
     def builder(self) -> Builder[Array]:
-        namespace = self._namespace  # its names are collected only if a node is made
-        return Builder(self._body.opsets.get("", 1), lambda wanted: namespace.names.new(wanted), Array)
+        return Builder(self._body.opsets.get("", 1), self._namespace.new_name, Array)
 
     def has_replaced(self, site: Site) -> bool:
         return site.node.index in self.nodes or site.node.index in self.inlined

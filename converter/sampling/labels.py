@@ -23,8 +23,12 @@ def is_adaptive_pool(node: NodeProto) -> bool:
     notes = _exporters_notes(node)
     # The TorchScript exporter starts its trace with the innermost function.
     function = "" if _is_lowered(node) else str(node.doc_string).partition("\n")[0].rpartition(": ")[2]
-    is_module = "torch.nn.modules.pooling.Adaptive" in notes.get(_CLASSES_KEY, "")
-    return is_module or any(map(ends_in_adaptive_pool, (notes.get(TRACE_KEY, ""), function)))
+    return is_adaptive_module(node) or any(map(ends_in_adaptive_pool, (notes.get(TRACE_KEY, ""), function)))
+
+
+def is_adaptive_module(node: NodeProto) -> bool:
+    """Its output size was set before any input was seen."""
+    return "torch.nn.modules.pooling.Adaptive" in _exporters_notes(node).get(_CLASSES_KEY, "")
 
 
 def may_be_adaptive_pool(node: NodeProto) -> bool:

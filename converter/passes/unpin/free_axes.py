@@ -22,12 +22,15 @@ from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_free, new_length, old_length, regrouped
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.margins import read_margins
 from converter.passes.unpin.numbers import ARITHMETIC, Numbers
 from converter.passes.unpin.offsets import flat_offsets
 from converter.passes.unpin.positions import FEW, NewSizes, read_position
 from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading, as_constant
 from converter.passes.unpin.size_operands import REWRITES
 from converter.passes.unpin.widening import Widener
+from converter.sampling.lowering.builder import SamplingBuilder
+from converter.target import Target
 from shapeinf.axes import REGROUPING, Axes, Label, axes_of, output_shape
 from shapeinf.carry_over import NewShapes
 from shapeinf.dims.arithmetic import exact_quotient
@@ -51,6 +54,8 @@ def free_axes(
     editor: Editor, unfolded: Inference, names: Mapping[str, Mapping[int, str]], batch: str | None, answers: Answers
 ) -> FreedAxes:
     """`names` gives the dim that each freed axis of each input becomes."""
+    for body in editor.inference.graph.walk():
+        editor.use_builder(body, SamplingBuilder(body.opsets.get("", 1), Target(), editor.namer(body)))
     flows, questions = _followed(editor, unfolded, names, batch, answers)
     if questions and not answers.guess:
         raise OpenQuestions(questions)
@@ -231,7 +236,7 @@ class _Walk:
         if site.op_type.startswith(("Gather", "Scatter")):
             free |= self._indexed(site, table, operands, free)
         if site.op_type == "Concat":
-            free |= self._matching_parts(site, table, operands)
+            free |= self._matching_parts(site, table, operands) or self._margins(site, table, operands)
         for _ in operands:  # a triangular mask frees its other axis, which the operands before it then need
             known = len(free)
             for position, labels in table.inputs.items():
@@ -251,15 +256,16 @@ class _Walk:
         return free
 
     def _weights(self, site: Site, position: int, wanted: Mapping[int, Axis], inner: int) -> AxisFlow:
-        """A constant that a product sums over. Only a square pattern, such as a triangle, is more than weights."""
+        """A constant that a product sums over. Only a pattern, such as a ramp or a triangle, is more than weights."""
         name = site.input_name(position)
         if is_free(self.flows.of(name).axes[inner]):
             return self._widener.widened(site, position, wanted, True)
+        length = old_length(wanted[inner])
         with suppress(SiteError):
             x = self._widener.widened(site, position, {inner: wanted[inner]}, True)
-            if is_free(x.axes[inner]) and sum(map(is_free, x.axes)) > 1:
+            is_long = isinstance(length, int) and length > FEW
+            if is_free(x.axes[inner]) and (is_long or sum(map(is_free, x.axes)) > 1):
                 return x
-        length = old_length(wanted[inner])
         raise SiteError(site, f"its weights '{name}' take exactly {length} features, so the axis must stay fixed")
 
     def _matching_parts(self, site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
@@ -271,17 +277,32 @@ class _Walk:
             length, name = old_length(x.axes[axis]), site.input_name(position)
             if is_free(x.axes[axis]) or length == 1 or length not in parts or self.flows.is_kept(site):
                 continue
-            stored, producer = self.flows.body.stored(name), site.producer(position)
-            is_filled = producer is not None and producer.op_type in ("ConstantOfShape", "Expand", "Tile")
-            if stored is None and not is_filled and _is_data(site, position):
-                continue
-            if not is_filled and (stored is None or (stored != stored.take([0], axis)).any()):
+            if not _is_filled(site, position, axis):
+                if _is_data(site, position):
+                    continue
                 self.flows.refuse_unless_kept(site, f"its constant part '{name}' is as long as the dynamic one")
             readings = [Reading("length", "as long as the part beside it", True)]
             readings += [as_constant(False)] * (isinstance(length, int) and length <= FEW)
             if self.flows.choose(site, f"the part of length {length}", readings):
                 found[table.inputs[position][axis]] = parts[length]
         return found
+
+    def _margins(self, site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
+        """The filled parts on either side of a free one, which are padding by hand."""
+        along = site.attribute("axis")
+        middle = [position for position, x in operands.items() if is_free(x.axes[along])]
+        if len(middle) != 1 or not operands.keys() <= {middle[0] - 1, middle[0], middle[0] + 1}:
+            return {}
+        places = middle[0] - 1, middle[0] + 1
+        before, after = (
+            old_length(operands[place].axes[along]) if place in operands and _is_filled(site, place, along) else 0
+            for place in places
+        )
+        if not isinstance(before, int) or not isinstance(after, int):
+            return {}
+        margins = read_margins(self.flows, site, operands[middle[0]].axes[along], before, after)
+        sides = zip(places, (before, after), margins, strict=True)
+        return {table.inputs[place][along]: (Factor(old, new),) for place, old, new in sides if old != new}
 
     def _indexed(
         self, site: Site, table: Axes, operands: Mapping[int, AxisFlow], free: Mapping[Label, Axis]
@@ -381,6 +402,14 @@ def _reduced(site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> Axis:
 def _were_computed(indices: np.ndarray, length: int) -> bool:
     farthest = int(np.abs(indices).max(initial=0))
     return farthest > FEW or (2 * farthest >= length and farthest > 0 and indices.min() >= 0)
+
+
+def _is_filled(site: Site, position: int, axis: int) -> bool:
+    """Whether an operand is the same all along an axis."""
+    stored, producer = site.body.stored(site.input_name(position)), site.producer(position)
+    if producer and producer.op_type in ("ConstantOfShape", "Expand", "Tile"):
+        return True
+    return stored is not None and stored.shape[axis] > 0 and bool((stored == stored.take([0], axis)).all())
 
 
 def _is_data(site: Site, position: int) -> bool:

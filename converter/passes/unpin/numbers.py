@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,34 +12,33 @@ from converter.change import change_at
 from converter.graph.builder import Array
 from converter.passes.unpin.factors import Axis, Factor, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.positions import FEW
+from converter.passes.unpin.functions import (
+    STRIDES,
+    Function,
+    functions_of_sides,
+    inverse,
+    negative,
+    plain,
+    rare_functions,
+    ratio,
+    usual_functions,
+)
+from converter.passes.unpin.positions import FEW, leads_to
 from converter.passes.unpin.readings import as_constant, numbered
-from converter.passes.unpin.size_operands import leads_to
 from shapeinf.axes import REGROUPING
-from shapeinf.dims import reals
-from shapeinf.dims.expr import Formula, Size, Symbol, multiply, symbols_of
-from shapeinf.dims.forms import Real
-from shapeinf.dims.printing import show
+from shapeinf.dims.expr import Formula, Symbol, multiply, symbols_of
 from shapeinf.sites import Site
 
 ARITHMETIC = frozenset(
-    "Add Sub Mul Div Mod Clip Min Max Where Equal Less LessOrEqual Greater GreaterOrEqual Trilu".split()  # noqa: SIM905
+    """Add Sub Mul Div Mod Pow MatMul Pad Clip Min Max Where Equal Less LessOrEqual Greater GreaterOrEqual
+    Trilu""".split()  # noqa: SIM905
 )
-_MOST_NUMBERS, _MOST_REDUCED, _LEAST_LENGTH, _MAX_HOPS = 8, 4, 3, 4
-_STRIDES = (4, 8, 16, 32, 64)
+_MOST_NUMBERS, _MOST_REDUCED, _LEAST_LENGTH, _MAX_HOPS = 16, 4, 3, 4
 # Code is full of these, so one is no sign of a length.
 _COMMON, _FAIRLY_COMMON = {0, 1, 2, 0.5}, {3, 4, 0.25, 1.5}
 _ROOTS = (0.5, -0.5, -0.25)
 _SUMS = ("ReduceSum", "ReduceSumSquare", "MatMul", "Einsum", "Gemm")
 _SCALING = {*REGROUPING, "Cast", "Div", "Identity", "Mul", "Transpose"}
-
-
-class _Form(NamedTuple):
-    number: float
-    formula: Any
-    text: str
-    is_close: bool = True
-    """Whether it is the length itself, or nearly."""
 
 
 class Numbers:
@@ -49,7 +48,7 @@ class Numbers:
         """For the output of a reduction, the factors that it ran over."""
         self._behind: dict[str, tuple[Axis, ...]] = {}
         """The last few of those on the way to a value."""
-        self._known_forms: dict[tuple[tuple[Axis, ...], ...], list[_Form]] = {}
+        self._known_functions: dict[tuple[tuple[Axis, ...], ...], list[Function]] = {}
 
     def follow(self, site: Site, reduced: Axis = ()) -> None:
         behind = [axis for name in site.node.inputs for axis in self._behind.get(name, ())]
@@ -65,6 +64,8 @@ class Numbers:
             fed = flows.operands.get(site, {}).get(position)
             stored = flows.body.stored(name) if fed is None else fed.value
             if stored is None or stored.dtype.kind not in "fi" or not stored.size:
+                continue
+            if (site.op_type == "Pad" and position != 2) or (site.op_type == "MatMul" and stored.size > _MOST_NUMBERS):
                 continue
             is_even = bool((stored == stored.flat[0]).all())
             is_table = fed is not None and stored.squeeze().ndim > 1  # such as anchor boxes, once for each cell
@@ -86,11 +87,11 @@ class Numbers:
         return targets.builder.op("Reshape" if len(numbers) == like.size else "Expand", vector, shape)
 
     def _read(self, site: Site, position: int, number: float, dtype: np.dtype[Any]) -> Any:
-        closeness = 4 * float(np.finfo(dtype if dtype == np.float16 else np.float32).eps)
+        closeness = float(np.finfo(dtype).eps if dtype == np.float16 else 4 * np.finfo(np.float32).eps)
 
-        def matching(forms: Iterable[_Form]) -> list[_Form]:
-            near = (form for form in forms if math.isclose(abs(number), form.number, rel_tol=closeness))
-            return [form if number > 0 else _negative(form) for form in near]
+        def matching(functions: Iterable[Function]) -> list[Function]:
+            near = (function for function in functions if math.isclose(abs(number), function.number, rel_tol=closeness))
+            return [function if number > 0 else negative(function) for function in near]
 
         data = next((name for place, name in enumerate(site.node.inputs) if place != position and name), "")
         if averages := matching(self._averaging(site, data)):
@@ -99,53 +100,60 @@ class Numbers:
             return averages[0].formula
         if abs(number) in _COMMON:
             return number
-        forms = matching(self._forms(site, data))
+        functions = matching(self._functions(site, data))
         if self._is_stride(data, number) or _scales_unequal_sides(site, position):
-            forms = [form for form in forms if form.is_close]
+            functions = [function for function in functions if function.is_close]
         if abs(number) in _FAIRLY_COMMON:
-            forms = [form for form in forms if form.is_close or "sqrt" in form.text]
-        if not forms or _is_idiom(site, data, number):
+            functions = [function for function in functions if function.is_close or "sqrt" in function.text]
+        if not functions or _is_idiom(self._flows, site, data, number):
             return number
-        forms = list({form.formula: form for form in reversed(forms)}.values())[::-1]
-        readings = numbered("size", ((form.text, form.formula) for form in forms))
+        if functions[0].formula is None:
+            self._flows.refuse_unless_kept(site, f"the number {number:g} is {functions[0].text} at the exported size")
+            return number
+        readings = numbered("size", ((function.text, function.formula) for function in _distinct(functions)))
         is_coordinate = leads_to(site, "GridSample") and not _scales_unequal_sides(site, position)
-        if not (is_coordinate and forms[0].is_close and abs(number) > FEW and site.op_type in ("Mul", "Div")):
-            readings.insert(len(readings) if forms[0].is_close else 0, as_constant(number))
+        if not (is_coordinate and functions[0].is_close and abs(number) > FEW and site.op_type in ("Mul", "Div")):
+            readings.insert(len(readings) if functions[0].is_close else 0, as_constant(number))
         return self._flows.choose(site, f"the number {number:g}", readings, changes_shapes=False)
 
-    def _averaging(self, site: Site, data: str) -> Iterator[_Form]:
+    def _averaging(self, site: Site, data: str) -> Iterator[Function]:
         """The factors that turn a sum into a mean, or a variance into an unbiased one."""
         source = next((before for before in _back_from(site, data) if before.op_type not in _SCALING), None)
         axis = self._reduced.get(source.output_name()) if source and site.op_type in ("Mul", "Div") else None
         if source is None or axis is None or not isinstance(old := old_length(axis), int) or old < 2:
             return
-        count, less = _plain(old, new_length(axis)), _plain(old - 1, new_length(axis) - 1)
+        count, less = plain(old, new_length(axis)), plain(old - 1, new_length(axis) - 1)
         if source.op_type == "ReduceMean":
-            factors = [count, _ratio(count, less), *[_inverse(less)] * (old > 2)]
+            factors = [count, ratio(count, less), *[inverse(less)] * (old > 2)]
         else:
             channels = (size for size in source.output_shape() or () if isinstance(size, int) and size > 1)
-            totals = [count, *[less] * (old > 2), *(_plain(old * size, new_length(axis) * size) for size in channels)]
-            factors = [_inverse(total) for total in totals if source.op_type in _SUMS]
-        yield from factors if site.op_type == "Mul" else map(_inverse, factors)
+            totals = [count, *[less] * (old > 2), *(plain(old * size, new_length(axis) * size) for size in channels)]
+            factors = [inverse(total) for total in totals if source.op_type in _SUMS]
+        yield from factors if site.op_type == "Mul" else map(inverse, factors)
 
-    def _forms(self, site: Site, data: str) -> list[_Form]:
+    def _functions(self, site: Site, data: str) -> list[Function]:
         own = tuple(axis for name in site.node.inputs if name for axis in self._flows.of(name).axes)
-        if (key := (own, self._behind.get(data, ()))) not in self._known_forms:
-            self._known_forms[key] = list(self._forms_of(*key))
-        return self._known_forms[key]
+        if (key := (own, self._behind.get(data, ()))) not in self._known_functions:
+            self._known_functions[key] = list(self._functions_of(*key))
+        return self._known_functions[key]
 
-    def _forms_of(self, own: Sequence[Axis], behind: Sequence[Axis]) -> Iterator[_Form]:
+    def _functions_of(self, own: Sequence[Axis], behind: Sequence[Axis]) -> Iterator[Function]:
         flows = self._flows
         axes = [axis for axis in (*own, *flows.input_axes) if symbols_of(new_length(axis)) != {self._batch}]
         lengths = [*axes, *behind, *((factor,) for axis in (*axes, *behind) for factor in axis)]
-        channels = {1, *(length for axis in own if not is_free(axis) and isinstance(length := old_length(axis), int))}
+        channels = {1, *(count for axis in own if not is_free(axis) and isinstance(count := old_length(axis), int))}
         for group in (own, flows.input_axes):
             sides = tuple(factor for axis in group if axis in axes and is_free(axis) for factor in axis)
             lengths += [(*sides, Factor(count, count)) for count in sorted(channels) if sides]
-        for axis in dict.fromkeys(filter(is_free, lengths)):
-            if isinstance(old := old_length(axis), int) and old >= _LEAST_LENGTH:
-                forms = list(_functions(old, new_length(axis), axis in flows.input_axes))
-                yield from (*forms, *(_inverse(form) for form in forms if form.number > 1))
+        found = [(length, axis in flows.input_axes) for axis in dict.fromkeys(lengths) if (length := _length(axis))]
+        for family in (usual_functions, rare_functions):
+            yield from (function for length, is_input in found for function in family(length, is_input))
+        for group in (own, flows.input_axes):
+            if (
+                len(pair := [length for axis in dict.fromkeys(group) if axis in axes and (length := _length(axis))])
+                == 2
+            ):
+                yield from functions_of_sides(*pair)
 
     def _is_stride(self, data: str, number: float) -> bool:
         """As with a detector's boxes, which go from cells to pixels."""
@@ -153,37 +161,22 @@ class Numbers:
             map(old_length, self._flows.input_axes),
             map(old_length, filter(is_free, self._flows.of(data).axes)),
         )
-        cells = [multiply([length, int(number)]) for length in own] if number in _STRIDES else []
+        cells = [multiply([length, int(number)]) for length in own] if number in STRIDES else []
         return not set(inputs).isdisjoint(cells)
 
 
-def _functions(old: int, new: Size, is_input: bool) -> Iterator[_Form]:
-    count, less, two = _plain(old, new), _plain(old - 1, new - 1), _plain(2, 2)
-    yield from (count, less, _ratio(less, two), _ratio(count, less), _ratio(count, two)._replace(is_close=False))
-    yield _Form(old**0.5, reals.compute("sqrt", 32, new), f"sqrt({show(new)})", is_close=False)
-    for stride in _STRIDES if is_input else ():
-        yield _ratio(count, _plain(stride, stride))._replace(is_close=False)
+def _distinct(functions: Iterable[Function]) -> Iterable[Function]:
+    """The first of each formula."""
+    found: dict[object, Function] = {}
+    for function in functions:
+        if function.formula is not None:
+            found.setdefault(function.formula, function)
+    return found.values()
 
 
-def _plain(old: int, new: Size) -> _Form:
-    return _Form(old, new, show(new))
-
-
-def _ratio(top: _Form, bottom: _Form) -> _Form:
-    top_text, bottom_text = (f"({form.text})" if " " in form.text else form.text for form in (top, bottom))
-    formula = reals.compute("/", 32, top.formula, bottom.formula)
-    return _Form(top.number / bottom.number, formula, f"{top_text} / {bottom_text}", top.is_close and bottom.is_close)
-
-
-def _inverse(form: _Form) -> _Form:
-    if isinstance(form.formula, Real) and form.formula.operation == "/" and form.formula.arguments[0] == 1:
-        return _Form(1 / form.number, form.formula.arguments[1], form.text.removeprefix("1 / "), form.is_close)
-    return _ratio(_plain(1, 1), form)
-
-
-def _negative(form: _Form) -> _Form:
-    negative = reals.compute("*", 32, form.formula, -1) if isinstance(form.formula, Real) else -form.formula
-    return _Form(-form.number, negative, f"-({form.text})", form.is_close)
+def _length(axis: Axis) -> Function | None:
+    old = old_length(axis)
+    return plain(old, new_length(axis)) if is_free(axis) and isinstance(old, int) and old >= _LEAST_LENGTH else None
 
 
 def _back_from(site: Site, name: str) -> Iterator[Site]:
@@ -204,7 +197,7 @@ def _scales_unequal_sides(site: Site, position: int) -> bool:
     return False
 
 
-def _is_idiom(site: Site, data: str, number: float) -> bool:
+def _is_idiom(flows: Flows, site: Site, data: str, number: float) -> bool:
     """Whether the nodes around it give a number a meaning of its own."""
     factor = 1 / number if site.op_type == "Div" else number
     before = list(_back_from(site, data))
@@ -215,7 +208,10 @@ def _is_idiom(site: Site, data: str, number: float) -> bool:
         products = (near for near in (*before[:2], *after) if near.op_type in ("MatMul", "Einsum"))
         widths = [near.shape() for near in products if leads_to(near, "Softmax")]
         widths += [near.output_shape() for near in before[:1] if near.op_type == "Gather"]
-        powers = [shape[-1] ** power for shape in widths if shape and isinstance(shape[-1], int) for power in _ROOTS]
+        nearby = (data, *(name for near in before[:2] for name in near.node.inputs if name))
+        settled = {old_length(axis) for name in nearby for axis in flows.of(name).axes if not is_free(axis)}
+        lasts = [shape[-1] for shape in widths if shape and shape[-1] in settled]
+        powers = [width**power for width in lasts if isinstance(width, int) for power in _ROOTS]
         if any(math.isclose(factor, power, rel_tol=1e-3) for power in powers):
             return True  # attention's scale, or an embedding's
     if any(math.isclose(size, full, rel_tol=1e-3) for size in (number, 1 / number) for full in (255, 127.5)):

@@ -112,7 +112,7 @@ class Patterns:
         if not is_free(part) or len(numbers) > 2 or not np.isfinite(numbers).all():
             return False
         sides = [length for length in _old_lengths([part, *((factor,) for factor in part)]) if length > 2]
-        is_inverse = np.isclose(np.outer(numbers, sides), 1, self._closeness).any()
+        is_inverse = np.isclose(np.outer(np.abs(numbers), sides), 1, self._closeness).any()
         return bool(is_inverse) or not is_round(numbers, self._closeness)
 
     def _in_full(self, value: NumpyArray, axes: Sequence[Axis]) -> AxisFlow | None:

@@ -17,7 +17,8 @@ from shapeinf.sites import Site, SiteError
 
 FEW = 4
 """Up to this, a count is written in the code, as for a border or a class token, unless it is also half or so."""
-_FRACTIONS = {2: "half", 3: "third", 4: "quarter"}
+_MAX_HOPS = 4
+FRACTIONS = {2: "half", 3: "third", 4: "quarter"}
 
 NewSizes = dict[int, list[Size]]
 
@@ -41,7 +42,7 @@ def _others(flows: Flows, axis: Axis, old: int, written: int) -> Iterator[Readin
     yield from numbered("length", alike)
     if 2 * count > old and (count > FEW or old - count <= 2) and written != -1:
         yield _from_other_end(axis, old, written)
-    for parts, name in _FRACTIONS.items():
+    for parts, name in FRACTIONS.items():
         if count <= FEW and (parts > (3 if written > 0 else 2) or (count == 1 and old > 2) or written == -1):
             continue
         for times in (times for times in range(1, parts) if math.gcd(times, parts) == 1):
@@ -76,6 +77,7 @@ def slice_bounds(flows: Flows, site: Site) -> NewSizes:
             else:
                 start = start if known[0] is not None else read_position(flows, site, x.axes[axis], start)
                 end = end if known[1] is not None else read_position(flows, site, x.axes[axis], end)
+            _refuse_long_step(flows, site, x.axes[axis], length, (site.numbers(4) or [1] * len(cut))[place])
         starts[place] = start if known[0] is None else known[0]
         ends[place] = end if known[1] is None else known[1]
     return {1: starts, 2: ends}
@@ -84,6 +86,14 @@ def slice_bounds(flows: Flows, site: Site) -> NewSizes:
 def _refuse_merged(site: Site, axis: int, bound: int, length: int) -> None:
     if 0 < bound < length:
         raise SiteError(site, f"it slices axis {axis}, which is merged from several, at the constant {bound}")
+
+
+def _refuse_long_step(flows: Flows, site: Site, axis: Axis, length: int, step: int) -> None:
+    """As for both ends, a column or a diagonal of a flat image, or a few evenly spread samples."""
+    near = {length - 1, *(factor.old + more for factor in axis[1:] if factor.old != factor.new for more in (0, 1))}
+    parts = {length // count for count in FRACTIONS if not is_power_of_two(step)}
+    if step > FEW and step in near | parts:
+        flows.refuse_unless_kept(site, f"its step {step} may have been computed from the length {length}")
 
 
 def _around_centre(flows: Flows, site: Site, axis: Axis, start: int, end: int) -> tuple[Size, Size]:
@@ -106,6 +116,8 @@ def split_lengths(flows: Flows, site: Site) -> NewSizes:
     if set(parts[:-1]) <= {-(-total // count)}:
         part = ceil_divide(new, count)
         readings.append(Reading("chunks", f"{count} chunks", [*[part] * (count - 1), new - part * (count - 1)]))
+        if count >= FEW and parts[0] > 1:  # split() gives more of them for a longer axis, which one node cannot
+            readings.append(as_constant(parts))
     for place, part in enumerate(parts):
         # A few special tokens, and the rest.
         if total - part <= FEW or (part == max(parts) > total / 2 and sorted(parts)[-2] <= FEW):
@@ -134,3 +146,12 @@ def with_formulas(flows: Flows, site: Site, position: int) -> list[Size]:
     """An operand's numbers, or the formulas by which the file computes them."""
     pairs = zip(site.numbers(position) or (), flows.computed(site, position), strict=True)
     return [number if formula is None else formula for number, formula in pairs]
+
+
+def leads_to(site: Site, operator: str, hops: int = _MAX_HOPS) -> bool:
+    return bool(hops) and any(user.op_type == operator or leads_to(user, operator, hops - 1) for user in site.users())
+
+
+def is_power_of_two(number: float) -> bool:
+    """Such a number is more likely a stride or a scale than computed from a length."""
+    return math.frexp(abs(number))[0] == 0.5

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from converter.passes.unpin.factors import Axis, new_length, old_length
 from converter.passes.unpin.flows import Flows
@@ -37,6 +38,10 @@ _SPANS = (
     _CENTRES,
     _FRACTION,
     Spacing("count", "the count divided by the length", lambda i, n: (i + 1) / n),
+)
+_ACROSS = (
+    Spacing("across", "evenly spaced from 0 to the length", lambda i, n: i * n / _at_least_one(n - 1)),
+    Spacing("about", "evenly spaced over the length, about 0", lambda i, n: i * n / _at_least_one(n - 1) - n / 2),
 )
 _FROM_LAST = Spacing("last", "counted from the last place", lambda i, n: i - n + 1)
 _SHIFTS = (
@@ -85,9 +90,9 @@ class Ramp(NamedTuple):
         return is_round(steps[-1:] if len(steps) > FEW else steps, self.closeness)
 
 
-def is_round(numbers: NumpyArray, closeness: float) -> bool:
+def is_round(numbers: ArrayLike, closeness: float = 1e-6) -> bool:
     """Whole, or of at most three digits."""
-    sizes = np.abs(numbers[numbers != 0])
+    sizes = np.abs(np.extract(numbers, numbers))
     digits = sizes * 10.0 ** np.maximum(2 - np.floor(np.log10(sizes)), 0)
     return bool(np.allclose(digits, digits.round(), closeness, 0))
 
@@ -109,6 +114,7 @@ def read_spacing(flows: Flows, site: Site, what: str, ramp: Ramp, axis: Axis, is
 def _spacings(ramp: Ramp, is_whole: bool) -> list[Spacing]:
     """Those that need no odd numbers, the likeliest first."""
     spans = [] if is_whole else [spacing for spacing in _SPANS if _has_usual_ends(ramp, spacing)]
+    spans[:0] = [spacing for spacing in _ACROSS if _is_unscaled(ramp, spacing)]
     if not ramp.has_round_step:
         return spans or [_STEP, *_SPANS]
     if grids := [spacing for spacing in spans if _is_grid(ramp, spacing)]:
@@ -121,6 +127,11 @@ def _spacings(ramp: Ramp, is_whole: bool) -> list[Spacing]:
     if shifts and (lead < 0).all() and ramp.length > (2 if is_falling else FEW):  # it comes to 0 at no place of chance
         return [*spans, *shifts]
     return [*spans, *(shifts or [_FROM_LAST] * is_falling), _STEP]
+
+
+def _is_unscaled(ramp: Ramp, spacing: Spacing) -> bool:
+    offset, scale = ramp.in_terms_of(spacing)
+    return ramp.length > FEW and ramp.is_among(offset, [0]) and ramp.is_among(scale, [1])
 
 
 def _is_grid(ramp: Ramp, spacing: Spacing) -> bool:

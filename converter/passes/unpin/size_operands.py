@@ -5,25 +5,28 @@ Each function rewrites those of one node. It returns the operands whose new valu
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+import math
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 
-from converter.graph.builder import Array
-from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
+from converter.passes.unpin.factors import Axis, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.margins import pad_widths
+from converter.passes.unpin.pools import pool_kernel
 from converter.passes.unpin.positions import FEW, NewSizes, slice_bounds, split_lengths, top_count, with_formulas
+from converter.passes.unpin.ramps import is_round
 from converter.passes.unpin.readings import Reading, as_constant, numbered
-from converter.sampling.labels import is_plain_pool, may_be_adaptive_pool
-from shapeinf.axes import listed_axes, output_shape, shape
+from shapeinf.axes import output_shape, shape
 from shapeinf.dims.arithmetic import exact_quotient, floor_divide
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site
 
-_MAX_HOPS, _MOST_SIZES = 4, 3
+_MOST_SIZES = 3
 
 
 def _resize(flows: Flows, site: Site) -> NewSizes:
     if not site.input_name(3) or shape(site, 3) == (0,):
+        _refuse_odd_scales(flows, site)
         return {}
     x, after = flows.of(site.input_name()), output_shape(site)
     axes = [axis % len(after) for axis in site.attribute("axes") or range(len(after))]
@@ -38,6 +41,25 @@ def _resize(flows: Flows, site: Site) -> NewSizes:
     if resized and site.numbers(3) and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
         known |= zip(resized, _output_size(flows, site, after, resized, x.axes), strict=True)
     return {3: [known.get(axis, sizes[axis]) for axis in axes]}
+
+
+def _refuse_odd_scales(flows: Flows, site: Site) -> None:
+    """A scale such as 1.0667 that gives a whole size was worked out to reach that size."""
+    x, scales = flows.of(site.input_name()), site.numbers(2) or ()
+    for axis, scale in zip(site.attribute("axes") or range(len(x.axes)), scales, strict=False):
+        old, is_odd = old_length(x.axes[axis]), not is_round(scale) and not _is_whole(1 / scale)
+        if (
+            is_odd
+            and is_free(x.axes[axis])
+            and isinstance(old, int)
+            and _is_whole(old * scale)
+            and not any(flows.computed(site, 2))
+        ):
+            flows.refuse_unless_kept(site, f"its scale {scale:g} was computed for a length of {old}")
+
+
+def _is_whole(number: float) -> bool:
+    return math.isclose(number, round(number), rel_tol=1e-6)
 
 
 def _affine_grid(flows: Flows, site: Site) -> NewSizes:
@@ -60,16 +82,39 @@ def _output_size(
     sides = [(old_length(x[axis]), new_length(x[axis]), after[axis]) for axis in axes] if x else []
     is_moving = any(old != new for old, new, _ in sides)
     ups = [exact_quotient(size, old) for old, _, size in sides]
-    downs = [exact_quotient(old, size) for old, _, size in sides]
     if is_moving and None not in ups:
         larger = [new * (up or 1) for (_, new, _), up in zip(sides, ups, strict=True)]
         readings.append(Reading("multiple", "a multiple of the input size", larger))
     # Nobody resizes to the size that a tensor has.
     readings.insert(0 if set(ups) == {1} else len(readings), as_constant([after[axis] for axis in axes]))
-    if is_moving and None not in downs and set(downs) <= {1, 2, 4, 8} and len(set(downs)) == 1:
-        smaller = [floor_divide(new, down or 1) for (_, new, _), down in zip(sides, downs, strict=True)]
-        readings.append(Reading("fraction", "a fraction of the input size", smaller))
+    readings += _in_proportion(sides) if is_moving else ()
     return flows.choose(site, f"the size {'x'.join(str(after[axis]) for axis in axes)}", readings)
+
+
+def _in_proportion(sides: Sequence[tuple[Size, Size, Size]]) -> Iterator[Reading[list[Size]]]:
+    """Relations between the old sides and the sizes that are too close for chance. Each side is old, new and size."""
+    known = [(old, new, size) for old, new, size in sides if isinstance(old, int) and isinstance(size, int) and old > 1]
+    if len(known) < len(sides):
+        return
+    ratios = {Fraction(size, old) for old, _, size in known if old != size}
+    is_oblong, keeps_a_side = len({old for old, _, _ in known}) > 1, any(old == size for old, _, size in known)
+    for parts in (2, 4, 8, *[3] * is_oblong):
+        if all(old // parts == size for old, _, size in known):
+            yield Reading("fraction", f"1/{parts} of the input size", [floor_divide(new, parts) for _, new, _ in known])
+            break
+    if len(ratios) == 1 and (is_oblong or keeps_a_side):
+        (ratio,) = ratios
+        scaled = [
+            new if old == size else floor_divide(new * ratio.numerator, ratio.denominator) for old, new, size in known
+        ]
+        yield Reading("ratio", f"{ratio} of the input size", scaled)
+    zooms = {Fraction(size - 1, old - 1) for old, _, size in known}
+    if len(zooms) == 1 and (zoom := zooms.pop()) in (2, 4, 8, 16):
+        yield Reading(
+            "corners", f"{zoom} times the span between the corners", [(new - 1) * int(zoom) + 1 for _, new, _ in known]
+        )
+    if len(offsets := {size - old for old, _, size in known}) == 1 and 0 < abs(offset := offsets.pop()) <= FEW:
+        yield Reading("offset", f"the input size {offset:+}", [new + offset for _, new, _ in known])
 
 
 def _expand(flows: Flows, site: Site) -> NewSizes:
@@ -101,58 +146,11 @@ def _repeats(flows: Flows, site: Site, axis: int, count: Size) -> Size:
     return flows.choose(site, f"the length {count} of axis {axis}", [*numbered("length", others), as_constant(count)])
 
 
-def _pad(flows: Flows, site: Site) -> NewSizes:
-    x, written = flows.of(site.input_name()), site.numbers(1)
-    if not written:
-        return {}
-    pads, axes = with_formulas(flows, site, 1), listed_axes(site, 3, len(x.axes)) or range(len(x.axes))
-    for place, axis in enumerate(axes):
-        before, after = pads[place :: len(axes)]
-        if is_free(x.axes[axis]) and isinstance(after, int) and after > FEW and before == 0:
-            total, length = output_shape(site)[axis], x.shape[axis]
-            targets = [("length", text, size) for text, size in islice(flows.lengths_of(total), 1)]
-            targets.append(("fixed", f"the length {total}", total))
-            readings = [Reading(key, f"what is missing from {text}", size - length) for key, text, size in targets]
-            readings += [Reading("double", "the length itself", length)] * (after == old_length(x.axes[axis]))
-            pads[place + len(axes)] = flows.choose(site, f"the padding of {after}", [as_constant(after), *readings])
-    return {1: pads}
-
-
-def _pool(flows: Flows, site: Site) -> NewSizes:
-    x, kernel = flows.of(site.input_name()), site.attribute("kernel_shape")
-    if not any(map(is_free, x.axes[2:])) or any(site.attribute("pads", ())) or len(site.node.outputs) > 1:
-        return {}
-    whole = [axis for axis, size in enumerate(kernel, 2) if size == shape(site)[axis]]
-    others = [axis for axis in range(2, len(x.axes)) if axis not in whole]
-    is_strip = all(kernel[axis - 2] == 1 and output_shape(site)[axis] == shape(site)[axis] for axis in others)
-    if is_strip and max(kernel) > 1 and any(is_free(x.axes[axis]) for axis in whole):
-        # A small kernel is more likely to have met a small input.
-        is_certain = max(kernel) > FEW or may_be_adaptive_pool(site.node.proto)
-        readings = [*[as_constant(False)] * (not is_certain), Reading("whole", "the whole axis", True)]
-        if not flows.is_kept(site) and flows.choose(site, f"the kernel {kernel}", readings):
-            axes = [fixed(1) if axis in whole else own for axis, own in enumerate(x.axes)]
-            flows.replacements[site] = AxisFlow(_pooled(x.array, site.op_type, whole, len(axes)), tuple(axes))
-    elif _was_adaptive(site):
-        flows.refuse_unless_kept(site, f"its kernel {kernel} comes from an adaptive pool at the exported size")
+def _one_hot(flows: Flows, site: Site) -> NewSizes:
+    depth = output_shape(site)[site.attribute("axis")]
+    if isinstance(depth, int) and depth > FEW and any(flows.lengths_of(depth)):
+        flows.refuse_unless_kept(site, f"its depth {depth} is the length of a dynamic axis")
     return {}
-
-
-def _pooled(x: Array, operator: str, axes: Sequence[int], rank: int) -> Array:
-    if len(axes) == rank - 2:
-        return x.builder.op(f"Global{operator}", x)
-    return x.along("ReduceMax" if operator == "MaxPool" else "ReduceMean", axes)
-
-
-def _was_adaptive(site: Site) -> bool:
-    """By the exporter's notes, or as a part of a pyramid, whose small maps are enlarged again."""
-    if is_plain_pool(site.node.proto, site.attribute("kernel_shape")):
-        return False
-    if may_be_adaptive_pool(site.node.proto):
-        return True
-    if site.attribute("strides") != site.attribute("kernel_shape") or site.op_type != "AveragePool":
-        return False
-    siblings = [user for user in site.body.users(site.input_name()) if user.op_type == "AveragePool"]
-    return len(siblings) > 1 or (min(site.attribute("kernel_shape")) > 2 and leads_to(site, "Resize"))
 
 
 def _grid_sample(flows: Flows, site: Site) -> NewSizes:
@@ -166,17 +164,14 @@ def _grid_sample(flows: Flows, site: Site) -> NewSizes:
     return {}
 
 
-def leads_to(site: Site, operator: str, hops: int = _MAX_HOPS) -> bool:
-    return bool(hops) and any(user.op_type == operator or leads_to(user, operator, hops - 1) for user in site.users())
-
-
 REWRITES: dict[str, Callable[[Flows, Site], NewSizes]] = {
     "AffineGrid": _affine_grid,
-    "AveragePool": _pool,
+    "AveragePool": pool_kernel,
     "Expand": _expand,
     "GridSample": _grid_sample,
-    "MaxPool": _pool,
-    "Pad": _pad,
+    "MaxPool": pool_kernel,
+    "OneHot": _one_hot,
+    "Pad": pad_widths,
     "Resize": _resize,
     "Slice": slice_bounds,
     "Split": split_lengths,

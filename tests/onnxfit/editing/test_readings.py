@@ -43,6 +43,12 @@ ONE_READING = {
     "zeros alike": lambda x: torch.cat([x, torch.zeros(2, 3, *sides(x))], 3),
     "difference": lambda x: x[..., 1:] - x[..., : sides(x)[1] - 1],
     "upsampled to a skip": lambda x: x + F.interpolate(F.max_pool2d(x, 2), sides(x), mode="bilinear"),
+    "a soft argmax": lambda x: x.softmax(3) @ torch.linspace(-1, 1, sides(x)[1]),
+    "padding for a wide kernel": lambda x: F.conv2d(F.pad(x, (5, 5), "constant"), torch.ones(1, 3, 1, 11)),
+    "zeros before a causal kernel": lambda x: F.conv2d(
+        torch.cat([torch.zeros(2, 3, sides(x)[0], 6), x], 3), torch.ones(1, 3, 1, 4), dilation=2
+    ),
+    "attention's scale": lambda x: (x.flatten(2).transpose(1, 2) @ x.flatten(2) / 3**0.5).softmax(2),
     "ordinary numbers": lambda x: F.gelu(x) * 0.37 + 2,
 }
 SEVERAL_READINGS = {
@@ -58,8 +64,54 @@ SEVERAL_READINGS = {
     "a root": lambda x: x.amax(3) / sides(x)[1] ** 0.5,
     "per stride": lambda x: x * (sides(x)[1] / 32),
     "broadcast back": lambda x: x.mean(3, keepdim=True).expand(2, 3, *sides(x)),
+    "padded at the start": lambda x: F.pad(x, (32 - sides(x)[1], 0)),
+    "padded on both sides": lambda x: F.pad(x, ((33 - sides(x)[1]) // 2, (34 - sides(x)[1]) // 2)),
+    "padded by half": lambda x: F.pad(x, (sides(x)[1] // 2,) * 2),
+    "cropped by a Pad": lambda x: F.pad(x, (0, 9 - sides(x)[1])),
+    "filled up by a Concat": lambda x: torch.cat([x, torch.zeros(2, 3, sides(x)[0], 27 - sides(x)[1])], 3),
+    "an adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 4),
+    "three quarters of the size": lambda x: F.interpolate(x, [3 * side // 4 for side in sides(x)], mode="bilinear"),
+    "zoomed between the corners": lambda x: F.interpolate(x, [2 * side - 1 for side in sides(x)], mode="bilinear"),
+    "the aspect ratio": lambda x: x * (sides(x)[1] / sides(x)[0]),
+    "an angle": lambda x: x * (2 * np.pi / sides(x)[1]),
+    "a matrix that normalises": lambda x: x.mean((2, 3))[:, :2] @ torch.tensor([[2 / sides(x)[1], 0], [0, 1]]),
+    "attention over channels": lambda x: (
+        x.flatten(2) @ x.cos().flatten(2).transpose(1, 2) / np.prod(sides(x)) ** 0.5
+    ).softmax(2),
+    "from 0 to the width": lambda x: x + torch.linspace(0, sides(x)[1], sides(x)[1]),
     "padded to a length": lambda x: F.pad(x, (0, 32 - sides(x)[1])),
 }
+
+
+NO_OTHER_READING = {
+    "the number 2.48491 is log": lambda x: x * float(np.log(sides(x)[0])),
+    "its scale 2.66667 was computed": lambda x: F.interpolate(x, scale_factor=(32 / sides(x)[0], 1), mode="bilinear"),
+    "its step 19": lambda x: x[..., :: sides(x)[1] - 1],
+    "its depth 20": lambda x: F.one_hot(x.argmax(3), sides(x)[1]),
+    "may come from an adaptive pool": lambda x: F.adaptive_max_pool2d(x, 2),
+    "as long as a dynamic axis": lambda x: F.avg_pool2d(x, (sides(x)[0], 3), 1, (0, 1)),
+}
+
+
+@pytest.mark.parametrize(("cause", "function"), NO_OTHER_READING.items())
+def test_a_constant_whose_other_reading_cannot_be_written_stays_only_if_asked(cause, function):
+    source = static(function)
+    with pytest.raises(onnxfit.ConversionError, match=cause) as refusal:
+        onnxfit.unpin(source, shapes=FREE)
+    (node,) = re.findall(r"--keep ([\w/]+)", str(refusal.value))
+    assert not is_right(onnxfit.unpin(source, shapes=FREE, keep=node).model, function)
+
+
+def test_a_classifier_behind_an_adaptive_pool_takes_any_size():
+    weights = torch.rand(3 * 6 * 6, 2)
+
+    def classify(x):
+        return F.adaptive_avg_pool2d(x, 6).flatten(1) @ weights
+
+    options = {"dynamo": False, "input_names": ["x"], "opset_version": 17}
+    torch.onnx.export(Function(classify).eval(), (torch.rand(1, 3, 6, 6),), file := io.BytesIO(), **options)
+    freed = onnxfit.unpin(onnx.load_from_string(file.getvalue()), shapes={"x": ["batch", 3, "h", "w"]})
+    assert is_right(freed.model, classify)
 
 
 @pytest.mark.parametrize("function", ONE_READING.values(), ids=ONE_READING)

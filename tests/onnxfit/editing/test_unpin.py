@@ -185,7 +185,7 @@ def test_positions_and_a_causal_mask_are_generated_again(batch):
     ("function", "cause"),
     [
         (lambda self, x: x + self.table, "the constant 'table'"),
-        (lambda _, x: F.adaptive_avg_pool2d(x, 2).mean() + F.adaptive_avg_pool2d(x, 4).mean(), "adaptive pool"),
+        (lambda _, x: F.adaptive_avg_pool2d(x, (2, None)) + F.adaptive_avg_pool2d(x, (1, None)), "adaptive pool"),
         (lambda self, x: self.linear(x.flatten(1)), "take exactly 192 features"),
         (lambda _, x: F.max_pool2d(x, [5, 1]).permute(0, 2, 3, 1).reshape(1, -1, 3), "length 1"),
     ],
