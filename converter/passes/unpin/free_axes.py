@@ -22,10 +22,11 @@ from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_free, new_length, old_length, regrouped
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.lookups import indexed_axes
 from converter.passes.unpin.margins import read_margins
 from converter.passes.unpin.numbers import ARITHMETIC, Numbers
 from converter.passes.unpin.offsets import flat_offsets
-from converter.passes.unpin.positions import FEW, NewSizes, read_position
+from converter.passes.unpin.positions import FEW, NewSizes
 from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading, as_constant
 from converter.passes.unpin.size_operands import REWRITES
 from converter.passes.unpin.widening import Widener
@@ -234,7 +235,7 @@ class _Walk:
         """Gives each of the operands all the free axes, and returns those by label."""
         flows = self.flows
         if site.op_type.startswith(("Gather", "Scatter")):
-            free |= self._indexed(site, table, operands, free)
+            free |= indexed_axes(flows, site, table, operands[0], free)
         if site.op_type == "Concat":
             free |= self._matching_parts(site, table, operands) or self._margins(site, table, operands)
         for _ in operands:  # a triangular mask frees its other axis, which the operands before it then need
@@ -304,38 +305,6 @@ class _Walk:
         sides = zip(places, (before, after), margins, strict=True)
         return {table.inputs[place][along]: (Factor(old, new),) for place, old, new in sides if old != new}
 
-    def _indexed(
-        self, site: Site, table: Axes, operands: Mapping[int, AxisFlow], free: Mapping[Label, Axis]
-    ) -> dict[Label, Axis]:
-        """Constant indices into a free axis: they run over all of it, or they pick a few places."""
-        flows, indices = self.flows, self.flows.body.stored(site.input_name(1))
-        indexed = [axis for axis, label in enumerate(table.inputs[0]) if label in table.mixed and label in free]
-        if indices is None or not indexed:
-            return {}
-        found: dict[Label, Axis] = {}
-        first = site.attribute("batch_dims", 0)
-        for axis in indexed:
-            lengths = operands[0].axes[axis]
-            length, column = old_length(lengths), indices[..., axis - first] if site.op_type.endswith("ND") else indices
-            along = [
-                place
-                for place, count in enumerate(column.shape)
-                if count == length and count > 1 and _counts_up(column, place)
-            ]
-            if along:
-                found[table.inputs[1][along[0]]] = lengths
-            elif column.size == 1 and site.op_type == "Gather":
-                (known,) = flows.computed(site, 1)
-                place = known or read_position(flows, site, lengths, column.item(), changes_shapes=False)
-                index = flows.targets.vector([place], column.dtype)
-                if place != column.item():
-                    flows.feed(site, 1, flows.targets.reshaped(index, [1], column.shape))
-            elif isinstance(length, int) and _were_computed(column, length):
-                flows.refuse_unless_kept(
-                    site, f"its indices '{site.input_name(1)}' were computed for a length of {length}"
-                )
-        return found
-
     def _new_shapes(self, site: Site, operands: Mapping[int, AxisFlow], sizes: NewSizes) -> list[Sequence[Size]]:
         shapes = {
             position: self.flows.of(name).shape
@@ -399,11 +368,6 @@ def _reduced(site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> Axis:
     return tuple(factor for label, axis in axes if label not in kept and old_length(axis) != 1 for factor in axis)
 
 
-def _were_computed(indices: np.ndarray, length: int) -> bool:
-    farthest = int(np.abs(indices).max(initial=0))
-    return farthest > FEW or (2 * farthest >= length and farthest > 0 and indices.min() >= 0)
-
-
 def _is_filled(site: Site, position: int, axis: int) -> bool:
     """Whether an operand is the same all along an axis."""
     stored, producer = site.body.stored(site.input_name(position)), site.producer(position)
@@ -415,7 +379,3 @@ def _is_filled(site: Site, position: int, axis: int) -> bool:
 def _is_data(site: Site, position: int) -> bool:
     tensor = site.input(position)
     return bool(tensor and tensor.from_data)
-
-
-def _counts_up(indices: np.ndarray, axis: int) -> bool:
-    return bool((np.moveaxis(indices, axis, -1) == np.arange(indices.shape[axis])).all())

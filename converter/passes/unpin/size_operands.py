@@ -11,6 +11,7 @@ from fractions import Fraction
 
 from converter.passes.unpin.factors import Axis, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.lookups import regenerate_indices
 from converter.passes.unpin.margins import pad_widths
 from converter.passes.unpin.pools import pool_kernel
 from converter.passes.unpin.positions import FEW, NewSizes, slice_bounds, split_lengths, top_count, with_formulas
@@ -19,7 +20,7 @@ from converter.passes.unpin.readings import Reading, as_constant, numbered
 from shapeinf.axes import output_shape, shape
 from shapeinf.dims.arithmetic import exact_quotient, floor_divide
 from shapeinf.dims.expr import Size
-from shapeinf.sites import Site
+from shapeinf.sites import Site, SiteError
 
 _MOST_SIZES = 3
 
@@ -62,6 +63,19 @@ def _is_whole(number: float) -> bool:
     return math.isclose(number, round(number), rel_tol=1e-6)
 
 
+def _fold(flows: Flows, site: Site) -> NewSizes:
+    """Any number of blocks cannot fill an image of a fixed size."""
+    after = output_shape(site)
+    if not is_free(flows.of(site.input_name()).axes[2]) or not site.numbers(1):
+        return {}
+    if any(flows.computed(site, 1)):
+        return {1: with_formulas(flows, site, 1)}
+    what = f"the size {'x'.join(map(str, after[2:]))}"
+    if not (readings := _sizes_alike(flows, after, range(2, len(after)))):
+        raise SiteError(site, f"it folds a dynamic number of blocks into {what}, which no other tensor has")
+    return {1: flows.choose(site, what, readings)}
+
+
 def _affine_grid(flows: Flows, site: Site) -> NewSizes:
     sides, batch = output_shape(site)[1:-1], flows.of(site.input_name()).shape[0]
     if any(formula is not None for formula in flows.computed(site, 1)[2:]):
@@ -73,12 +87,7 @@ def _output_size(
     flows: Flows, site: Site, after: Sequence[Size], axes: Sequence[int], x: Sequence[Axis] = ()
 ) -> list[Size]:
     """What a fixed output size stands for."""
-    others: dict[tuple[Size, ...], str] = {}
-    for other, name in flows.shapes.items():
-        is_alike = len(other) == len(after) and all(old_length(other[axis]) == after[axis] for axis in axes)
-        if is_alike and any(is_free(other[axis]) for axis in axes) and len(others) < _MOST_SIZES:
-            others.setdefault(tuple(new_length(other[axis]) for axis in axes), name)
-    readings = numbered("size", ((f"the size of '{name}'", [*sizes]) for sizes, name in others.items()))
+    readings = _sizes_alike(flows, after, axes)
     sides = [(old_length(x[axis]), new_length(x[axis]), after[axis]) for axis in axes] if x else []
     is_moving = any(old != new for old, new, _ in sides)
     ups = [exact_quotient(size, old) for old, _, size in sides]
@@ -89,6 +98,16 @@ def _output_size(
     readings.insert(0 if set(ups) == {1} else len(readings), as_constant([after[axis] for axis in axes]))
     readings += _in_proportion(sides) if is_moving else ()
     return flows.choose(site, f"the size {'x'.join(str(after[axis]) for axis in axes)}", readings)
+
+
+def _sizes_alike(flows: Flows, after: Sequence[Size], axes: Sequence[int]) -> list[Reading[list[Size]]]:
+    """Those of the tensors that had these lengths on these axes."""
+    others: dict[tuple[Size, ...], str] = {}
+    for other, name in flows.shapes.items():
+        is_alike = len(other) == len(after) and all(old_length(other[axis]) == after[axis] for axis in axes)
+        if is_alike and any(is_free(other[axis]) for axis in axes) and len(others) < _MOST_SIZES:
+            others.setdefault(tuple(new_length(other[axis]) for axis in axes), name)
+    return numbered("size", ((f"the size of '{name}'", [*sizes]) for sizes, name in others.items()))
 
 
 def _in_proportion(sides: Sequence[tuple[Size, Size, Size]]) -> Iterator[Reading[list[Size]]]:
@@ -167,7 +186,9 @@ def _grid_sample(flows: Flows, site: Site) -> NewSizes:
 REWRITES: dict[str, Callable[[Flows, Site], NewSizes]] = {
     "AffineGrid": _affine_grid,
     "AveragePool": pool_kernel,
+    "Col2Im": _fold,
     "Expand": _expand,
+    "Gather": regenerate_indices,
     "GridSample": _grid_sample,
     "MaxPool": pool_kernel,
     "OneHot": _one_hot,

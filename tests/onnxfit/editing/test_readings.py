@@ -17,9 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 OLD, NEW, FREE = (2, 3, 12, 20), (2, 3, 17, 14), {"x": [2, 3, "h", "w"]}
 
 
-def static(function):
-    options = {"dynamo": False, "input_names": ["x"], "opset_version": 17}
-    torch.onnx.export(Function(function).eval(), (torch.rand(OLD),), file := io.BytesIO(), **options)
+def static(function, shape=OLD):
+    options = {"dynamo": False, "input_names": ["x"], "opset_version": 18}
+    torch.onnx.export(Function(function).eval(), (torch.rand(shape),), file := io.BytesIO(), **options)
     return onnx.load_from_string(file.getvalue())
 
 
@@ -43,6 +43,11 @@ ONE_READING = {
     "zeros alike": lambda x: torch.cat([x, torch.zeros(2, 3, *sides(x))], 3),
     "difference": lambda x: x[..., 1:] - x[..., : sides(x)[1] - 1],
     "upsampled to a skip": lambda x: x + F.interpolate(F.max_pool2d(x, 2), sides(x), mode="bilinear"),
+    "unfolded": lambda x: F.unfold(x, (2, 3), dilation=(2, 1), stride=(1, 2)),
+    "reversed by indices": lambda x: x[..., torch.arange(sides(x)[1] - 1, -1, -1)],
+    "every third by indices": lambda x: x[..., torch.arange(1, sides(x)[1], 3)],
+    "rows from a flat image": lambda x: x.flatten(2)[..., torch.arange(np.prod(sides(x))).view(*sides(x))],
+    "unfolded and folded": lambda x: F.fold(F.unfold(x, 3, padding=1), sides(x), 3, padding=1),
     "a soft argmax": lambda x: x.softmax(3) @ torch.linspace(-1, 1, sides(x)[1]),
     "padding for a wide kernel": lambda x: F.conv2d(F.pad(x, (5, 5), "constant"), torch.ones(1, 3, 1, 11)),
     "zeros before a causal kernel": lambda x: F.conv2d(
@@ -69,6 +74,7 @@ SEVERAL_READINGS = {
     "padded by half": lambda x: F.pad(x, (sides(x)[1] // 2,) * 2),
     "cropped by a Pad": lambda x: F.pad(x, (0, 9 - sides(x)[1])),
     "filled up by a Concat": lambda x: torch.cat([x, torch.zeros(2, 3, sides(x)[0], 27 - sides(x)[1])], 3),
+    "a few long frames": lambda x: x[..., torch.arange(0, sides(x)[1] - 7, 6)[:, None] + torch.arange(8)],
     "an adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 4),
     "three quarters of the size": lambda x: F.interpolate(x, [3 * side // 4 for side in sides(x)], mode="bilinear"),
     "zoomed between the corners": lambda x: F.interpolate(x, [2 * side - 1 for side in sides(x)], mode="bilinear"),
@@ -86,6 +92,7 @@ SEVERAL_READINGS = {
 NO_OTHER_READING = {
     "the number 2.48491 is log": lambda x: x * float(np.log(sides(x)[0])),
     "its scale 2.66667 was computed": lambda x: F.interpolate(x, scale_factor=(32 / sides(x)[0], 1), mode="bilinear"),
+    "were computed for a length of 12": lambda x: x[:, :, torch.linspace(0, sides(x)[0] - 1, 6).long()],
     "its step 19": lambda x: x[..., :: sides(x)[1] - 1],
     "its depth 20": lambda x: F.one_hot(x.argmax(3), sides(x)[1]),
     "may come from an adaptive pool": lambda x: F.adaptive_max_pool2d(x, 2),
@@ -108,9 +115,7 @@ def test_a_classifier_behind_an_adaptive_pool_takes_any_size():
     def classify(x):
         return F.adaptive_avg_pool2d(x, 6).flatten(1) @ weights
 
-    options = {"dynamo": False, "input_names": ["x"], "opset_version": 17}
-    torch.onnx.export(Function(classify).eval(), (torch.rand(1, 3, 6, 6),), file := io.BytesIO(), **options)
-    freed = onnxfit.unpin(onnx.load_from_string(file.getvalue()), shapes={"x": ["batch", 3, "h", "w"]})
+    freed = onnxfit.unpin(static(classify, (1, 3, 6, 6)), shapes={"x": ["batch", 3, "h", "w"]})
     assert is_right(freed.model, classify)
 
 
@@ -158,7 +163,5 @@ def test_nodes_that_look_alike_follow_their_own_axes():
             x = x.flatten(2).softmax(2).reshape(x.shape[0], 3, *sides(x)).cumsum(2).transpose(2, 3)
         return x
 
-    options = {"dynamo": False, "input_names": ["x"], "opset_version": 17}
-    torch.onnx.export(Function(twice).eval(), (torch.rand(1, 3, 8, 8),), file := io.BytesIO(), **options)
-    freed = onnxfit.unpin(onnx.load_from_string(file.getvalue()), shapes={"x": ["batch", 3, "h", "w"]})
+    freed = onnxfit.unpin(static(twice, (1, 3, 8, 8)), shapes={"x": ["batch", 3, "h", "w"]})
     assert is_right(freed.model, twice)
