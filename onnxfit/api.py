@@ -330,20 +330,22 @@ def fit(
     mode: str | Mapping[str, str] = "replicate",
     fill: float | Mapping[str, float] = 0,
     coordinates: Mapping[str, str] | None = None,
+    keep: Iterable[str] = (),
     target: str = "onnxruntime",
 ) -> Conversion:
     """Pad the inputs at their ends to the next size that runs, and crop the outputs back, inside the graph.
 
     `dims` names the dims to pad, if not all. `mode` and `fill` can be given by input, and a mask gets the value that
-    means "not there". `coordinates` gives the format of each input or output that is relative to the image, or "keep".
-    What padding cannot cure raises ConversionError.
+    means "not there". `coordinates` gives the format of each input or output that is relative to the image, and `keep`
+    names those that are taken as the padded model has them. What padding cannot cure raises ConversionError.
     """
     from converter.passes.pad_to_fit.choices import Choices
     from converter.targets import target_named
     from onnxfit.editing.fitting import fitted
 
-    names = [dims] if isinstance(dims, str) else list(dims or ())
-    return Conversion(fitted(read_model(model), names, Choices.of(mode, fill, coordinates), target_named(target)))
+    names, kept = ([given] if isinstance(given, str) else list(given or ()) for given in (dims, keep))
+    choices = Choices.of(mode, fill, coordinates, kept)
+    return Conversion(fitted(read_model(model), names, choices, target_named(target)))
 
 
 def simplify(model: ModelSource) -> Conversion:

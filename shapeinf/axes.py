@@ -25,12 +25,26 @@ class Axes:
 
 
 _TABLE: dict[str, Callable[[Site], Axes]] = {}
+_LOCAL: set[str] = set()
+"""The operators that mix an axis only by moving its elements, or among neighbours."""
 
 
 def axes_of(site: Site) -> Axes:
     if site.operator not in _TABLE:
         raise SiteError(site, f"onnxfit does not know how {site.operator} treats each axis")
     return _TABLE[site.operator](site)
+
+
+def spanned_sizes(site: Site) -> list[Size]:
+    """The lengths of the first input's axes along which one output element can depend on all, as under a Softmax."""
+    if site.operator not in _TABLE or site.operator in _LOCAL:
+        return []
+    try:
+        axes = axes_of(site)
+    except SiteError:
+        return []
+    pairs = zip(axes.inputs.get(0, ()), site.shape() or (), strict=False)
+    return [size for label, size in pairs if label in axes.mixed or label not in axes.outputs[0]]
 
 
 def is_elementwise(site: Site) -> bool:
@@ -59,9 +73,13 @@ def _known(site: Site, sizes: tuple[Size, ...] | None, name: str) -> tuple[Size,
     return sizes
 
 
-def _for(names: str, contrib: str = "") -> Callable[[Callable[[Site], Axes]], Callable[[Site], Axes]]:
+def _for(
+    names: str, contrib: str = "", is_local: bool = False
+) -> Callable[[Callable[[Site], Axes]], Callable[[Site], Axes]]:
     def register(read: Callable[[Site], Axes]) -> Callable[[Site], Axes]:
-        _TABLE.update(dict.fromkeys([*names.split(), *(f"com.microsoft::{name}" for name in contrib.split())], read))
+        operators = [*names.split(), *(f"com.microsoft::{name}" for name in contrib.split())]
+        _TABLE.update(dict.fromkeys(operators, read))
+        _LOCAL.update(operators if is_local else ())
         return read
 
     return register
@@ -107,12 +125,13 @@ def _along(site: Site, mixed: Iterable[int], operands: Iterable[int] = (0,)) -> 
     return Axes(dict.fromkeys(operands, labels), _like_input(site, labels), {labels[axis] for axis in mixed})
 
 
-@_for("LpNormalization Split TopK", "QLinearSoftmax")
+@_for("Split", is_local=True)
+@_for("LpNormalization TopK", "QLinearSoftmax")
 def _along_axis(site: Site) -> Axes:
     return _along(site, [site.attribute("axis", -1)])
 
 
-@_for("QuantizeLinear DequantizeLinear", "QuantizeLinear DequantizeLinear")
+@_for("QuantizeLinear DequantizeLinear", "QuantizeLinear DequantizeLinear", is_local=True)
 def _quantised(site: Site) -> Axes:
     return _along(site, [] if shape(site, 1) in ((), (1,)) else [site.attribute("axis", 1)])
 
@@ -150,7 +169,7 @@ def _drawn(site: Site) -> Axes:
     return Axes({0: ["rows", "classes"]}, [["rows", "draws"]], {"draws"})
 
 
-@_for("EyeLike Trilu")
+@_for("EyeLike Trilu", is_local=True)
 def _on_matrices(site: Site) -> Axes:
     return _along(site, [-2, -1])
 
@@ -160,7 +179,7 @@ def _running(site: Site) -> Axes:
     return _along(site, [int(axis) for axis in site.numbers(1) or range(len(shape(site)))])
 
 
-@_for("Slice")
+@_for("Slice", is_local=True)
 def _sliced(site: Site) -> Axes:
     return _along(site, sliced_axes(site))
 
@@ -170,7 +189,7 @@ def sliced_axes(site: Site) -> list[int]:
     return listed_axes(site, 3, len(shape(site))) or list(range(count if isinstance(count, int) else len(shape(site))))
 
 
-@_for("Pad")
+@_for("Pad", is_local=True)
 def _padded(site: Site) -> Axes:
     rank, tensor = len(shape(site)), site.input(1)
     axes = listed_axes(site, 3, rank) or range(rank)
@@ -180,7 +199,7 @@ def _padded(site: Site) -> Axes:
     return _along(site, [axis for place, axis in enumerate(axes) if not pads or pads[place :: len(axes)] != [0, 0]])
 
 
-@_for("Tile")
+@_for("Tile", is_local=True)
 def _tiled(site: Site) -> Axes:
     pairs = enumerate(zip(shape(site), output_shape(site), strict=True))
     return _along(site, [axis for axis, (before, after) in pairs if before != after])
@@ -208,7 +227,7 @@ def reduced_axes(site: Site) -> Sequence[int]:
     return listed_axes(site, 1, rank) or ([] if site.attribute("noop_with_empty_axes") else range(rank))
 
 
-@_for("Concat")
+@_for("Concat", is_local=True)
 def _joined(site: Site) -> Axes:
     rank = len(output_shape(site))
     axis = site.attribute("axis") % rank
@@ -219,14 +238,14 @@ def _joined(site: Site) -> Axes:
     return Axes({position: labels(("part", position)) for position in _given(site)}, [labels("all")], {"all"})
 
 
-@_for("Gather")
+@_for("Gather", is_local=True)
 def _gathered(site: Site) -> Axes:
     data = range(len(shape(site)))
     axis, indices = data[site.attribute("axis")], [("index", place) for place in range(len(shape(site, 1)))]
     return Axes({0: data, 1: indices}, [[*data[:axis], *indices, *data[axis + 1 :]]], {axis})
 
 
-@_for("GatherElements ScatterElements")
+@_for("GatherElements ScatterElements", is_local=True)
 def _by_element(site: Site) -> Axes:
     data = range(len(shape(site)))
     axis = data[site.attribute("axis")]
@@ -237,7 +256,7 @@ def _by_element(site: Site) -> Axes:
     return Axes(inputs, [indices if site.op_type == "GatherElements" else data], apart)
 
 
-@_for("GatherND ScatterND")
+@_for("GatherND ScatterND", is_local=True)
 def _by_coordinates(site: Site) -> Axes:
     data, depth, batch = range(len(shape(site))), shape(site, 1)[-1], site.attribute("batch_dims", 0)
     if not isinstance(depth, int):
@@ -306,11 +325,15 @@ def _recurrent(site: Site) -> Axes:
 
 
 @_for(
-    """AffineGrid AveragePool BatchNormalization Col2Im Conv ConvInteger ConvTranspose DeformConv DepthToSpace DFT
-    GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample GroupNormalization InstanceNormalization LRN LpPool MaxPool
-    QLinearConv Resize STFT SpaceToDepth Upsample Attention RotaryEmbedding""",
-    """Attention EmbedLayerNormalization FusedConv GridSample GroupNorm GroupQueryAttention MultiHeadAttention
-    QAttention QLinearAveragePool QLinearGlobalAveragePool RotaryEmbedding""",
+    """AffineGrid AveragePool BatchNormalization Col2Im Conv ConvInteger ConvTranspose DeformConv DepthToSpace
+    GridSample LRN LpPool MaxPool QLinearConv Resize RotaryEmbedding STFT SpaceToDepth Upsample""",
+    "FusedConv GridSample QLinearAveragePool RotaryEmbedding",
+    is_local=True,
+)
+@_for(
+    "Attention DFT GlobalAveragePool GlobalLpPool GlobalMaxPool GroupNormalization InstanceNormalization",
+    """Attention EmbedLayerNormalization GroupNorm GroupQueryAttention MultiHeadAttention QAttention
+    QLinearGlobalAveragePool""",
 )
 def _sample_by_sample(site: Site) -> Axes:
     """The first axis counts samples, in the inputs that have one."""

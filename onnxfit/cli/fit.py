@@ -27,8 +27,9 @@ from onnxfit.cli.writing import report_and_write, writing_options
     "--coordinates",
     multiple=True,
     metavar="NAME=FORMAT",
-    help="An input or output is relative to the image: xyxy, cxcywh, xywh, yxyx, xy or yx. Or it is not: keep.",
+    help="An input or output is relative to the image: xyxy, cxcywh, xywh, yxyx, xy or yx.",
 )
+@click.option("--keep", multiple=True, metavar="NAME", help="Take this input or output as the padded model has it.")
 @target_option
 @writing_options("MODEL on padded inputs")
 def fit(
@@ -37,6 +38,7 @@ def fit(
     modes: Texts,
     fills: Texts,
     coordinates: Texts,
+    keep: Texts,
     target: str,
     output: Path,
     verify: bool,
@@ -61,7 +63,8 @@ def fit(
 
     model, names = read_model(path), [name.strip() for text in dims for name in text.split(",")]
     numbers = {name: click.FLOAT(text) for name, text in _by_name(fills).items()}
-    result = fitted(model, names, Choices.of(_by_name(modes), numbers, _by_name(coordinates)), target_named(target))
+    choices = Choices.of(_by_name(modes), numbers, _by_name(coordinates), keep)
+    result = fitted(model, names, choices, target_named(target))
     idle = "nothing needs padding or cropping"
     if not DimNames(fed_inputs(model.proto.graph)).dynamic:
         idle = "nothing was changed: the model has no dynamic dims to pad; run `onnxfit unpin` first"

@@ -3,48 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from shapeinf.axes import REGROUPING
-from shapeinf.dims import reals
-from shapeinf.dims.expr import Expr, Size, Symbol, symbols_of
-from shapeinf.dims.forms import Real
-from shapeinf.sites import Body, Site
-from shapeinf.values import dtype_name, formula_of
+from converter.passes.pad_to_fit.choices import FORMATS, Choices
+from converter.passes.pad_to_fit.lengths import Lengths, padded_lengths
+from converter.passes.pad_to_fit.padded_graph import PaddedGraph
+from converter.passes.pad_to_fit.ratios import is_flat
+from converter.passes.pad_to_fit.sources import ARITHMETIC, LAYOUT, among, is_data, is_fed, operand, sources, upstream
+from shapeinf.dataflow import Flow
+from shapeinf.dims.expr import Size, symbols_of
+from shapeinf.positions import FLOATS
+from shapeinf.sites import Site, sizes_of
 
-KEEP = "keep"
-FORMATS = {"xyxy": "xyxy", "cxcywh": "xyxy", "xywh": "xyxy", "yxyx": "yxyx", "xy": "xy", "yx": "yx", KEEP: ""}
-"""The side of the image along which each column measures."""
-
-_PICKS = ("Slice", "Split", "Gather", "GatherElements", "GatherND")
-_LAYOUT = (*REGROUPING, *_PICKS, "Identity", "Cast", "Transpose", "Expand", "Tile", "Concat")
-_ARITHMETIC = (*_LAYOUT, "Add", "Sub", "Mul", "Div", "Neg", "Clip", "Min", "Max")
-_WEIGHTED = (*_ARITHMETIC, "Mod", "Floor", "Where", "ReduceSum", "ReduceMin", "ReduceMax", "ReduceMean", "MatMul")
-_GIVE_POSITIONS = ("ArgMax", "ArgMin", "NonZero", "TopK", "Range")
 _NAME_OF_POINTS = re.compile(r"point|landmark|kpt|coord", re.IGNORECASE)
 _NAME_OF_FRACTIONS = re.compile(r"(norm|rel).*(box|point|coord)|(box|point|coord).*(norm|rel)", re.IGNORECASE)
 
 
-class _Plan(Protocol):
-    """What is known of the padding before any coordinates are looked at."""
-
-    @property
-    def graph(self) -> Body: ...
-    @property
-    def pads(self) -> Mapping[str, Mapping[int, Symbol]]: ...
-    @property
-    def reach(self) -> Collection[str]: ...
-    def shape(self, name: str) -> tuple[Size, ...]: ...
-    def is_padded(self, formula: object) -> bool: ...
-    def when_padded(self, size: Size) -> Size: ...
-    def matching_length(self, size: Size) -> Size | None: ...
-
-
 class SideLength(NamedTuple):
-    """The length of a side."""
-
     fed: Size
     padded: Size
 
@@ -52,189 +28,136 @@ class SideLength(NamedTuple):
 @dataclass
 class Coordinates:
     grids: dict[Site, list[SideLength]] = field(default_factory=dict)
-    """GridSamples whose grid refers to the fed size, with the extents of x, y and z."""
+    """GridSamples whose grid refers to the fed size, with the lengths along x, y and z."""
     thetas: dict[Site, list[SideLength]] = field(default_factory=dict)
     """The AffineGrids that make such grids."""
     lengths: dict[tuple[Site, int], list[Any]] = field(default_factory=dict)
-    """Operands that turn positions into fractions or back, as formulas of the fed sizes."""
+    """Operands that stand for the fed size, as formulas of it."""
     columns: dict[str, list[SideLength]] = field(default_factory=dict)
-    """The inputs and outputs that the user says are relative, with the extent of each column."""
-    problems: list[tuple[str, str]] = field(default_factory=list)
+    """The inputs and outputs that the user says are relative, with the side of each column."""
+    problems: dict[Site, str] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Why an output may refer to the padded size."""
 
     @property
     def sites(self) -> set[Site]:
         return {*self.grids, *self.thetas, *(site for site, _ in self.lengths)}
 
 
-def coordinates(plan: _Plan, formats: Mapping[str, str]) -> Coordinates:
-    found = Coordinates()
-    if not plan.pads:
+def coordinates(model: PaddedGraph, choices: Choices) -> Coordinates:
+    found, lengths = Coordinates(), Lengths(model, {*choices.coordinates, *choices.kept})
+    if not model.pads:
         return found
-    graph = plan.graph
-    asked = [name for name in graph.output_names if name not in formats]
-    returned = set(_upstream(graph, asked, lambda site: site.op_type in _WEIGHTED))
-    for site in graph.sites:
-        if site.op_type == "GridSample":
-            _read_grid(plan, site, formats, found)
-        elif site.op_type in ("Div", "Mul"):
-            _read_scaling(plan, site, returned, formats, found)
-    for name in asked:
-        if why := _doubt(plan, name, found):
-            found.problems.append((f"output {name}", why))
-    for name, form in formats.items():
-        if form != KEEP:
-            found.columns[name] = _columns(plan, name, FORMATS[form])
+    for site, position, at_fed in lengths.that_mean_fed():
+        if isinstance(at_fed, str):
+            found.problems[site] = at_fed
+        else:
+            found.lengths[site, position] = at_fed
+    for site in lengths.picks_by_fed_indices():
+        found.problems[site] = "its indices are fed, and point into a flattened axis whose rows get padding"
+    for site in model.dataflow.sites:
+        if site.op_type == "GridSample" and (why := _read_grid(lengths, site, found)):
+            found.problems[site] = why
+        elif site.op_type in ("Resize", "Upsample") and _misaligns(model, site):
+            found.problems[site] = (
+                "it stretches one input to the size of another, and only one of the two has this padding"
+            )
+    found.doubts = {name: why for name in lengths.outputs if (why := _doubt(lengths, name, found))}
+    found.columns = {name: _columns(model, name, FORMATS[form]) for name, form in choices.coordinates.items()}
     return found
 
 
-def _upstream(graph: Body, names: Collection[str], passes: Callable[[Site], bool]) -> Iterator[str]:
-    """These values, and those whose numbers they are made of by nodes that pass."""
-    pending, seen = list(names), set(names)
-    while pending:
-        yield (name := pending.pop())
-        if (site := graph.producer(name)) and passes(site):
-            has_one_operand = site.op_type != "Concat" and site.op_type.startswith((*_LAYOUT, "Reduce", "Resize"))
-            reads = [read for read in site.node.inputs[: 1 if has_one_operand else None] if read and read not in seen]
-            pending += reads
-            seen.update(reads)
-
-
-def _sources(graph: Body, name: str, passes: Callable[[Site], bool]) -> list[str]:
-    """Where the walk upstream ends, constants aside."""
-    values = _upstream(graph, [name], passes)
-    ends = [(value, site) for value in values if not (site := graph.producer(value)) or not passes(site)]
-    return [value for value, site in ends if (site.op_type != "Constant" if site else value in graph.input_names)]
-
-
-def _padded_lengths(plan: _Plan, site: Site, position: int) -> list[Any]:
-    """The elements of an operand that is computed from padded lengths alone."""
-    tensor = site.input(position)
-    elements = [formula_of(each) for each in tensor.symbolic_elements] if tensor and not tensor.from_data else []
-    return elements if None not in elements and any(map(plan.is_padded, elements)) else []
-
-
-def _read_grid(plan: _Plan, site: Site, formats: Collection[str], found: Coordinates) -> None:
-    graph, sides = plan.graph, (site.shape() or ())[:1:-1]
-    if not any(map(plan.is_padded, sides)):
-        return
+def _read_grid(lengths: Lengths, site: Site, found: Coordinates) -> str | None:
+    """Records a grid that can be rescaled, or says why one cannot be."""
+    model = lengths.model
+    sides, output_sides = (site.shape() or ())[:1:-1], (site.output_shape() or ())[:1:-1]
+    if not any(map(model.is_padded, sides)):
+        return None
 
     def passes(node: Site) -> bool:
-        scales_pixels = node.op_type in ("Mul", "Div") and any(_padded_lengths(plan, node, at) for at in (0, 1))
-        return node.op_type in (*_ARITHMETIC, "Resize", "MatMul") and not scales_pixels
+        return node.op_type in (*ARITHMETIC, "Resize", "MatMul", "Einsum", "ReduceSum") and not lengths.scales(node)
 
-    sources = _sources(graph, site.input_name(1), passes)
-    affine = graph.producer(sources[0]) if len(sources) == 1 else None
-    if affine and affine.op_type == "AffineGrid":
-        sources = _sources(graph, affine.input_name(), passes)
-    image = set(_upstream(graph, [site.input_name()], lambda _: True))
-    fed = [name for name in sources if name in graph.input_names and name not in image]
-    if any(name in formats for name in fed) or (sources and not fed):
-        return
-    extents, outer = _extents(plan, sides), _extents(plan, (site.output_shape() or ())[:1:-1])
-    if fed == sources and extents and (affine is None or outer):
-        found.grids[site] = extents
+    ends = sources(operand(site, 1), passes)
+    affine = ends[0].maker if len(ends) == 1 and ends[0].maker and ends[0].maker.op_type == "AffineGrid" else None
+    ends = sources(operand(affine, 0), passes) if affine else ends
+    ends = [end for end in ends if is_data(end) or model.depends_on_padding(end)]
+    image = set(upstream([operand(site, 0)], lambda _: True))
+    fed = [end.name for end in ends if end not in image and (is_fed(end) or not model.depends_on_padding(end))]
+    if any(name in lengths.settled for name in fed):
+        return None
+    if ends and not fed:
+        computed = [end for end in ends if is_data(end) and not (end.maker and lengths.scales(end.maker))]
+        is_local = any(model.is_padded(size) for end in computed for size in sizes_of(end.tensor) or ())
+        is_global = computed and not is_local and any(map(model.is_padded, output_sides))
+        return "it warps the padded image as a whole, so the real part can land anywhere" if is_global else None
+    inner, outer = _side_lengths(model, sides), _side_lengths(model, output_sides)
+    if len(fed) == len(ends) and inner and (affine is None or outer) and not site.body.owner:
+        found.grids[site] = inner
         found.thetas |= {affine: outer} if affine and outer else {}
-        return
-    why = "its grid may be relative to the fed size, and cannot be rescaled"
-    advice = f"; if '{fed[0]}' needs no change, pass --coordinates {fed[0]}={KEEP}" if fed else ""
-    found.problems.append((str(site.node), why + advice))
+        return None
+    return "its grid may be relative to the fed size, and cannot be rescaled"
 
 
-def _extents(plan: _Plan, sizes: tuple[Size, ...]) -> list[SideLength] | None:
-    lengths = [(plan.matching_length(size) if plan.is_padded(size) else size, plan.when_padded(size)) for size in sizes]
-    known = [SideLength(fed, padded) for fed, padded in lengths if fed is not None]
+def _side_lengths(model: PaddedGraph, sizes: tuple[Size, ...]) -> list[SideLength] | None:
+    pairs = [
+        (model.matching_length(size) if model.is_padded(size) else size, model.when_padded(size)) for size in sizes
+    ]
+    known = [SideLength(fed, padded) for fed, padded in pairs if fed is not None]
     return known if len(known) == len(sizes) else None
 
 
-def _read_scaling(plan: _Plan, site: Site, returned: set[str], formats: Collection[str], found: Coordinates) -> None:
-    """A position that is divided by a length and returned, or a fed fraction that is multiplied by one."""
-    graph = plan.graph
-    position = next((at for at in (1, 0) if _padded_lengths(plan, site, at)), None)
-    if position is None or _padded_lengths(plan, site, 1 - position):
-        return
-    lengths, other = _padded_lengths(plan, site, position), site.input_name(1 - position)
-    if site.op_type == "Div" or any(map(_is_reciprocal, lengths)):
-        if site.output_name() not in returned or (site.op_type, position) == ("Div", 0):
-            return
-        makers = map(graph.producer, _sources(graph, other, lambda node: node.op_type in _WEIGHTED))
-        if not any(maker and maker.op_type in _GIVE_POSITIONS for maker in makers) and not _holds_boxes(site):
-            return
-    else:
-        sources = _sources(graph, other, lambda node: node.op_type in _ARITHMETIC)
-        is_fed = all(name in graph.input_names and name not in (*plan.pads, *formats) for name in sources)
-        if not sources or not is_fed or "float" not in (site.dtype() or ""):
-            return
-    at_fed = [_at_fed_sizes(plan, length) for length in lengths]
-    if None in at_fed:
-        found.problems.append((str(site.node), "it scales coordinates by a length that has no counterpart as fed"))
-    else:
-        found.lengths[site, position] = at_fed
+def _misaligns(model: PaddedGraph, site: Site) -> bool:
+    """Whether a Resize lays data over a side that is padded differently. Fixed sizes are left to the tracks."""
+    for old, new in zip(site.shape() or (), site.output_shape() or (), strict=False):
+        dims = symbols_of(model.when_padded(new))
+        is_shared = not dims.isdisjoint(symbols_of(model.when_padded(old)))
+        if old == 1 or not dims or is_shared or not (model.is_padded(old) or model.is_padded(new)):
+            continue
+        inputs = filter(is_fed, upstream([operand(site, 0)], lambda _: True))
+        is_pooled = any(dims & symbols_of(size) for flow in inputs for size in model.shape(flow.name))
+        if is_data(operand(site, 0)) and not (isinstance(old, int) and is_pooled):
+            return True
+    return False
 
 
-def _holds_boxes(site: Site) -> bool:
-    """Whether it divides each column by a side of its own, as in `boxes / [w, h, w, h]`."""
-    return (site.shape(1) or ())[-1:] in ((2,), (4,))
-
-
-def _is_reciprocal(length: object) -> bool:
-    if not isinstance(length, Real):
-        return False
-    return (length.operation == "/" and bool(symbols_of(length.arguments[1]))) or any(
-        map(_is_reciprocal, length.arguments)
-    )
-
-
-def _at_fed_sizes(plan: _Plan, length: Any) -> Any:
-    if not plan.is_padded(length):
-        return length
-    if isinstance(length, Real):
-        arguments = [_at_fed_sizes(plan, argument) for argument in length.arguments]
-        return None if None in arguments else reals.compute(length.operation, length.bits, *arguments)
-    if not isinstance(length, Expr):
+def _doubt(lengths: Lengths, name: str, found: Coordinates) -> str | None:
+    model, output = lengths.model, lengths.outputs[name]
+    if name not in model.reach:
         return None
-    if (fed := plan.matching_length(length)) is not None:
-        return fed
-    fed = plan.matching_length(length - length.constant)
-    return None if fed is None else fed + length.constant
-
-
-def _doubt(plan: _Plan, name: str, found: Coordinates) -> str | None:
-    """Why an output may refer to the padded size, where the graph does not settle it."""
-    graph, shape, tensor = plan.graph, plan.shape(name), plan.graph.tensor(name)
-    if tensor is None or name not in plan.reach:
+    copied = list(upstream([output], among(*LAYOUT)))
+    if any(padded_lengths(model, flow) for flow in copied):
+        return "it holds a size, which would be the padded one"
+    if site := lengths.flat_index_in(output):
+        return f"it holds flat indices from {site.node}, which count each row's padding"
+    shape = model.shape(name)
+    is_map = any(model.matching_length(size) or (model.is_padded(size) and not is_flat(size)) for size in shape[1:])
+    if len(shape) < 2 or output.dtype not in FLOATS or is_map:
         return None
-    leave = f"--coordinates {name}={KEEP}"
-    if not tensor.from_data and any(plan.is_padded(formula_of(each)) for each in tensor.symbolic_elements):
-        return f"it holds a size, which would be the padded one; {leave} leaves it"
-    values = _upstream(graph, [name], lambda site: site.op_type in _LAYOUT)
-    for value, site in ((value, site) for value in values if (site := graph.producer(value))):
-        if (site.op_type, value) == ("TopK", site.output_name(1)) or site.op_type in ("ArgMax", "ArgMin"):
-            length = (site.shape() or (1,))[site.attribute("axis") if site.shape() else 0]
-            if plan.is_padded(length) and len(symbols_of(length)) > 1:
-                return f"it holds flat indices from {site.node}, which count each row's padding; {leave} leaves them"
-    if len(shape) < 2 or "float" not in (dtype_name(tensor.dtype) or "") or any(map(plan.matching_length, shape[1:])):
+    is_named = _NAME_OF_POINTS.search(name)
+    columns = (2, 4, 5, 6) if len(shape) > 2 else (4, 5, 6) if "box" in name.lower() else (4,)
+    if shape[-1] not in (*columns, *((2, 3) if is_named else ())):
         return None
-    columns = (4, 5, 6) if len(shape) > 2 or "box" in name.lower() else (4,)
-    if shape[-1] not in columns and not (shape[-1] in (2, 3) and _NAME_OF_POINTS.search(name)):
-        return None
-    sources = _sources(graph, name, lambda site: site.op_type in _ARITHMETIC)
-    makers = [maker.op_type if (maker := graph.producer(source)) else "" for source in sources]
-    are_fractions = makers and all(maker in ("Sigmoid", "HardSigmoid") for maker in makers)
-    if are_fractions or (_NAME_OF_FRACTIONS.search(name) and not found.lengths):
+    parts = [flow for flow in copied if flow == output or (sizes_of(flow.tensor) or ())[-1:] == (4,)]
+    if any(map(_is_squashed, parts)) or (_NAME_OF_FRACTIONS.search(name) and not found.lengths):
         return (
-            "it looks like coordinates relative to the image, which padding would shift. If so, give their format, "
-            f"as in --coordinates {name}=cxcywh (or xyxy, xywh, yxyx, xy, yx), and they are rescaled. "
-            f"If not, pass {leave}"
+            "it looks like coordinates relative to the image, which padding would shift. If so, give their format, as "
+            f"in --coordinates {name}={'xy' if shape[-1] in (2, 3) else 'cxcywh'}, and they are rescaled"
         )
     return None
 
 
-def _columns(plan: _Plan, name: str, letters: str) -> list[SideLength]:
-    count = plan.shape(name)[-1]
-    shape = max(map(plan.shape, plan.pads), key=len)
+def _is_squashed(flow: Flow) -> bool:
+    """Whether it is made of values in a fixed range, perhaps scaled by a size that the user feeds."""
+    op_types = {end.maker.op_type for end in sources(flow, among(*ARITHMETIC)) if end.maker}
+    return bool(op_types) and op_types <= {"Sigmoid", "HardSigmoid", "Tanh"}
+
+
+def _columns(model: PaddedGraph, name: str, letters: str) -> list[SideLength]:
+    count = model.shape(name)[-1]
+    shape = max(map(model.shape, model.pads), key=len)
     has_channels_last = len(shape) > 2 and isinstance(shape[-1], int) and shape[-1] <= 4
     y, x = (
-        SideLength(size, plan.when_padded(size)) for size in (1, *(shape[:-1] if has_channels_last else shape))[-2:]
+        SideLength(size, model.when_padded(size)) for size in (1, *(shape[:-1] if has_channels_last else shape))[-2:]
     )
     assert isinstance(count, int)
     return [*({"x": x, "y": y}[letter] for letter in letters), *[SideLength(1, 1)] * (count - len(letters))]

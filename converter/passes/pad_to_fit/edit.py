@@ -14,7 +14,7 @@ from converter.graph.formulas import Formulas
 from converter.passes.legalise import legalise
 from converter.passes.pad_to_fit.choices import Filling
 from converter.passes.pad_to_fit.effects import output_changes
-from converter.passes.pad_to_fit.padding import pad_ends
+from converter.passes.pad_to_fit.pad_nodes import pad_ends
 from converter.passes.pad_to_fit.plan import Crop, Plan
 from converter.passes.pad_to_fit.rescaling import column_change, rescale_inside, shares
 from converter.sampling.lowering.builder import SamplingBuilder
@@ -73,12 +73,13 @@ def _cropped(formulas: Formulas, crops: Mapping[int, Crop], target: Target, outp
 def _input_change(plan: Plan, name: str, axes: Mapping[int, Symbol], filling: Filling) -> Change:
     mode, fill, is_for_mask = filling
     symbols, padded = list(dict.fromkeys(axes.values())), plan.padded
+    sides = ", ".join(symbol.name for symbol in symbols[:-1]) + " and " * (len(symbols) > 1) + symbols[-1].name
     how = f"with {fill:g}" if mode is PadMode.CONSTANT else f"in {mode} mode"
     how += ", which means 'not there' in this mask" * is_for_mask
     return Change(
         None,
         f"input {name}",
-        f"padded at the end of {' and '.join(symbol.name for symbol in symbols)}, {how}",
+        f"padded at the end of {sides}, {how}",
         f"the model needs {'; '.join(rule for symbol in symbols for rule in padded.rules[symbol])}",
         tuple(f"{s.name} becomes {show(padded.sizes[s])}" for s in symbols if s not in padded.followers),
     )

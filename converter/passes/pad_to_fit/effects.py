@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from converter.change import Change
 from converter.passes.pad_to_fit.padded_sizes import never
 from converter.passes.pad_to_fit.plan import Plan
-from shapeinf.axes import axes_of
-from shapeinf.dims.expr import Size, Source, sources_of, symbols_of
+from converter.passes.pad_to_fit.ratios import is_flat
+from converter.passes.pad_to_fit.sources import is_data, operand
+from shapeinf.axes import spanned_sizes
+from shapeinf.dims.expr import Size, Source, sources_of
 from shapeinf.dims.logic import less
 from shapeinf.dims.printing import show
 from shapeinf.graph.order import names_read
-from shapeinf.sites import Site, SiteError
+from shapeinf.sites import Site
 
-_NEARBY = ("Conv", "Pool", "Resize", "Upsample", "DepthTo", "SpaceTo", "Col2Im", "STFT", "GridSample", "LRN", "Batch")
-_MOVING = ("Slice", "Split", "Pad", "Tile", "Concat", "Gather", "Scatter", "Trilu", "CumSum", "Quantize", "Rotary")
-"""The table of axes counts both kinds as mixing, but they do not spread the padding over a whole axis."""
+_LONGEST_FORMULA = 160
 _BOXES = (
     "if it holds boxes or points as fractions of the image, they are fractions of the padded one: "
     "--coordinates rescales them. Those in pixels need no change"
@@ -36,11 +36,13 @@ def output_changes(plan: Plan) -> Iterator[Change]:
             for axis, crop in plan.crops.get(name, {}).items()
             if crop.start != 0
         ]
+        if name in plan.choices.kept:
+            notes.append("as asked, it is otherwise left as the padded model gives it")
         if mixer := reached.get(name):
             notes.append(f"{mixer.node} mixes all positions, including the padding, so any value can change")
         is_map = any(plan.is_padded(size) and plan.matching_length(size) for size in shape)
         if (
-            name not in plan.choices.coordinates
+            name not in (*plan.choices.coordinates, *plan.choices.kept)
             and not is_map
             and len(shape) > 1
             and (shape[-1] in (4, 5, 6) or "box" in name.lower())
@@ -65,34 +67,30 @@ def _axis_notes(plan: Plan, shape: tuple[Size, ...], crops: dict[int, Size]) -> 
         elif sources_of(size) - {Source.INPUT} and plan.pads:
             yield f"axis {axis} has a data-dependent length, and can include results from the padding"
         elif plan.is_padded(size) and not plan.matching_length(size):
-            is_flat = len(symbols_of(size)) > 1
-            what = "flattens positions, such as anchors or patches, and includes" if is_flat else "includes"
-            yield f"axis {axis} {what} the padding: its length is {_length_text(size)} at the padded size"
+            what = "flattens positions, such as anchors or patches, and includes" if is_flat(size) else "includes"
+            length = _length_text(size)
+            formula = f": its length is {length} at the padded size" * (len(length) <= _LONGEST_FORMULA)
+            yield f"axis {axis} {what} the padding{formula}"
 
 
 def _reach_of_padding(plan: Plan) -> dict[str, Site | None]:
     """The values that depend on a padded input, each with a node on the way that spreads the padding everywhere."""
     reached: dict[str, Site | None] = dict.fromkeys(plan.pads)
+    is_flipped = False
     for site in plan.graph.sites:
         if sources := [reached[name] for name in names_read(site.node.proto) if name in reached]:
             inner = (inner for body in site.bodies.values() for inner in body.nested_sites())
-            mixer = next(filter(None, sources), None) or next((s for s in (site, *inner) if _mixes(plan, s)), None)
-            reached |= dict.fromkeys(site.node.outputs, None if site.op_type in ("Shape", "Size") else mixer)
+            own = next((s for s in (site, *inner) if any(map(plan.is_padded, spanned_sizes(s)))), None)
+            earlier = next(filter(None, sources), None)
+            reached |= dict.fromkeys(site.node.outputs, None if site.op_type in ("Shape", "Size") else earlier or own)
+            is_flipped |= site.op_type == "Slice" and is_data(operand(site, 0)) and min(site.numbers(4) or [1]) < 0
+            if _only_looks_back(site) and not is_flipped:
+                reached[site.output_name()] = earlier
     return reached
 
 
-def _mixes(plan: Plan, site: Site) -> bool:
-    sizes, kind = site.shape() or (), site.op_type
-    if not any(map(plan.is_padded, sizes)) or site.attribute("direction") == "forward":
-        return False
-    if "Global" not in kind and any(part in kind for part in (*_NEARBY, *_MOVING)):
-        return False
-    try:
-        axes = axes_of(site)
-    except SiteError:
-        return False
-    labels = zip(axes.inputs.get(0, ()), sizes, strict=False)
-    return any(plan.is_padded(size) and (label in axes.mixed or label not in axes.outputs[0]) for label, size in labels)
+def _only_looks_back(site: Site) -> bool:
+    return site.attribute("direction") == "forward" or (site.op_type == "CumSum" and not site.attribute("reverse"))
 
 
 def _length_text(size: Size) -> str:

@@ -11,8 +11,10 @@ import numpy as np
 
 from converter.passes.pad_to_fit.moves import Step, moved
 from converter.passes.pad_to_fit.probe import Probe
+from converter.passes.pad_to_fit.sources import PICKS, holds_indices, indexed_axes, is_data, operand
 from converter.passes.pad_to_fit.tracks import CannotFollow, Lost, Side, Track, are_opposed, concatenated, joined
-from shapeinf.axes import is_elementwise, reduced_axes
+from shapeinf.axes import is_elementwise
+from shapeinf.dataflow import Flow
 from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Source, Symbol, sources_of, symbols_of
 from shapeinf.graph.order import names_read
@@ -23,10 +25,10 @@ Found: TypeAlias = list[Track | Lost]
 _Values: TypeAlias = MutableMapping[str, Found]
 
 _MOST_TRACKS = 6
+_MOST_TRIPS = 12
 _WIDEST_SHIFT = 0.25
 """Of a side. Operands that are shifted by less, as behind a causal convolution, count as aligned."""
 _READ_NO_ELEMENTS = ("Shape", "Size", "RandomNormalLike", "RandomUniformLike", "EyeLike")
-_GIVE_INDICES = {"ArgMax": 0, "ArgMin": 0, "NonZero": 0, "TopK": 1}
 
 
 def follow(graph: Body, probe: Probe, dims: Collection[Symbol], inputs: Iterable[str]) -> dict[str, Found]:
@@ -55,6 +57,8 @@ def _walk(body: Body, probe: Probe, values: _Values) -> None:
             values[site.output_name()] = passed
             continue
         inner = _inside(site, probe, values) if site.is_function_call or site.operator == "If" else None
+        if site.operator == "Loop":
+            inner = _carried(site, probe, values, reaching)
         for output, name in enumerate(site.node.outputs):
             if name:
                 values[name] = _at_output(Step(site, probe, output), values, reaching, inner)
@@ -87,20 +91,43 @@ def _inside(site: Site, probe: Probe, values: _Values) -> list[list[Found]]:
     return results
 
 
+def _carried(site: Site, probe: Probe, values: _Values, reaching: Found) -> list[list[Found]] | None:
+    """What a Loop's variables hold after any number of trips. None for one that may step along a side."""
+    (body,), state = site.bodies.values(), [values.get(name, []) for name in site.node.inputs[2:]]
+    if any(found.side.dim in symbols_of(body.trips) for found in reaching):
+        return None
+    for _ in range(_MOST_TRIPS):
+        inner = ChainMap(dict(zip(body.input_names[2:], state, strict=False)), values)
+        _walk(body, probe, inner)
+        outputs = enumerate(zip(state, body.output_names[1:], strict=False))
+        try:
+            after = [_merged(Step(site, probe, at), [*old, *inner.get(name, [])]) for at, (old, name) in outputs]
+        except CannotFollow:
+            return None
+        if list(map(len, after)) == list(map(len, state)):
+            return [after + [[]] * (len(site.node.outputs) - len(after))]
+        state = after
+    return None
+
+
 def _at_output(step: Step, values: _Values, reaching: Found, inner: list[list[Found]] | None) -> Found:
-    site, reason = step.site, "it does not keep the places along {dim} apart"
+    site, reason = step.site, ""
     found: Found = [lost for lost in reaching if isinstance(lost, Lost)]
     try:
         if inner is not None:
             found = _merged(step, list(_leaving(step, [each for outputs in inner for each in outputs[step.output]])))
         else:
             found = _merged(step, [*found, *_through(step, values)])
-        may_end = inner is not None or site.op_type.startswith(("Reduce", "Global", "Arg")) or _is_warp(site)
+        is_branch = inner is not None and site.operator != "Loop"
+        may_end = is_branch or site.op_type.startswith(("Reduce", "Global", "Arg")) or _is_warp(site)
     except (CannotFollow, SiteError) as error:
-        reason, may_end = str(error).replace("{", "{{").replace("}", "}}"), False
+        reason, may_end = str(error), False
     if not may_end:
         ended = dict.fromkeys(each.side for each in reaching if all(each.side != other.side for other in found))
-        found += [Lost(side, site, reason.format(dim=side.dim.name)) for side in ended]
+        found += [
+            Lost(side, site, reason or f"the padding of {side.dim.name} cannot be followed through it")
+            for side in ended
+        ]
     sizes = site.output_shape(step.output)
     dims = None if sizes is None else {dim for size in sizes for dim in symbols_of(size)}
     return [
@@ -119,21 +146,27 @@ def _leaving(step: Step, found: Found) -> Iterator[Track | Lost]:
 
 
 def _is_warp(site: Site) -> bool:
-    """A GridSample's output lies as its grid does, which says nothing if it is made of the sizes alone."""
-    grid = site.input(1)
-    return site.op_type == "GridSample" and bool(grid and grid.from_data)
+    """A GridSample's output lies as its grid does, which `coordinates` judges unless it is arithmetic on sizes."""
+    if site.op_type != "GridSample":
+        return False
+    return is_data(grid := operand(site, 1)) or bool(grid.maker and grid.maker.op_type == "AffineGrid")
 
 
 def _through(step: Step, values: _Values) -> Iterator[Track | Lost]:
     site = step.site
     operands = [[each for each in values.get(name, ()) if isinstance(each, Track)] for name in site.node.inputs]
     if site.bodies:
-        raise CannotFollow("what its body does to the places is not followed")
+        raise CannotFollow("the padding is not followed through its body")
     if site.op_type == "Concat":
         yield from _concatenated(step, operands)
         return
-    if _GIVE_INDICES.get(site.op_type) == step.output or site.op_type in ("GridSample", "RoiAlign"):
+    takes_places = site.op_type in ("GridSample", "RoiAlign") or (site.op_type in PICKS and is_data(operand(site, 1)))
+    if takes_places or holds_indices(Flow(site.body, site.output_name(step.output))):
         yield from _out_of_order(step, operands[0])
+    if step.output and site.attribute("direction") in ("forward", "bidirectional") and not site.input_name(4):
+        steps = site.attribute("layout", 0)
+        for side in (track.side for track in operands[0] if track.viewed(step.before()).mixed([steps]) is None):
+            yield Lost(side, site, f"its last state is the one after the padding of {side.dim.name}", True)
     for position, tracks in enumerate(operands):
         for track in tracks:
             if (result := moved(step, position, track)) and not np.isnan(result.places).all():
@@ -142,8 +175,7 @@ def _through(step: Step, values: _Values) -> Iterator[Track | Lost]:
 
 def _out_of_order(step: Step, tracks: list[Track]) -> Iterator[Lost]:
     """An index or a coordinate counts from the start of an axis, so the padding must lie at its end."""
-    site, rank = step.site, len(step.before())
-    axes = reduced_axes(site) if "Arg" in site.op_type else [step.axis] if site.op_type == "TopK" else range(rank)
+    site, axes = step.site, indexed_axes(step.site)
     for track in (track.viewed(step.before()) for track in tracks):
         if not all(map(track.is_in_order, track.axes.intersection(axes))):
             yield Lost(track.side, site, f"it counts places along {track.side.dim.name} from the padded end", True)

@@ -11,8 +11,11 @@ import numpy as np
 
 from converter.passes.pad_to_fit.following import Found
 from converter.passes.pad_to_fit.probe import Probe
-from converter.passes.pad_to_fit.ratios import ratio_of, scaled_up
+from converter.passes.pad_to_fit.ratios import is_flat, ratio_of, scaled_up
+from converter.passes.pad_to_fit.sources import COPIES, makers
 from converter.passes.pad_to_fit.tracks import CannotFollow, Lost, Side, Track, largest, spread
+from shapeinf.axes import is_elementwise, sliced_axes
+from shapeinf.dataflow import Flow
 from shapeinf.dims.arithmetic import floor_divide, maximum
 from shapeinf.dims.expr import Size, Symbol, symbols_of
 from shapeinf.sites import Site
@@ -61,14 +64,14 @@ def layouts(
             ]
             varying = set().union(*(track.axes for track in viewed))
             axis = next((axis for axis in maps if maps[axis].dim is dim and axis in varying), None)
-            layout = None if axis is None else _layout(shape[axis] - maps[axis].border, axis, probes, viewed)
-            if axis is not None and layout and maps[axis].border > 0 and _has_own_end(viewed[0], axis, layout):
-                if producer.op_type in ("Pad", "Concat"):
-                    raise CannotFollow(f"the model adds values of its own behind the padding of {dim.name}")
-                layout = None
-            if axis is None or layout is None:
+            if axis is None:
                 _require_fixed_start(shape, viewed)
                 continue
+            layout = _layout(shape[axis] - maps[axis].border, axis, probes, viewed)
+            if maps[axis].border > 0 and _has_own_end(producer, viewed[0], axis, layout):
+                raise CannotFollow(f"the model adds values of its own behind the padding of {dim.name}")
+            if layout.is_reversed and _skips_elements(tracks[0].moved_by, axis):
+                raise CannotFollow(f"it counts its stride from the padded end of {dim.name}")
             if result.axes.setdefault(axis, layout) != layout:
                 raise CannotFollow(f"the output holds {dim.name} laid out in two ways")
         except CannotFollow as error:
@@ -107,10 +110,21 @@ def _layout(size: Size, axis: int, probes: Sequence[Probe], tracks: Sequence[Tra
     return best
 
 
-def _has_own_end(track: Track, axis: int, layout: Layout) -> bool:
-    """Whether elements follow the input's last one. A crop would put padding in their place."""
-    last = track.places.take(0 if layout.is_reversed else -1, axis)
-    return not np.all(last < track.side.length - 0.5)
+def _has_own_end(producer: Site, track: Track, axis: int, layout: Layout) -> bool:
+    """Whether a crop would put padding in the place of a border or a token. A kernel's overhang is only an edge."""
+    last = largest(track.places.take(0 if layout.is_reversed else -1, axis))
+    output = Flow(producer.body, producer.output_name())
+    last_steps = makers([output], lambda site: is_elementwise(site) or site.op_type in COPIES)
+    is_border = last >= track.side.length - 0.5 and any(site.op_type == "Pad" for site in last_steps)
+    return is_border or last < track.side.length / 2
+
+
+def _skips_elements(site: Site | None, axis: int) -> bool:
+    if site is None or site.op_type != "Slice":
+        return False
+    return any(
+        abs(stride) > 1 for at, stride in zip(sliced_axes(site), site.numbers(4) or (), strict=False) if at == axis
+    )
 
 
 def _longest_bend(side: Side) -> float:
@@ -134,8 +148,13 @@ def _offsets(track: Track, axis: int, ratio: Fraction, layout: Layout, probe: Pr
 def _require_fixed_start(shape: tuple[Size, ...], tracks: Sequence[Track]) -> None:
     """An output that is not cropped must hold each real value where the padding at the end does not move it."""
     name, dynamic = tracks[0].side.dim.name, {axis for axis, size in enumerate(shape) if symbols_of(size)}
-    if not all(track.is_in_order(axis) for track in tracks for axis in track.axes & dynamic):
-        raise CannotFollow(f"after it, the padding of {name} lies before real values, on an axis that no crop fits")
+    for track in tracks:
+        for axis in track.axes & dynamic:
+            starts_again = largest(-np.diff(track.places, axis=axis)) > 2 * track.blur
+            has_parts = not is_flat(shape[axis]) and (starts_again or len(symbols_of(shape[axis])) > 1)
+            if has_parts or not track.is_in_order(axis):
+                where = "among" if has_parts else "before"
+                raise CannotFollow(f"after it, the padding of {name} lies {where} real values, and no crop removes it")
     corner = tuple(slice(1 if axis in dynamic else None) for axis in range(len(shape)))
     first, *others = (track.places[corner] for track in tracks)
     blurs = [track.blur for track in tracks]

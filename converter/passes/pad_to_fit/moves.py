@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from converter.passes.pad_to_fit.probe import Probe
+from converter.passes.pad_to_fit.sources import is_data, operand
 from converter.passes.pad_to_fit.tracks import Track, require_room
 from shapeinf.axes import REGROUPING, Axes, axes_of, listed_axes, sliced_axes
 from shapeinf.sites import Site
@@ -37,6 +38,13 @@ class Step:
     @property
     def axis(self) -> int:
         return int(self.site.attribute("axis", 0)) % len(self.before())
+
+    @property
+    def has_indices_from_data(self) -> bool:
+        return is_data(operand(self.site, 1))
+
+    def numbers(self, position: int) -> NumpyArray:
+        return self.probe.numbers(self.site.body, self.site.input_name(position))
 
 
 _Move = Callable[[Step, int, Track], "Track | None"]
@@ -132,7 +140,8 @@ def _padded(step: Step, position: int, track: Track) -> Track | None:
     pads, rank = step.probe.operand(step.site, 1, "pads"), len(track.shape)
     assert pads is not None
     for axis, before in zip(listed_axes(step.site, 3, rank) or range(rank), pads, strict=False):
-        track = track.sampled(axis, np.arange(step.after[axis]) - before)
+        at = np.arange(step.after[axis]) - before
+        track = track.sampled(axis, at % track.shape[axis] if step.site.attribute("mode") == "wrap" else at)
     return replace(track, moved_by=track.moved_by or step.site)
 
 
@@ -145,18 +154,18 @@ def _tiled(step: Step, position: int, track: Track) -> Track:
 
 @_for("Gather")
 def _gathered(step: Step, position: int, track: Track) -> Track | None:
-    if position or step.axis not in track.axes or _is_from_data(step.site, 1):
+    if position or step.axis not in track.axes or step.has_indices_from_data:
         return _by_labels(step, position, track, () if position else (step.axis,))
-    indices = step.probe.numbers(step.site.body, step.site.input_name(1))
+    indices = step.numbers(1)
     require_room([track.places.size // track.shape[step.axis], indices.size])
     return _reordered(step, track, track.places.take(indices, step.axis, mode="wrap"))
 
 
 @_for("GatherElements")
 def _gathered_by_element(step: Step, position: int, track: Track) -> Track | None:
-    if position or step.axis not in track.axes or _is_from_data(step.site, 1):
+    if position or step.axis not in track.axes or step.has_indices_from_data:
         return _by_labels(step, position, track)
-    indices = step.probe.numbers(step.site.body, step.site.input_name(1))
+    indices = step.numbers(1)
     part = tuple(slice(None if axis == step.axis else length) for axis, length in enumerate(indices.shape))
     return _reordered(step, track, np.take_along_axis(track.places[part], indices, step.axis))
 
@@ -164,18 +173,18 @@ def _gathered_by_element(step: Step, position: int, track: Track) -> Track | Non
 @_for("GatherND")
 def _gathered_by_coordinates(step: Step, position: int, track: Track) -> Track | None:
     depth = step.before(1)[-1]
-    if position or _is_from_data(step.site, 1) or step.site.attribute("batch_dims"):
+    if position or step.has_indices_from_data or step.site.attribute("batch_dims"):
         return _by_labels(step, position, track)
-    indices = step.probe.numbers(step.site.body, step.site.input_name(1))
+    indices = step.numbers(1)
     require_room([*indices.shape[:-1], *track.places.shape[depth:]])
     return _reordered(step, track, track.spelt_out(range(depth))[tuple(np.moveaxis(indices, -1, 0))])
 
 
 @_for("ScatterND ScatterElements")
 def _scattered(step: Step, position: int, track: Track) -> Track | None:
-    if position != 2 or _is_from_data(step.site, 1):
+    if position != 2 or step.has_indices_from_data:
         return track if position == 0 else None
-    indices = step.probe.numbers(step.site.body, step.site.input_name(1))
+    indices = step.numbers(1)
     if step.site.op_type == "ScatterND":
         where, rows = tuple(np.moveaxis(indices, -1, 0)), indices.ndim - 1
     else:
@@ -189,10 +198,6 @@ def _scattered(step: Step, position: int, track: Track) -> Track | None:
 
 def _reordered(step: Step, track: Track, places: NumpyArray) -> Track:
     return replace(track.with_places(np.asarray(places), step.after), moved_by=step.site)
-
-
-def _is_from_data(site: Site, position: int) -> bool:
-    return bool((tensor := site.input(position)) and tensor.from_data)
 
 
 @_for("Resize Upsample")
@@ -214,6 +219,11 @@ def _stretched(step: Step, track: Track) -> Track | None:
 
 @_for("DepthToSpace SpaceToDepth")
 def _in_blocks(step: Step, position: int, track: Track) -> Track | None:
+    if step.site.op_type == "DepthToSpace" and 1 in track.axes:
+        (count, channels, *_), block = step.after, (step.site.attribute("blocksize"),) * 2
+        is_channel_first = step.site.attribute("mode") == "CRD"
+        parts = (count, *((channels, *block) if is_channel_first else (*block, channels)), *track.shape[2:])
+        return track.viewed(parts).transposed((0, 1, 4, 2, 5, 3) if is_channel_first else (0, 3, 4, 1, 5, 2))
     result = track.mixed([1])
     return result and _stretched(step, replace(result, shape=(*step.after[:2], *track.shape[2:])))
 
@@ -241,7 +251,7 @@ def _folded(step: Step, position: int, track: Track) -> Track | None:
     if position or (result := track.mixed([1])) is None:
         return None
     site, sides = step.site, step.after[2:]
-    windows = list(_windows(site, tuple(step.probe.numbers(site.body, site.input_name(2)))))
+    windows = list(_windows(site, tuple(step.numbers(2))))
     pads = site.attribute("pads") or [0] * 2 * len(sides)
     counts = [
         int(side + pads[len(sides) + axis] - pads[axis] - 2 * centre - 1) // stride + 1
@@ -266,6 +276,6 @@ def _windows(site: Site, kernel: tuple[int, ...]) -> Iterator[tuple[int, float]]
 def _framed(step: Step, position: int, track: Track) -> Track | None:
     if position:
         return None
-    hop = int(step.probe.numbers(step.site.body, step.site.input_name(1)).item())
+    hop = int(step.numbers(1).item())
     frames = track.sampled(1, np.arange(step.after[1]) * hop)
     return replace(frames, places=frames.places.reshape(*frames.places.shape[:2], -1, 1)[:, :, :1], shape=step.after)

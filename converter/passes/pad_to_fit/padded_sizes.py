@@ -8,8 +8,6 @@ from fractions import Fraction
 from itertools import permutations
 from typing import NamedTuple
 
-import numpy as np
-
 from converter.passes.pad_to_fit.ratios import ratio_of, scaled_down, scaled_up
 from converter.passes.pad_to_fit.tokens import token_input
 from shapeinf.conditions.periodic import accepted_sizes
@@ -19,17 +17,19 @@ from shapeinf.conditions.size_sets import SizeSet
 from shapeinf.conditions.smt import NoSizes
 from shapeinf.conditions.solution import Solution
 from shapeinf.dims.arithmetic import choose, floor_divide, maximum, minimum
-from shapeinf.dims.evaluation import Sweep, substitute
+from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Symbol, subformulas, symbols_of
 from shapeinf.dims.forms import Comparison, Truth
 from shapeinf.dims.logic import all_of, negate
 from shapeinf.dims.printing import show
 
-_GRID_SIZE = 2**14
+_LARGE_PRIME = 10007
 
 
 @dataclass
 class PaddedSizes:
+    conditions: list[Condition]
+    """Those on the dims that may be padded."""
     sizes: dict[Symbol, Size] = field(default_factory=dict)
     rules: dict[Symbol, list[str]] = field(default_factory=dict)
     """What the model needs of each padded dim, in words."""
@@ -52,10 +52,10 @@ class _Link(NamedTuple):
 
 def padded_sizes(solution: Solution, dims: Collection[Symbol]) -> PaddedSizes:
     """Only `dims` are padded, and only the conditions on them alone are looked at."""
-    conditions = [condition for condition in solution.all_conditions if {*condition.symbols} <= {*dims}]
-    conditions = [part for condition in conditions for part in _separated(condition, solution)]
+    parts = dict.fromkeys(part for condition in solution.all_conditions for part in _separated(condition, solution))
+    conditions = [condition for condition in parts if {*condition.symbols} <= {*dims}]
     links = _links(conditions)
-    found, accepted = PaddedSizes(), dict[Symbol, SizeSet]()
+    found, accepted = PaddedSizes(conditions), dict[Symbol, SizeSet]()
     left = list(conditions)
     for symbol in (symbol for symbol in dims if symbol not in links):
         own_links = [link for link in links.values() if link.leader is symbol]
@@ -83,26 +83,19 @@ def padded_sizes(solution: Solution, dims: Collection[Symbol]) -> PaddedSizes:
 
 
 def _separated(condition: Condition, solution: Solution) -> list[Condition]:
-    """Splitting an image into windows equates two areas. That often comes down to a stride for each side."""
-    truth, example = condition.truth, solution.example
-    is_on_areas = isinstance(truth, Comparison) and truth.operator == "==" and len(truth.expr.terms[0][0]) > 1
-    if not is_on_areas or isinstance(example, NoSizes):
+    """Splitting an image into windows ties its sides together. A stride for each side often meets that."""
+    if condition.sizes or _is_lower_bound(condition):
         return [condition]
-    rules = {rule.symbols[0]: rule.sizes for rule in solution.all_conditions if rule.sizes}
-    sides = {}
-    for symbol in condition.symbols:
-        others = {other: size for other, size in example.items() if other is not symbol}
-        sizes = accepted_sizes(all_of([substitute(truth, others), rules.get(symbol, SizeSet()).truth(symbol)]), symbol)
-        if not sizes or sizes.patterns[0].high is not None:
-            return [condition]
-        sides[symbol] = sizes
-    parts = [Condition(sizes.truth(symbol), condition.requirements, sizes) for symbol, sizes in sides.items()]
-    grid = np.ix_(*[np.arange(1, round(_GRID_SIZE ** (1 / len(sides))))] * len(sides))
-    known = (rules[symbol].truth(symbol) for symbol in sides if symbol in rules)
-    runs_otherwise = all_of([truth, *known, negate(all_of(part.truth for part in parts))])
-    if np.any(Sweep(dict(zip(sides, grid, strict=True)))(runs_otherwise)) or not never(negate(truth), sides):
+    rules = [rule for rule in solution.all_rules if condition in rule.stands_for]
+    if not rules or not all(rule.sizes and rule.sizes.patterns[0].high is None for rule in rules):
         return [condition]
-    return parts
+    return [rule for rule in solution.all_rules if rule.sizes and rule.symbols[0] in condition.symbols]
+
+
+def _is_lower_bound(condition: Condition) -> bool:
+    """A multiple is written with `>=` too, but fails at a large prime."""
+    truth, large = condition.truth, dict.fromkeys(condition.symbols, _LARGE_PRIME)
+    return isinstance(truth, Comparison) and truth.operator == ">=" and substitute(truth, large) is True
 
 
 def _refusal(solution: Solution, symbol: Symbol, sizes: SizeSet, followers: Collection[Symbol]) -> str | None:
@@ -147,7 +140,7 @@ def _following(link: _Link, padded_leader: Size) -> Size:
 
 
 def _is_least_area(condition: Condition, solution: Solution, found: PaddedSizes) -> bool:
-    if not isinstance(condition.truth, Comparison) or condition.truth.operator != ">=":
+    if not _is_lower_bound(condition):
         return False
     return not any(symbol in found.followers or token_input(solution.inference, symbol) for symbol in condition.symbols)
 

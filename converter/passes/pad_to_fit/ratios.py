@@ -9,7 +9,7 @@ import numpy as np
 from shapeinf.conditions.periodic import period_of
 from shapeinf.dims.arithmetic import ceil_divide, floor_divide
 from shapeinf.dims.evaluation import Sweep
-from shapeinf.dims.expr import Size, Symbol
+from shapeinf.dims.expr import Expr, Size, Symbol, subformulas
 from shapeinf.dims.forms import Truth
 
 _ROUND_SIZE = 2**8 * 3 * 5 * 7
@@ -31,6 +31,12 @@ def only_rounds(length: Size, symbol: Symbol, ratio: Fraction, runs: Truth) -> b
     at = Sweep({symbol: (sizes := np.arange(1, 2 * _LARGE))})
     excess = at(length) - at(scaled_up(symbol.expr, ratio))
     return not np.any(at(runs) & (sizes < _LARGE) & (excess > max(excess[_LARGE:].max(), 0)))
+
+
+def is_flat(length: Size) -> bool:
+    """Whether it counts the positions of several axes."""
+    parts = (part for part in subformulas(length) if isinstance(part, Expr))
+    return any(len(factors) > 1 for part in parts for factors, _ in part.terms)
 
 
 def scaled_up(size: Size, ratio: Fraction) -> Size:

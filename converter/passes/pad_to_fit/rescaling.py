@@ -23,15 +23,15 @@ def rescale_inside(editor: Editor, formulas: Formulas, found: Coordinates, padde
     def operand(site: Site, position: int) -> Array:
         return padded.get(site.input_name(position)) or editor.input(site, position)
 
-    for old, extents in found.grids.items():
+    for old, sides in found.grids.items():
         site = by_output[old.output_name()]
-        share = shares(formulas, extents, (grid := operand(site, 1)).dtype, site.attribute("align_corners", 0))
+        share = shares(formulas, sides, (grid := operand(site, 1)).dtype, site.attribute("align_corners", 0))
         editor.set_input(site, 1, grid * share + (share - 1), _change(site, "grid"))
-    for old, extents in found.thetas.items():
+    for old, sides in found.thetas.items():
         site = by_output[old.output_name()]
-        theta, count = operand(site, 0), len(extents)
+        theta, count = operand(site, 0), len(sides)
         # Each base coordinate u of the padded grid stands for (u + 1) / share - 1 of the fed one.
-        growth = 1 / shares(formulas, [*extents, SideLength(2, 2)], theta.dtype, site.attribute("align_corners", 0))
+        growth = 1 / shares(formulas, [*sides, SideLength(2, 2)], theta.dtype, site.attribute("align_corners", 0))
         shift = (theta * (growth - 1)).sum(2, keepdims=True) * theta.builder.array(np.eye(count + 1)[-1], theta.dtype)
         editor.set_input(site, 0, theta * growth + shift, _change(site, "theta"))
     for (old, position), lengths in found.lengths.items():
@@ -43,10 +43,10 @@ def rescale_inside(editor: Editor, formulas: Formulas, found: Coordinates, padde
 
 
 def shares(
-    formulas: Formulas, extents: Sequence[SideLength], dtype: np.dtype[np.generic], between_centres: int = 0
+    formulas: Formulas, sides: Sequence[SideLength], dtype: np.dtype[np.generic], between_centres: int = 0
 ) -> Array:
     """The part of each padded side that was fed."""
-    fed, padded = (formulas.vector(lengths).to(np.float32) for lengths in zip(*extents, strict=True))
+    fed, padded = (formulas.vector(lengths).to(np.float32) for lengths in zip(*sides, strict=True))
     if between_centres:
         fed, padded = (fed - 1).maximum(1e-6), (padded - 1).maximum(1e-6)
     return (fed / padded).to(dtype)
@@ -57,4 +57,6 @@ def column_change(kind: str, name: str) -> Change:
 
 
 def _change(site: Site, operand: str) -> Change:
-    return Change(None, f"the {operand} of {site.node}", "rescaled", f"it gives coordinates, and {_WHY}")
+    return Change(
+        None, f"the {operand} of {site.node}", "rescaled", "the coordinates there refer to the size that is fed"
+    )

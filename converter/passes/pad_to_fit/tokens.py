@@ -5,8 +5,9 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from shapeinf.dims.expr import Symbol
+from shapeinf.graph.order import reachable
 from shapeinf.inference import Inference
-from shapeinf.sites import Body, sizes_of
+from shapeinf.sites import Body, Site, sizes_of
 from shapeinf.values import INDEX_TYPES
 
 _IDS_AT = {"Gather": 1, "GatherBlockQuantized": 1, "OneHot": 0, "EmbedLayerNormalization": 0}
@@ -25,14 +26,12 @@ def token_input(inference: Inference, symbol: Symbol) -> str | None:
 
 
 def _is_looked_up(body: Body, name: str) -> bool:
-    pending, seen = [name], {name}
-    while pending:
-        for site in body.users(name := pending.pop()):
-            if site.op_type in _IDS_AT and site.input_name(_IDS_AT[site.op_type]) == name:
-                return True
-            output = site.output()
-            keeps_ids = output and output.dtype in INDEX_TYPES and site.op_type not in ("Shape", "Size")
-            if keeps_ids and site.output_name() not in seen:
-                seen.add(site.output_name())
-                pending.append(site.output_name())
-    return False
+    def keeps_ids(site: Site) -> bool:
+        is_count = site.op_type.startswith(("Shape", "Size", "Reduce", "CumSum", "Arg"))
+        return not is_count and bool((output := site.output()) and output.dtype in INDEX_TYPES)
+
+    def made_of(ids: str) -> list[str]:
+        return [site.output_name() for site in body.users(ids) if keeps_ids(site)]
+
+    uses = ((ids, site) for ids in reachable([name], made_of) for site in body.users(ids))
+    return any(site.op_type in _IDS_AT and site.input_name(_IDS_AT[site.op_type]) == ids for ids, site in uses)

@@ -75,6 +75,9 @@ class Track:
         index = tuple(flat // old[axis][0] % old[axis][1] if axis in old else 0 for axis in range(len(self.shape)))
         return self.with_places(np.broadcast_to(self.places[index], flat.shape), shape)
 
+    def transposed(self, order: Sequence[int]) -> Track:
+        return replace(self, places=self.places.transpose(order), shape=tuple(self.shape[axis] for axis in order))
+
     def with_places(self, places: NumpyArray, shape: tuple[int, ...]) -> Track:
         for axis in range(places.ndim):
             first = places[(slice(None),) * axis + (slice(1),)]

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import onnxfit
-from converter.passes.pad_to_fit import padding
+from converter.passes.pad_to_fit import pad_nodes
 from shapeinf.conditions.size_sets import Pattern, SizeSet
 from shapeinf.dims.evaluation import Sweep
 from shapeinf.dims.expr import Symbol
@@ -150,7 +150,7 @@ def test_windows_that_must_cover_the_area_give_a_stride_for_each_side():
 def test_a_least_area_is_met():
     body = "flat = Flatten<axis = 2>(x) top, places = TopK(flat, k)"
     source = model(IMAGE, body, constants="int64[1] k = {12}")
-    result, x = proved(source, mode="constant", fill=-1, coordinates={"places": "keep"})[0], noise(1, 1, 3, 4)
+    result, x = proved(source, mode="constant", fill=-1, keep="places")[0], noise(1, 1, 3, 4)
     np.testing.assert_array_equal(run(result, x=x)[1], run(source, x=x)[1])
     assert (run(result, x=noise(1, 1, 2, 5))[0] == -1).sum() == 2
 
@@ -181,8 +181,6 @@ def test_a_node_that_reads_an_output_sees_it_uncropped():
     ("dims", "after", "note"),
     [
         (2, "z = Flatten<axis = 2>(y)", "flattens positions"),
-        (1, "z = Flatten(y)", "includes the padding"),
-        (1, "z = Concat<axis = 2>(y, y)", "includes the padding"),
         (2, "z = NonZero(y)", "can include results from the padding"),
         (2, "top = GlobalMaxPool(y) boxes = Flatten(top)", "fractions of the padded one"),
     ],
@@ -190,6 +188,43 @@ def test_a_node_that_reads_an_output_sees_it_uncropped():
 def test_an_output_that_no_crop_can_cure_is_left_and_explained(dims, after, note):
     result = onnxfit.fit(skip(4, dims, f"float[1,1,{','.join('HW'[:dims])}] x", after=after))
     assert "Slice" not in operators(result.model) and note in notes(result)
+
+
+@pytest.mark.parametrize("after", ["z = Flatten(y)", "z = Concat<axis = 2>(y, y)"])
+def test_parts_that_lie_end_to_end_are_refused_unless_the_output_is_kept(after, tmp_path):
+    source, output = skip(4, 1, "float[1,1,T] x", after=after), tmp_path / "out.onnx"
+    command, x = ("fit", saved(source, tmp_path), "-o", output), noise(1, 1, 6)
+    refusal = onnxfit_command(*command, status=1).output
+    assert "lies among real values" in refusal and "--keep z" in refusal
+    assert "includes the padding" in onnxfit_command(*command, "--keep", "z", "--verify").output
+    np.testing.assert_array_equal(run(onnx.load(output), x=x)[0], run(source, x=padded(x, [1, 1, 8]))[0])
+
+
+def test_a_reshape_that_infers_the_batch_gives_a_stride_for_each_side():
+    """The dynamo exporter writes pixel_unshuffle so."""
+    body = """hw = Shape<start = 2>(x) n = Div(hw, two) h, w = Split<num_outputs = 2>(n)
+              cells = Concat<axis = 0>(rest, h, two, w, two) r = Reshape(x, cells)
+              t = Transpose<perm = [0, 2, 4, 1, 3]>(r) deep = Concat<axis = 0>(rest, four, n)
+              u = Reshape(t, deep) y = DepthToSpace<blocksize = 2>(u)"""
+    source = model(IMAGE, body, constants="int64[1] two = {2}, int64[1] four = {4}, int64[1] rest = {-1}")
+    result = onnxfit.fit(source)
+    assert "flattens" not in notes(result)
+    for x in noise(2, 1, 5, 7), noise(1, 1, 1, 4), noise(4, 1, 3, 2):
+        np.testing.assert_array_equal(run(result.model, x=x)[0], x)
+
+
+@pytest.mark.parametrize(
+    ("after", "mixer"),
+    [
+        ("z = LpNormalization(y)", "LpNormalization"),
+        ("z = LpNormalization<axis = 1>(y)", None),
+        ("k = Constant<value = int64 {2}>() z = CumSum(y, k)", None),
+        ("k = Constant<value = int64 {2}>() z = CumSum<reverse = 1>(y, k)", "CumSum"),
+    ],
+)
+def test_the_report_names_a_node_that_spreads_the_padding(after, mixer):
+    text = notes(onnxfit.fit(skip(4, 1, "float[1,1,T] x", after=after)))
+    assert f"({mixer}) mixes all positions" in text if mixer else "mixes" not in text
 
 
 def test_an_output_that_a_branch_halves_only_at_large_sizes_is_not_cropped():
@@ -279,6 +314,7 @@ def test_check_and_lint_point_to_fit(tmp_path):
         (["--coordinates", "y=polar"], "'polar' is no format"),
         (["--coordinates", "y=xyxy"], "4 or more on its last axis"),
         (["--coordinates", "boxes=xyxy"], "no input or output"),
+        (["--keep", "boxes"], "no input or output"),
     ],
 )
 def test_wrong_usage_is_named(options, message, tmp_path):
@@ -291,6 +327,6 @@ def test_verify_runs_a_size_that_needs_padding_and_finds_a_wrong_pad(tmp_path, m
     command = "fit", saved(skip(), tmp_path), "-o", tmp_path / "out.onnx", "--verify", "--format", "json"
     verification = json.loads(onnxfit_command(*command).stdout)["verification"]
     assert verification["verdict"] == "match" and all(side % 8 for side in verification["runs"][0]["inputs"]["x"][2:])
-    build = padding.build
-    monkeypatch.setattr(padding, "build", lambda *arguments, **options: build(*arguments, **options) * 2)
+    build = pad_nodes.build
+    monkeypatch.setattr(pad_nodes, "build", lambda *arguments, **options: build(*arguments, **options) * 2)
     assert "does not match" in onnxfit_command(*command, status=1).output

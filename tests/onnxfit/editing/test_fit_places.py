@@ -16,6 +16,7 @@ from tests.support.command import onnxfit_command, saved
 from tests.support.graphs import model, run
 
 SIDES = {2: "H", 3: "W"}
+GRU = torch.nn.GRU(2, 2).requires_grad_(False)
 
 
 class Calls(torch.nn.Module):
@@ -64,6 +65,11 @@ def assigns(x):
     return y
 
 
+def spread_out(x):
+    """Twice as large, and one more. The extra row and column take nothing from the next pixel."""
+    return functional.conv_transpose2d(x, functional.pad(torch.ones(2, 1, 2, 2), (1, 0, 1, 0)), stride=2)
+
+
 def agrees(result, wanted, **feeds):
     (got,) = run(result.model, **{name: np.asarray(value) for name, value in feeds.items()})
     assert got.shape == tuple(wanted.shape)
@@ -90,6 +96,9 @@ FOLLOWED = {
     "border at the start": (lambda x: functional.pad(by_four(x), (3, 0)), lambda x: functional.pad(x, (3, 0))),
     "sliced start, flipped": (lambda x: by_four(x)[..., 2:].flip(3), lambda x: x[..., 2:].flip(3)),
     "sliced end": (lambda x: by_four(x)[..., :-2], lambda x: x[..., :-2]),
+    "roll that is undone": (lambda x: by_four(x.roll((1, 3), (2, 3))).roll((-1, -3), (2, 3)), lambda x: x),
+    "stride, then flip": (lambda x: by_four(x)[..., ::2].flip(3), lambda x: x[..., ::2].flip(3)),
+    "overhang": (lambda x: spread_out(by_four(x)), spread_out),
     "first column": (lambda x: by_four(x)[..., 0], lambda x: x[..., 0]),
     "maximum of a flip": (lambda x: by_four(x).flip(3).amax((2, 3)), lambda x: x.amax((2, 3))),
 }
@@ -122,6 +131,15 @@ REFUSED = {
     "flattened flip": (lambda x: x.flip(3).flatten(2), "lies before real values"),
     "index in a flip": (lambda x: x.flip(3).argmax(3), "from the padded end"),
     "fixed size": (lambda x: functional.interpolate(x, (8, 8)), "move with the padded length"),
+    "border before a Relu": (lambda x: functional.pad(x, (2, 2)).relu(), "behind the padding"),
+    "column of its own": (lambda x: torch.cat([x, x[..., :1] * 0], 3).softmax(1), "behind the padding"),
+    "side by side": (lambda x: x.repeat(1, 1, 1, 2), "among real values"),
+    "flip, then stride": (lambda x: x.flip(3)[..., ::2], "stride from the padded end"),
+    "flat index as a float": (lambda x: x.flatten(2).argmax(2) + 0.5, "flat indices"),
+    "indices of a pool": (lambda x: functional.max_pool2d(x, 1, return_indices=True)[1], "flat indices"),
+    "mirrored prediction": (lambda x: x.shape[3] - x.amax((2, 3)), "the fed or the padded one"),
+    "last state": (lambda x: GRU(x[0].transpose(0, 2))[1], "last state"),
+    "points from a Sigmoid": (lambda x: x.amax((2, 3))[:, None].sigmoid(), "--coordinates y=xy"),
     "sort": (lambda x: x.sort(3)[0], "TopK"),
     "flat index": (lambda x: x.flatten(2).argmax(2), "flat indices"),
     "width": (lambda x: x.shape[3] + torch.zeros(1, dtype=torch.int64), "holds a size"),
@@ -159,6 +177,20 @@ MASKS = {
     "true hides": (lambda x, m: attended(x, x.masked_fill(m, -1e4)), lambda *n: torch.zeros(n, dtype=torch.bool)),
     "true shows": (lambda x, m: attended(x, x.masked_fill(~m, -1e4)), lambda *n: torch.ones(n, dtype=torch.bool)),
     "zero hides": (lambda x, m: attended(x, x.masked_fill(m == 0, -1e4)), torch.ones),
+    "scaled sum": (lambda x, m: attended(x, (x * 2 + m * 2) / 2), torch.zeros),
+    "one hides": (lambda x, m: attended(x, x - m * 1e9), torch.zeros),
+    "logarithm": (lambda x, m: attended(x, x + m.log()), torch.ones),
+    "filled with itself": (lambda x, m: attended(x, x + (1 - m).masked_fill((1 - m).bool(), -1e9)), torch.ones),
+    "filled zeros": (
+        lambda x, m: attended(x, x + torch.zeros_like(x).masked_fill(m, -1e9)),
+        lambda *n: torch.zeros(n, dtype=torch.bool),
+    ),
+    "either of two": (
+        lambda x, m: attended(x, x.masked_fill(m | (x < 0), -1e4)),
+        lambda *n: torch.zeros(n, dtype=torch.bool),
+    ),
+    "shares": (lambda x, m: in_fours(x * (m / m.sum())).sum(1), torch.ones),
+    "as an index": (lambda x, m: in_fours(x)[m].mean()[None], lambda *n: torch.ones(n, dtype=torch.bool)),
     "additive": (lambda x, m: attended(x, x * 2 + m), torch.zeros),
 }
 
@@ -168,10 +200,29 @@ def test_a_mask_hides_the_padding(name):
     function, present = MASKS[name]
     source = traced(function, {"x": {1: "T"}, "m": {1: "T"}}, x=torch.rand(1, 8), m=present(1, 8))
     x = torch.tensor([[0.0, 1, 0, 1, 2]])
-    wanted = {"weights": x.mean(1), "additive": (x * (2 * x).softmax(1)).sum(1)}.get(name, (x * x.softmax(1)).sum(1))
+    wanted = (x * x.softmax(1)).sum(1) if name != "additive" else (x * (2 * x).softmax(1)).sum(1)
+    wanted = x.mean(1) if name in ("weights", "shares", "as an index") else wanted
     result = onnxfit.fit(source, mode="reflect")
     agrees(result, wanted, x=x, m=present(1, 5))
     assert result.verify().verdict == "match"
+
+
+def test_a_mask_that_blends_two_images_is_padded_like_them():
+    def blend(x, mask):
+        return functional.max_pool2d(x * mask + (1 - mask) * x.square(), 3, 1, 1)
+
+    axes, x, mask = {"x": SIDES, "mask": SIDES}, torch.rand(1, 2, 5, 6), torch.zeros(1, 1, 5, 6)
+    source = traced(
+        lambda x, mask: blend(by_four(x), mask), axes, x=torch.rand(1, 2, 8, 8), mask=torch.ones(1, 1, 8, 8)
+    )
+    for values in mask, 1 - mask:
+        agrees(onnxfit.fit(source), blend(x, values), x=x, mask=values)
+
+
+def test_a_mask_that_is_counted_to_find_the_last_frame_holds_no_tokens():
+    inputs = {"x": torch.rand(1, 8), "m": torch.ones(1, 8, dtype=torch.int64)}
+    source = traced(lambda x, m: in_fours(x)[0, m.sum(1) - 1], {"x": {1: "T"}, "m": {1: "T"}}, **inputs)
+    agrees(onnxfit.fit(source, mode="constant"), np.array([4]), x=torch.arange(5.0)[None], m=inputs["m"][:, :5])
 
 
 def test_a_mask_that_the_graph_does_not_explain_goes_by_its_name_or_by_an_option(tmp_path):
@@ -210,13 +261,54 @@ def test_a_fed_grid_keeps_its_pixels(fed, corners):
     [
         lambda x, at: x.argmax(3) / x.shape[3] + at[0],
         lambda x, at: x.argmax(2) / (x.shape[2] - 1) + at[0],
+        lambda x, at: (x.argmax(3) - x.shape[3] / 2) / (x.shape[3] / 2) + at[0],
+        lambda x, at: x.shape[3] - 1 - x.argmax(3) + at[0],
+        lambda x, at: x.argmax(3) / x.shape[3] * x.shape[3] + at[0],
+        lambda x, at: x / x.shape[3] + at[0],
+        lambda x, at: x.flatten(2).argmax(2) // x.shape[3] + at[0],
+        lambda x, at: x.flatten(2).argmax(2) % x.shape[3] / x.shape[3] + at[0],
+        lambda x, at: (at * 20).clamp(max=x.shape[3]) + x.amax(),
+        lambda x, at: x * (torch.arange(x.shape[3]) >= x.shape[3] - at[0] * 8),
+        lambda x, at: x.flatten(2)[..., ((at[0] * 6).floor() * x.shape[3] + (at[1] * x.shape[3]).floor()).long()],
         lambda x, at: x[0, 0, 0, (at * x.shape[3]).long()],
     ],
 )
-def test_a_length_that_scales_positions_is_the_fed_one(function):
+def test_a_length_is_the_fed_one_unless_it_counts_the_rows_of_a_flat_index(function):
     source = traced(lambda x, at: function(by_four(x), at), x=torch.rand(1, 2, 8, 12), at=torch.rand(2))
     x, at = torch.rand(1, 2, 5, 9), torch.tensor([0.5, 0.7])
     agrees(onnxfit.fit(source), function(x, at), x=x, at=at)
+
+
+def test_a_sum_is_still_divided_by_the_padded_length():
+    x = torch.ones(1, 2, 4, 5)
+    agrees(onnxfit.fit(traced(lambda x: by_four(x).sum(3) / x.shape[3])), x.mean(3), x=x)
+
+
+def warped(x, theta):
+    return functional.grid_sample(x, functional.affine_grid(theta, x.shape, False), "bilinear", "border", False)
+
+
+def test_a_constant_theta_refers_to_the_fed_size():
+    theta, x = torch.tensor([[[0.5, 0, 0.1], [0, 0.5, -0.2]]]), torch.rand(1, 2, 5, 10)
+    agrees(onnxfit.fit(traced(lambda x: warped(by_four(x), theta), opset=20)), warped(x, theta), x=x)
+
+
+WITH_ANOTHER_INPUT = {
+    "flat indices": (lambda x, g: x.flatten(2)[..., g.long().flatten()], "flattened axis"),
+    "indices into a flip": (lambda x, g: x.flip(3)[..., g.long().flatten()], "from the padded end"),
+    "stretched guide": (lambda x, g: x + functional.interpolate(g, x.shape[2:]), "stretches one input"),
+    "predicted theta": (lambda x, g: warped(x, x[:, :, 0, :3].sin()), "as a whole"),
+    "boxes times a fed size": (lambda x, g: x[:, :, 0, :4].sigmoid() * g.flatten(), "looks like coordinates"),
+}
+
+
+@pytest.mark.parametrize("name", WITH_ANOTHER_INPUT)
+def test_what_refers_to_the_fed_size_and_cannot_be_rescaled_is_asked_about(name):
+    function, message = WITH_ANOTHER_INPUT[name]
+    source = traced(lambda x, g: function(by_four(x), g), opset=20, x=torch.rand(1, 2, 8, 8), g=torch.rand(1, 1, 2, 2))
+    with pytest.raises(onnxfit.ConversionError, match=f"{message}.*--keep y"):
+        onnxfit.fit(source)
+    assert onnxfit.check(onnxfit.fit(source, keep="y").model).verdict == "ok"
 
 
 def test_boxes_that_may_be_relative_are_asked_about_and_then_rescaled():
@@ -225,7 +317,7 @@ def test_boxes_that_may_be_relative_are_asked_about_and_then_rescaled():
         onnxfit.fit(source)
     x = torch.rand(1, 4, 5, 10)
     boxes = x.amax((2, 3))[:, None].sigmoid()
-    agrees(onnxfit.fit(source, coordinates={"y": "keep"}), boxes, x=x)
+    agrees(onnxfit.fit(source, keep=["y"]), boxes, x=x)
     result = onnxfit.fit(source, coordinates={"y": "cxcywh"})
     agrees(result, boxes * torch.tensor([12 / 10, 8 / 5] * 2), x=x)
     assert result.verify().verdict == "match"
@@ -254,8 +346,17 @@ def test_branches_are_followed_and_must_agree():
         onnxfit.fit(in_rows_of_four(body.format(flip, "Neg(f)")))
 
 
-def test_a_node_that_is_not_followed_is_named():
-    body = """y = Loop(once, , f) <body = b (int64 i, bool go, float[?] v) => (bool on, float[?] w) {
-                  on = Identity(go) w = Slice(v, back, first, axis, back) }>"""
+def looped(step, trips="once"):
+    return in_rows_of_four(
+        f"""n = Size(f) y = Loop({trips}, , f) <body = b (int64 i, bool go, float[?] v) => (bool on, float[?] w) {{
+            on = Identity(go) w = {step} }}>"""
+    )
+
+
+def test_a_loop_is_followed_if_each_trip_leaves_the_padding_in_place():
+    x = np.arange(6, dtype=np.float32)
+    agrees(onnxfit.fit(looped("Add(v, f)")), 2 * x, x=x)
+    with pytest.raises(onnxfit.ConversionError, match=r"\(Loop\).*opposite ways"):
+        onnxfit.fit(looped("Slice(v, back, first, axis, back)"))
     with pytest.raises(onnxfit.ConversionError, match=r"\(Loop\).*not followed"):
-        onnxfit.fit(in_rows_of_four(body))
+        onnxfit.fit(looped("Add(v, f)", trips="n"))
