@@ -88,7 +88,8 @@ class SamplingBuilder(Builder[SamplingArray]):
             text = f"{self.target.label} computes float64 as float32, so {effect}"
             if self.target.forbids(Form.ROUNDED_FLOAT64):
                 raise InvalidCallError(f"{text}; {remedy}, or accept that with --inexact")
-            self.notes.append(text)
+            vaguer = self.target.limitation_of(Form.FLOAT64)
+            self.notes = [*(note for note in self.notes if not vaguer or note != vaguer.text), text]
 
     def may_write(self, form: Form) -> bool:
         """For a step inside an expansion, whose other spelling needs no explaining."""
