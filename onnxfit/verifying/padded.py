@@ -74,10 +74,10 @@ class _OnPaddedInputs(Reference):
 
     def _padded(self, name: str, array: NumpyArray, at_fed: Sweep) -> NumpyArray:
         plan = self.plan
-        if name in plan.pads:
-            numpy_pad: Any = np.pad  # its modes have ONNX's names
-            mode, fill, _ = plan.filling(name)
-            widths = [(0, int(at_fed(plan.when_padded(size) - size))) for size in plan.shape(name)]
+        numpy_pad: Any = np.pad  # its modes have ONNX's names
+        for axes, (mode, fill, _) in plan.pad_steps(name) if name in plan.pads else ():
+            amounts = (int(at_fed(plan.when_padded(size) - size)) for size in plan.shape(name))
+            widths = [(0, amount * (axis in axes)) for axis, amount in enumerate(amounts)]
             options = {"constant_values": fill} if mode is PadMode.CONSTANT else {}
             array = numpy_pad(array, widths, PAD_NAMES[mode], **options)
         return array * self._shares(name, at_fed).astype(array.dtype) if name in plan.coordinates.columns else array

@@ -12,7 +12,6 @@ from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.graph.formulas import Formulas
 from converter.passes.legalise import legalise
-from converter.passes.pad_to_fit.choices import Filling
 from converter.passes.pad_to_fit.effects import output_changes
 from converter.passes.pad_to_fit.pad_nodes import pad_ends
 from converter.passes.pad_to_fit.plan import Crop, Plan
@@ -34,10 +33,13 @@ def pad_to_fit(editor: Editor, plan: Plan, target: Target) -> None:
     formulas = editor.formulas(body.sites[0])  # there, only the inputs exist
     columns, changed = plan.coordinates.columns, dict[str, Array]()
     for name, axes in plan.pads.items():
-        operand, filling = builder.as_operand(editor.value(body, name), plan.shape(name)), plan.filling(name)
-        lengths = {axis: plan.padded.sizes[symbol] for axis, symbol in axes.items()}
-        changed[name] = pad_ends(builder, formulas, operand, lengths, filling.mode, filling.fill)
-        editor.note(_input_change(plan, name, axes, filling))
+        changed[name], shape = editor.value(body, name), list(plan.shape(name))
+        for step, (mode, fill, _) in plan.pad_steps(name):
+            lengths = {axis: plan.padded.sizes[axes[axis]] for axis in step}
+            operand = builder.as_operand(changed[name], tuple(shape))
+            changed[name] = pad_ends(builder, formulas, operand, lengths, mode, fill)
+            shape = [lengths.get(axis, size) for axis, size in enumerate(shape)]
+        editor.note(_input_change(plan, name, axes))
     for name in filter(columns.__contains__, body.input_names):
         x = changed.get(name) or editor.value(body, name)
         changed[name] = x * shares(formulas, columns[name], x.dtype)
@@ -70,8 +72,8 @@ def _cropped(formulas: Formulas, crops: Mapping[int, Crop], target: Target, outp
     return builder.op("Slice", x, starts, ends, builder.array(list(crops), np.int64)).to(output.dtype)
 
 
-def _input_change(plan: Plan, name: str, axes: Mapping[int, Symbol], filling: Filling) -> Change:
-    mode, fill, is_for_mask = filling
+def _input_change(plan: Plan, name: str, axes: Mapping[int, Symbol]) -> Change:
+    mode, fill, is_for_mask = plan.filling(name)
     symbols, padded = list(dict.fromkeys(axes.values())), plan.padded
     sides = ", ".join(symbol.name for symbol in symbols[:-1]) + " and " * (len(symbols) > 1) + symbols[-1].name
     how = f"with {fill:g}" if mode is PadMode.CONSTANT else f"in {mode} mode"

@@ -49,7 +49,7 @@ def output_changes(plan: Plan) -> Iterator[Change]:
         ):
             notes.append(_BOXES)
         if crops:
-            after = _shape_text(tuple(crops.get(axis, size) for axis, size in enumerate(shape)))
+            after = _shape_text(tuple(crops.get(axis, plan.when_padded(size)) for axis, size in enumerate(shape)))
             yield Change(None, f"output {name}", f"cropped to {after}", "to match the unpadded input", tuple(notes))
         else:
             reason = (

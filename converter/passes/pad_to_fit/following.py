@@ -11,6 +11,7 @@ import numpy as np
 
 from converter.passes.pad_to_fit.moves import Step, moved
 from converter.passes.pad_to_fit.probe import Probe
+from converter.passes.pad_to_fit.ratios import is_flat
 from converter.passes.pad_to_fit.sources import PICKS, holds_indices, indexed_axes, is_data, operand
 from converter.passes.pad_to_fit.tracks import CannotFollow, Lost, Side, Track, are_opposed, concatenated, joined
 from shapeinf.axes import is_elementwise
@@ -123,7 +124,8 @@ def _at_output(step: Step, values: _Values, reaching: Found, inner: list[list[Fo
     except (CannotFollow, SiteError) as error:
         reason, may_end = str(error), False
     if not may_end:
-        ended = dict.fromkeys(each.side for each in reaching if all(each.side != other.side for other in found))
+        sides = {each.side for each in found}
+        ended = dict.fromkeys(each.side for each in reaching if not _goes_on(each.side, sides, step))
         found += [
             Lost(side, site, reason or f"the padding of {side.dim.name} cannot be followed through it")
             for side in ended
@@ -133,6 +135,14 @@ def _at_output(step: Step, values: _Values, reaching: Found, inner: list[list[Fo
     return [
         each for each in found if isinstance(each, Track) or each.is_lasting or dims is None or each.side.dim in dims
     ]
+
+
+def _goes_on(side: Side, sides: Collection[Side], step: Step) -> bool:
+    """A mask of pairs has one dim twice. Where an output has it once, either side will do."""
+    if side in sides:
+        return True
+    sizes = [size for size in step.site.output_shape(step.output) or () if side.dim in symbols_of(size)]
+    return len(sizes) == 1 and not is_flat(sizes[0]) and any(other.dim is side.dim for other in sides)
 
 
 def _leaving(step: Step, found: Found) -> Iterator[Track | Lost]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -93,6 +95,15 @@ class Plan(PaddedGraph):
         if name in self._masks:
             return Filling(PadMode.CONSTANT, min(self._masks[name]), is_for_mask=True)
         return self.choices.filling(name)
+
+    def pad_steps(self, name: str) -> list[tuple[Collection[int], Filling]]:
+        """A mask of pairs repeats its last row, since a query that sees no key gives NaN."""
+        axes, filling, shape = self.pads[name], self.filling(name), self.shape(name)
+        rows, keys = len(shape) - 2, len(shape) - 1
+        images = (Counter(self.shape(other)) for other in self.pads if other not in self._masks)
+        if not (filling.is_for_mask and {rows, keys} == axes.keys()) or any(Counter(shape[rows:]) <= i for i in images):
+            return [(axes, filling)]
+        return [([keys], filling), ([rows], Filling(PadMode.REPLICATE))]
 
     @cached_property
     def _masks(self) -> dict[str, set[float]]:

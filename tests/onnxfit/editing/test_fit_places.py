@@ -207,6 +207,21 @@ def test_a_mask_hides_the_padding(name):
     assert result.verify().verdict == "match"
 
 
+def test_a_mask_of_pairs_leaves_no_query_without_a_key():
+    def attend_twice(x, m):
+        for _ in range(2):
+            x = (x.T @ x).masked_fill(~m, -torch.inf).softmax(1).matmul(x.T).T
+        return x
+
+    def inputs(count):
+        return {"x": torch.rand(1, count), "m": torch.ones(count, count, dtype=torch.bool).tril()}
+
+    source = traced(lambda x, m: attend_twice(in_fours(x), m), {"x": {1: "T"}, "m": {0: "T", 1: "T"}}, **inputs(8))
+    result, feeds = onnxfit.fit(source), inputs(5)
+    agrees(result, attend_twice(**feeds), **feeds)
+    assert result.verify().verdict == "match"
+
+
 def test_a_mask_that_blends_two_images_is_padded_like_them():
     def blend(x, mask):
         return functional.max_pool2d(x * mask + (1 - mask) * x.square(), 3, 1, 1)
