@@ -46,6 +46,11 @@ class Choices:
         fills = fill if isinstance(fill, Mapping) else {OTHERS: fill}
         return Choices({name: PadMode.parse(text) for name, text in modes.items()}, fills, coordinates or {}, kept)
 
+    @property
+    def settled(self) -> set[str]:
+        """The inputs and outputs of which the user has said what they refer to."""
+        return {*self.coordinates, *self.kept}
+
     def filling(self, name: str) -> Filling:
         default = PadMode.CONSTANT if name and name in self.fills else self.modes.get(OTHERS, PadMode.REPLICATE)
         mode = self.modes.get(name, default)
@@ -61,7 +66,7 @@ class Choices:
             modes = [self.filling(name).mode, *(() if name else self.modes.values())]
             if fill and PadMode.CONSTANT not in modes:
                 raise InvalidCallError(f"a fill value needs the mode 'constant', not '{modes[0]}'")
-        for name in (*self.coordinates, *self.kept):
+        for name in sorted(self.settled):
             if name not in (names := (*graph.input_names, *graph.output_names)):
                 raise InvalidCallError(f"'{name}' is no input or output of the model; it has {', '.join(names)}")
         for name, form in self.coordinates.items():

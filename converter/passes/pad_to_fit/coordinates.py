@@ -45,10 +45,10 @@ class Coordinates:
 
 
 def coordinates(model: PaddedGraph, choices: Choices) -> Coordinates:
-    found, lengths = Coordinates(), Lengths(model, {*choices.coordinates, *choices.kept})
+    found, lengths = Coordinates(), Lengths(model, choices.settled)
     if not model.pads:
         return found
-    for site, position, at_fed in lengths.that_mean_fed():
+    for site, position, at_fed in lengths.standing_for_fed():
         if isinstance(at_fed, str):
             found.problems[site] = at_fed
         else:

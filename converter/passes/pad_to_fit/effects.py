@@ -41,12 +41,8 @@ def output_changes(plan: Plan) -> Iterator[Change]:
         if mixer := reached.get(name):
             notes.append(f"{mixer.node} mixes all positions, including the padding, so any value can change")
         is_map = any(plan.is_padded(size) and plan.matching_length(size) for size in shape)
-        if (
-            name not in (*plan.choices.coordinates, *plan.choices.kept)
-            and not is_map
-            and len(shape) > 1
-            and (shape[-1] in (4, 5, 6) or "box" in name.lower())
-        ):
+        may_hold_boxes = not is_map and len(shape) > 1 and (shape[-1] in (4, 5, 6) or "box" in name.lower())
+        if may_hold_boxes and name not in plan.choices.settled:
             notes.append(_BOXES)
         if crops:
             after = _shape_text(tuple(crops.get(axis, plan.when_padded(size)) for axis, size in enumerate(shape)))

@@ -48,9 +48,8 @@ def padded_lengths(model: PaddedGraph, flow: Flow) -> list[Any]:
 class Lengths:
     model: PaddedGraph
     settled: Collection[str]
-    """The inputs and outputs of which the user has said what they refer to."""
 
-    def that_mean_fed(self) -> Iterator[tuple[Site, int, list[Any] | str]]:
+    def standing_for_fed(self) -> Iterator[tuple[Site, int, list[Any] | str]]:
         """Each such operand, with its elements at the fed sizes, or the reason why they cannot take its place."""
         for site in self.model.dataflow.sites:
             if site.op_type not in ("Add", "Sub", "Mul", "Div", *_LIMITS, *_COMPARISONS):
@@ -66,25 +65,26 @@ class Lengths:
                     yield site, position, self._obstacle(site, other, at_fed) or at_fed
 
     def _means_fed(self, site: Site, other: Flow) -> bool:
+        """It does where it meets what the caller feeds or gets back. What the model sums or predicts is padded."""
         if self._divides(site):
             if self._holds_positions(other):
                 return site in self._returned_in_sums
-            spans = [flow.maker for flow in sources(other, among(*ARITHMETIC)) if flow.maker]
-            is_mean = any(map(self.model.is_padded, (size for maker in spans for size in spanned_sizes(maker))))
+            ends = [flow.maker for flow in sources(other, among(*ARITHMETIC)) if flow.maker]
+            is_mean = any(self.model.is_padded(size) for end in ends for size in spanned_sizes(end))
             return site in self._returned and not is_mean
         if site.op_type in ("Mul", "Div"):
-            is_fraction = other.dtype in FLOATS and self._is_fed_apart(other)
+            is_fraction = other.dtype in FLOATS and self._is_fed_unpadded(other)
             return self._multiplies(site) and is_fraction and not self._steps_over_rows(site)
-        if self._is_fed_apart(other) and (site.op_type in _COMPARISONS or site in self._compared):
+        if self._is_fed_unpadded(other) and (site.op_type in _COMPARISONS or site in self._compared):
             return True
         return site in (self._returned_in_sums if self._holds_positions(other) else self._returned)
 
     def _obstacle(self, site: Site, other: Flow, at_fed: list[Any]) -> str | None:
         if None in at_fed:
             return "it computes with a padded length that has no counterpart as fed"
-        if site.op_type in ("Add", "Sub") and not (self._is_fed_apart(other) or self._holds_positions(other)):
+        if site.op_type in ("Add", "Sub") and not (self._is_fed_unpadded(other) or self._holds_positions(other)):
             return "it shifts values by a length, and the graph does not show whether that is the fed or the padded one"
-        if site in self._steering and not self._multiplies(site) and site.op_type not in _LIMITS:
+        if site in self._in_grids_and_ranges and not self._multiplies(site) and site.op_type not in _LIMITS:
             return "the model needs its result at the padded size, and returns it too"
         return "it computes with a padded length, which cannot be changed in a subgraph" if site.body.owner else None
 
@@ -107,12 +107,11 @@ class Lengths:
         ends = sources(flow, among(*_WEIGHTED))
         return any(holds_indices(end) or (end.maker and end.maker.op_type == "Range") for end in ends)
 
-    def _is_fed_apart(self, flow: Flow) -> bool:
-        """Whether it is made of inputs that are not padded."""
+    def _is_fed_unpadded(self, flow: Flow) -> bool:
         ends = sources(flow, among(*ARITHMETIC))
         return bool(ends) and all(is_fed(end) and end.name not in (*self.model.pads, *self.settled) for end in ends)
 
-    def _walk(self, flows: list[Flow], op_types: tuple[str, ...] = ARITHMETIC) -> set[Site]:
+    def _makers(self, flows: list[Flow], op_types: tuple[str, ...] = ARITHMETIC) -> set[Site]:
         """A fraction that is multiplied by a padded length is a fraction of that, so the walk ends there."""
         return makers(flows, lambda site: site.op_type in op_types and not self._multiplies(site))
 
@@ -128,11 +127,11 @@ class Lengths:
 
     @cached_property
     def _returned(self) -> set[Site]:
-        return self._walk(list(self.outputs.values()))
+        return self._makers(list(self.outputs.values()))
 
     @cached_property
     def _returned_in_sums(self) -> set[Site]:
-        return self._walk(list(self.outputs.values()), _WEIGHTED)
+        return self._makers(list(self.outputs.values()), _WEIGHTED)
 
     @cached_property
     def _compared(self) -> set[Site]:
@@ -140,7 +139,7 @@ class Lengths:
         return makers(flows, lambda site: site.op_type in ARITHMETIC and not self.scales(site))
 
     @cached_property
-    def _steering(self) -> set[Site]:
+    def _in_grids_and_ranges(self) -> set[Site]:
         return makers(self._operands({"GridSample": (1,), "Range": (0, 1, 2)}), among(*ARITHMETIC))
 
     @cached_property
@@ -150,7 +149,7 @@ class Lengths:
 
     @cached_property
     def _in_flat_indices(self) -> set[Site]:
-        return self._walk([operand(site, 1) for site in self._flat_picks])
+        return self._makers([operand(site, 1) for site in self._flat_picks])
 
     def _steps_over_rows(self, site: Site) -> bool:
         """As the product in `y * width + x` does."""
@@ -158,7 +157,7 @@ class Lengths:
         return site in self._in_flat_indices and any(is_data(operand(s, 0)) and is_data(operand(s, 1)) for s in sums)
 
     def picks_by_fed_indices(self) -> Iterator[Site]:
-        return (site for site in self._flat_picks if self._is_fed_apart(operand(site, 1)))
+        return (site for site in self._flat_picks if self._is_fed_unpadded(operand(site, 1)))
 
     def flat_index_in(self, flow: Flow) -> Site | None:
         """A node whose indices into a flattened image the value holds, not yet taken apart into rows and columns."""
