@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+
+import numpy as np
 
 from converter.change import Change
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
+from converter.graph.folding import FOLDS
 from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
-from converter.passes.unpin.readings import CONSTANT, Answers, Question, Reading, Topic
+from converter.passes.unpin.readings import CONSTANT, Answers, Question, Reading, Topic, as_constant, numbered
 from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Size
 from shapeinf.inference import Inference
 from shapeinf.replay import SizeReplay
 from shapeinf.sites import Body, Site, SiteError, sizes_of
+from shapeinf.values import NumpyArray
 
 T = TypeVar("T")
+NewAxes = Mapping[tuple[Site, int], str | None]
+"""The axes that nodes add with the length of a free one, each with the one that a later node joins it to, in words."""
+
+_MAX_DEPTH, _MOST_ELEMENTS = 50, 2**22
+
+
+def is_data(site: Site, position: int) -> bool:
+    tensor = site.input(position)
+    return bool(tensor and tensor.from_data)
 
 
 class Flows:
@@ -28,7 +41,7 @@ class Flows:
         inputs: Mapping[str, Sequence[Axis]],
         answers: Answers,
         picks: Mapping[Topic, int],
-        unjoined: Collection[tuple[Site, int]],
+        earlier: NewAxes,
     ) -> None:
         """`unfolded` is of the graph before its sizes became constants. `picks` says which readings to try."""
         self.editor, self.body = editor, editor.inference.graph
@@ -50,10 +63,10 @@ class Flows:
         self.offered: dict[Site, set[str]] = {}
         self.clashes = 0
         """How often a node joins free axes whose lengths have different formulas."""
-        self.repeated = set[tuple[Site, int]]()
-        """The axes that an Expand or a Tile gives the length of a free one, until a later node frees them."""
-        self.unjoined = unjoined
-        """Those of them that an earlier walk found no such node for."""
+        self.new_axes: dict[tuple[Site, int], str | None] = {}
+        self._options: dict[tuple[Site, int], Sequence[tuple[str, Axis]]] = {}
+        self._earlier = earlier
+        self._values: dict[str, NumpyArray | None] = {}
         for name, axes in inputs.items():
             self.record(name, axes)
         self.input_axes = list(dict.fromkeys(axis for axes in inputs.values() for axis in axes if is_free(axis)))
@@ -109,6 +122,49 @@ class Flows:
     def computed(self, site: Site, position: int) -> Sequence[Any]:
         """For each element of an operand, the formula by which the file computes it from a free axis, or else None."""
         return self._sizes.formulas(site.input_name(position)) or [None] * len(site.numbers(position) or ())
+
+    def value(self, name: str, depth: int = _MAX_DEPTH) -> NumpyArray | None:
+        """That of a constant, also if it was too large to be folded."""
+        if name not in self._values:
+            value, site, tensor = self.body.stored(name), self.body.producer(name), self.body.tensor(name)
+            is_small = tensor and tensor.known_shape is not None and tensor.shape.holds_at_most(_MOST_ELEMENTS)
+            if (
+                value is None
+                and depth
+                and is_small
+                and site
+                and site.operator in FOLDS
+                and not (tensor and tensor.from_data)
+            ):
+                given = [self.value(read, depth - 1) for read in site.node.inputs]
+                if not self.is_free(name) and all(array is not None for array in given):
+                    with np.errstate(all="ignore"), suppress(TypeError):  # an attribute of an old opset
+                        value = np.asarray(FOLDS[site.operator](*given, **site.attributes))
+                        value = value.astype(self.of(name).array.dtype)
+            self._values[name] = value
+        return self._values[name]
+
+    def new_axis(self, site: Site, axis: int, alike: Sequence[tuple[str, Axis]], changes_shapes: bool = True) -> Axis:
+        """What an axis that the node adds stands for; nothing if it is fixed. The first walk waits for a later node."""
+        if (site, axis) not in self._earlier:
+            self.new_axes[site, axis], self._options[site, axis] = None, alike
+            return ()
+        if (joined := self._earlier[site, axis]) is not None:
+            return dict(alike).get(joined, ())
+        lengths = site.output_shape() or ()
+        # Of two sides of one length, the likelier is the one that lies as far from the last axis.
+        in_place = {axes[axis - len(lengths)] for axes in self.shapes if len(axes) >= len(lengths) - axis}
+        readings = [*numbered("length", sorted(alike, key=lambda option: option[1] not in in_place)), as_constant(())]
+        what = f"the length {lengths[axis]} of axis {axis}"
+        return self.choose(site, what, readings, changes_shapes)
+
+    def join(self, site: Site, axis: int, lengths: Axis) -> None:
+        """A later node has shown what a new axis is. If it is one of data, its other readers must get that too."""
+        if (site, axis) in self.new_axes:
+            del self.new_axes[site, axis]
+            for text, option in self._options[site, axis] if (y := site.output()) and y.from_data else ():
+                if new_length(option) == new_length(lengths):
+                    self.new_axes[site, axis] = text
 
     def feed(self, site: Site, position: int, array: Array) -> None:
         self.operands.setdefault(site, {})[position] = array

@@ -6,7 +6,7 @@ Nothing is matched by value: a height of 8 and 8 channels are told apart by wher
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -18,16 +18,16 @@ from converter.graph.builder import Array
 from converter.graph.editor import CountedChange, Editor
 from converter.graph.formulas import OutOfReach
 from converter.passes.unpin.branches import follow_branches
-from converter.passes.unpin.constant_outputs import widen_output
 from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_free, new_length, old_length, regrouped
-from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.flows import Flows, NewAxes, is_data
+from converter.passes.unpin.lone_axes import added_axes, may_add_axes, widen_output
 from converter.passes.unpin.lookups import indexed_axes
-from converter.passes.unpin.margins import read_margins
+from converter.passes.unpin.margins import filled_parts
 from converter.passes.unpin.numbers import ARITHMETIC, Numbers
 from converter.passes.unpin.offsets import flat_offsets
 from converter.passes.unpin.positions import FEW, NewSizes
-from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading, as_constant
+from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading
 from converter.passes.unpin.size_operands import REWRITES
 from converter.passes.unpin.widening import Widener
 from converter.sampling.lowering.builder import SamplingBuilder
@@ -99,8 +99,8 @@ def _followed(
         for name, axes in names.items()
     }
 
-    def attempt(picks: Picks, unjoined: Collection[tuple[Site, int]] = ()) -> Attempt:
-        flows = Flows(editor, unfolded, inputs, answers, picks, unjoined)
+    def attempt(earlier: NewAxes, picks: Picks) -> Attempt:
+        flows = Flows(editor, unfolded, inputs, answers, picks, earlier)
         walk = _Walk(flows, symbols.get(batch or ""))
         for place, site in enumerate(body.sites):
             try:
@@ -109,9 +109,11 @@ def _followed(
                 return Attempt(picks, flows, error, place)
         return Attempt(picks, flows, None, len(body.sites))
 
-    flows, questions = decided(attempt)
+    flows, questions = decided(partial(attempt, {}))
+    if flows.new_axes:
+        flows, questions = decided(partial(attempt, flows.new_axes))
     flows.refuse_unknown_keys()
-    return decided(partial(attempt, unjoined=flows.repeated)) if flows.repeated else (flows, questions)
+    return flows, questions
 
 
 class _Step(NamedTuple):
@@ -140,7 +142,7 @@ class _Walk:
             follow_branches(self.flows, site, self.visit)
             return
         try:
-            if is_reached or site.operator in _MAKES_AXES:
+            if is_reached or site.operator in _MAKES_AXES or may_add_axes(site):
                 self._take(site, self._step(site))
             else:
                 self._numbers.follow(site)
@@ -204,12 +206,13 @@ class _Walk:
         sizes = REWRITES[site.operator](flows, site) if site.operator in REWRITES else {}
         for position, values in sizes.items():
             if values != site.numbers(position):
-                flows.feed(site, position, flows.targets.vector(values, site.dtype(position) or np.int64))
+                vector = flows.targets.vector(values, site.dtype(position) or np.int64)
+                flows.feed(site, position, vector if site.shape(position) else flows.targets.reshaped(vector, [1], []))
         if site in flows.replacements:
             return _Step([flows.replacements[site].axes], is_routine=False)
         operands = {position: flows.of(site.input_name(position)) for position in table.inputs}
         free = _free_labels(table, operands)
-        if needs_joining := _needs_joining(site, table, operands, free):
+        if needs_joining := may_add_axes(site) or _needs_joining(site, table, operands, free):
             free = self._joined(site, table, operands, free)
         grown = [axis for axis, size in enumerate(sizes.get(1, ())) if site.op_type in _MAKES_AXES and symbols_of(size)]
         mixed = {*table.mixed, *(table.outputs[0][axis] for axis in grown if site.op_type != "AffineGrid")}
@@ -234,19 +237,21 @@ class _Walk:
     ) -> dict[Label, Axis]:
         """Gives each of the operands all the free axes, and returns those by label."""
         flows = self.flows
+        added = added_axes(flows, site, table, operands) if may_add_axes(site) else {}
+        free |= added
         if site.op_type.startswith(("Gather", "Scatter")):
             free |= indexed_axes(flows, site, table, operands[0], free)
         if site.op_type == "Concat":
-            free |= self._matching_parts(site, table, operands) or self._margins(site, table, operands)
+            free |= filled_parts(flows, site, table, operands)
         for _ in operands:  # a triangular mask frees its other axis, which the operands before it then need
             known = len(free)
             for position, labels in table.inputs.items():
                 wanted = {axis: free[label] for axis, label in enumerate(labels) if label in free}
-                if "inner" in free and "inner" in labels and not _is_data(site, position):
+                if "inner" in free and "inner" in labels and not is_data(site, position):
                     x = self._weights(site, position, wanted, labels.index("inner"))
                 else:
                     x = flat_offsets(flows, site, position, operands[position], wanted) or self._widener.widened(
-                        site, position, wanted, table.broadcasts
+                        site, position, wanted, table.broadcasts and not added
                     )
                 operands[position] = x
                 if x.array.value is not None or x.array.name != site.input_name(position):
@@ -268,42 +273,6 @@ class _Walk:
             if is_free(x.axes[inner]) and (is_long or sum(map(is_free, x.axes)) > 1):
                 return x
         raise SiteError(site, f"its weights '{name}' take exactly {length} features, so the axis must stay fixed")
-
-    def _matching_parts(self, site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
-        """The fixed parts that are as long as a free one, as zeros_like() of it is."""
-        axis = site.attribute("axis")
-        parts = {old_length(x.axes[axis]): x.axes[axis] for x in operands.values() if is_free(x.axes[axis])}
-        found: dict[Label, Axis] = {}
-        for position, x in operands.items():
-            length, name = old_length(x.axes[axis]), site.input_name(position)
-            if is_free(x.axes[axis]) or length == 1 or length not in parts or self.flows.is_kept(site):
-                continue
-            if not _is_filled(site, position, axis):
-                if _is_data(site, position):
-                    continue
-                self.flows.refuse_unless_kept(site, f"its constant part '{name}' is as long as the dynamic one")
-            readings = [Reading("length", "as long as the part beside it", True)]
-            readings += [as_constant(False)] * (isinstance(length, int) and length <= FEW)
-            if self.flows.choose(site, f"the part of length {length}", readings):
-                found[table.inputs[position][axis]] = parts[length]
-        return found
-
-    def _margins(self, site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
-        """The filled parts on either side of a free one, which are padding by hand."""
-        along = site.attribute("axis")
-        middle = [position for position, x in operands.items() if is_free(x.axes[along])]
-        if len(middle) != 1 or not operands.keys() <= {middle[0] - 1, middle[0], middle[0] + 1}:
-            return {}
-        places = middle[0] - 1, middle[0] + 1
-        before, after = (
-            old_length(operands[place].axes[along]) if place in operands and _is_filled(site, place, along) else 0
-            for place in places
-        )
-        if not isinstance(before, int) or not isinstance(after, int):
-            return {}
-        margins = read_margins(self.flows, site, operands[middle[0]].axes[along], before, after)
-        sides = zip(places, (before, after), margins, strict=True)
-        return {table.inputs[place][along]: (Factor(old, new),) for place, old, new in sides if old != new}
 
     def _new_shapes(self, site: Site, operands: Mapping[int, AxisFlow], sizes: NewSizes) -> list[Sequence[Size]]:
         shapes = {
@@ -366,16 +335,3 @@ def _reduced(site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> Axis:
     position = min(operands)
     axes = zip(table.inputs[position], operands[position].axes, strict=True)
     return tuple(factor for label, axis in axes if label not in kept and old_length(axis) != 1 for factor in axis)
-
-
-def _is_filled(site: Site, position: int, axis: int) -> bool:
-    """Whether an operand is the same all along an axis."""
-    stored, producer = site.body.stored(site.input_name(position)), site.producer(position)
-    if producer and producer.op_type in ("ConstantOfShape", "Expand", "Tile"):
-        return True
-    return stored is not None and stored.shape[axis] > 0 and bool((stored == stored.take([0], axis)).all())
-
-
-def _is_data(site: Site, position: int) -> bool:
-    tensor = site.input(position)
-    return bool(tensor and tensor.from_data)

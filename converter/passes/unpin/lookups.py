@@ -9,7 +9,7 @@ import numpy as np
 
 from converter.change import change_at
 from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_free, new_length, old_length, regrouped
-from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.flows import Flows, is_data
 from converter.passes.unpin.positions import FEW, NewSizes, read_position
 from converter.passes.unpin.readings import Reading
 from shapeinf.axes import Axes, Label
@@ -83,9 +83,11 @@ def indexed_axes(
     flows: Flows, site: Site, table: Axes, data: AxisFlow, free: Mapping[Label, Axis]
 ) -> dict[Label, Axis]:
     """The axes of the indices that count through a free axis of the data, and so have to grow with it."""
-    indices = flows.body.stored(site.input_name(1))
+    indices = flows.value(name := site.input_name(1))
     indexed = [axis for axis, label in enumerate(table.inputs[0]) if label in table.mixed and label in free]
     if indices is None:
+        if indexed and not is_data(site, 1) and not flows.is_free(name) and not any(flows.computed(site, 1)):
+            flows.refuse_unless_kept(site, f"its indices '{name}' do not follow the dynamic axis")
         return {}
     found: dict[Label, Axis] = {}
     first = site.attribute("batch_dims", 0)
@@ -94,6 +96,9 @@ def indexed_axes(
         length, column = old_length(lengths), indices[..., axis - first] if site.op_type.endswith("ND") else indices
         if along := [place for place in range(column.ndim) if _counts_up(column, place, length)]:
             found[table.inputs[1][along[0]]] = lengths
+        elif site.op_type.startswith("Scatter") and (inner := _all_but_a_border(column, lengths)):
+            label = table.inputs[1][inner[0]]
+            found[label] = free.get(label, inner[1])
         elif column.size == 1 and site.op_type == "Gather":
             (known,) = flows.computed(site, 1)
             place = known or read_position(flows, site, lengths, column.item(), changes_shapes=False)
@@ -101,8 +106,25 @@ def indexed_axes(
             if place != column.item():
                 flows.feed(site, 1, flows.targets.reshaped(index, [1], column.shape))
         elif isinstance(length, int) and _were_computed(column, length):
-            flows.refuse_unless_kept(site, f"its indices '{site.input_name(1)}' were computed for a length of {length}")
+            flows.refuse_unless_kept(site, f"its indices '{name}' were computed for a length of {length}")
     return found
+
+
+def _all_but_a_border(indices: NumpyArray, lengths: Axis) -> tuple[int, Axis] | None:
+    """For those of a slice such as `1:-1` or `::2`: their axis that it runs along, and its length."""
+    length = old_length(lengths)
+    for axis, count in enumerate(indices.shape):
+        first, step = int(indices.flat[0]), int(indices.take([1], axis).flat[0] - indices.flat[0]) if count > FEW else 0
+        if (
+            step > 0
+            and isinstance(length, int)
+            and (np.moveaxis(indices, axis, -1) == first + step * np.arange(count)).all()
+        ):
+            gap = length - 1 - int(indices.max())
+            if 0 <= first <= FEW and gap < (step if step > 1 else FEW + 1):
+                last = new_length(lengths) - 1 - (gap if step == 1 else 0)
+                return axis, (Factor(count, floor_divide(last - first, step) + 1),)
+    return None
 
 
 def _were_computed(indices: NumpyArray, length: int) -> bool:

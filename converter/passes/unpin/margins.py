@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from converter.passes.unpin.factors import Axis, is_free, new_length, old_length
-from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.factors import Axis, AxisFlow, Factor, is_free, new_length, old_length
+from converter.passes.unpin.flows import Flows, is_data
 from converter.passes.unpin.positions import FEW, FRACTIONS, NewSizes, with_formulas
 from converter.passes.unpin.readings import Reading, as_constant
-from shapeinf.axes import REGROUPING, listed_axes, shape
-from shapeinf.dims.arithmetic import floor_divide
+from shapeinf.axes import REGROUPING, Axes, Label, listed_axes, shape
+from shapeinf.dims.arithmetic import floor_divide, remainder
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site
 
@@ -18,6 +18,7 @@ Margins = tuple[Size, Size]
 """Before the data, and after it."""
 
 _MAX_HOPS = 4
+_MULTIPLES = (8, 16, 32, 64, 128, 7, 14)
 _KEEPS_LENGTHS = {*REGROUPING, "Cast", "Identity", "Transpose"}
 
 
@@ -29,22 +30,83 @@ def pad_widths(flows: Flows, site: Site) -> NewSizes:
     for place, axis in enumerate(axes):
         before, after = pads[place :: len(axes)]
         if isinstance(before, int) and isinstance(after, int):
-            pads[place :: len(axes)] = read_margins(flows, site, x.axes[axis], before, after, f" on axis {axis}")
+            pads[place :: len(axes)] = _read_margins(flows, site, x.axes[axis], before, after, f" on axis {axis}")
     return {1: pads}
 
 
-def read_margins(flows: Flows, site: Site, axis: Axis, before: int, after: int, where: str = "") -> Margins:
+def filled_parts(flows: Flows, site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
+    """The fixed parts of a Concat whose lengths follow a free one, by their labels."""
+    along = site.attribute("axis")
+    parts = {position: x.axes[along] for position, x in operands.items()}
+    found = _matching_parts(flows, site, parts) or _parts_around(flows, site, parts)
+    return {table.inputs[position][along]: lengths for position, lengths in found.items()}
+
+
+def _matching_parts(flows: Flows, site: Site, parts: Mapping[int, Axis]) -> dict[int, Axis]:
+    """Those that are as long as a free one or as all the others, as their zeros_like() is."""
+    free = {old_length(part): part for part in parts.values() if is_free(part)}
+    whole = Factor(sum(map(old_length, parts.values())), sum(map(new_length, parts.values())))
+    found = {}
+    for position, part in parts.items() if free and not flows.is_kept(site) else ():
+        length = old_length(part)
+        twin = free.get(length) or ((Factor(length, whole.new - length),) if whole.old == 2 * length else None)
+        if is_free(part) or length == 1 or twin is None:
+            continue
+        if not _is_filled(site, position):
+            if not is_data(site, position) and length in free:
+                name = site.input_name(position)
+                flows.refuse_unless_kept(site, f"its constant part '{name}' is as long as the dynamic one")
+            continue
+        readings = [Reading("length", "as long as the part beside it", True)]
+        readings += [as_constant(False)] * (isinstance(length, int) and length <= FEW)
+        if flows.choose(site, f"the part of length {length}", readings):
+            found[position] = twin
+    return found
+
+
+def _parts_around(flows: Flows, site: Site, parts: Mapping[int, Axis]) -> dict[int, Axis]:
+    """The filled parts on either side of a free one, which are padding by hand."""
+    middle = [position for position, part in parts.items() if is_free(part)]
+    if len(middle) != 1 or not parts.keys() <= {middle[0] - 1, middle[0], middle[0] + 1}:
+        return {}
+    places = middle[0] - 1, middle[0] + 1
+    before, after = (old_length(parts[place]) if place in parts and _is_filled(site, place) else 0 for place in places)
+    if not isinstance(before, int) or not isinstance(after, int):
+        return {}
+    sides = zip(places, (before, after), _read_margins(flows, site, parts[middle[0]], before, after), strict=True)
+    return {place: (Factor(old, new),) for place, old, new in sides if old != new}
+
+
+def _is_filled(site: Site, position: int) -> bool:
+    """Whether a part is the same all along the Concat's axis."""
+    stored, producer, axis = (
+        site.body.stored(site.input_name(position)),
+        site.producer(position),
+        site.attribute("axis"),
+    )
+    if producer and producer.op_type in ("ConstantOfShape", "Expand", "Tile"):
+        return True
+    return stored is not None and stored.shape[axis] > 0 and bool((stored == stored.take([0], axis)).all())
+
+
+def _read_margins(flows: Flows, site: Site, axis: Axis, before: int, after: int, where: str = "") -> Margins:
     old, widest = old_length(axis), max(abs(before), abs(after))
     # Padding at the end alone is also how a length is rounded up for a window.
-    if not is_free(axis) or not isinstance(old, int) or widest <= FEW or (before > 0 and _has_window(site, widest)):
+    if not is_free(axis) or not isinstance(old, int) or (before > 0 and _has_window(site, widest)):
         return before, after
+    readings = [as_constant((before, after)), *(() if before else _rounding_up(axis, old, after))]
+    if widest > FEW:
+        readings += [*_filling(flows, axis, old, before, after), *_scaled(axis, old, before, after)]
     amount = f"{before} and {after}" if before and after else before or after
-    readings = [
-        as_constant((before, after)),
-        *_filling(flows, axis, old, before, after),
-        *_scaled(axis, old, before, after),
-    ]
     return flows.choose(site, f"the padding of {amount}{where}", readings)
+
+
+def _rounding_up(axis: Axis, old: int, after: int) -> Iterator[Reading[Margins]]:
+    """Up to 2 is what a kernel with a stride of 2 needs."""
+    for multiple in _MULTIPLES if after > 2 else ():
+        if -old % multiple == after:
+            missing = remainder(-new_length(axis), multiple)
+            yield Reading(f"multiple{multiple}", f"what is missing from a multiple of {multiple}", (0, missing))
 
 
 def _filling(flows: Flows, axis: Axis, old: int, before: int, after: int) -> Iterator[Reading[Margins]]:

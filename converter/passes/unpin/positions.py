@@ -107,8 +107,19 @@ def _around_centre(flows: Flows, site: Site, axis: Axis, start: int, end: int) -
 
 def split_lengths(flows: Flows, site: Site) -> NewSizes:
     axis, parts = flows.of(site.input_name()).axes[site.attribute("axis")], site.numbers(1)
+    if (
+        is_free(axis)
+        and not site.input_name(1)
+        and "split" not in site.node.attributes
+        and len(site.node.outputs) >= FEW
+    ):
+        flows.refuse_unless_kept(
+            site, f"its {len(site.node.outputs)} equal parts may have been meant to keep their length"
+        )
     if not is_free(axis) or not parts:
         return {}
+    for joined in (joined for joined in flows.parts_of(axis) if [*map(old_length, joined)] == parts):
+        return {1: [*map(new_length, joined)]}
     if any(formula is not None for formula in flows.computed(site, 1)):
         return {1: with_formulas(flows, site, 1)}
     new, count, total = new_length(axis), len(parts), sum(parts)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
-from converter.passes.unpin.factors import Axis, is_free, new_length, old_length
+from converter.passes.unpin.factors import Axis, Factor, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.lookups import regenerate_indices
 from converter.passes.unpin.margins import pad_widths
@@ -18,11 +18,13 @@ from converter.passes.unpin.positions import FEW, NewSizes, slice_bounds, split_
 from converter.passes.unpin.ramps import is_round
 from converter.passes.unpin.readings import Reading, as_constant, numbered
 from shapeinf.axes import output_shape, shape
+from shapeinf.dims import reals
 from shapeinf.dims.arithmetic import exact_quotient, floor_divide
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site, SiteError
 
 _MOST_SIZES = 3
+_SCALES = (0.75, *(tenths / 10 for tenths in range(1, 20) if tenths % 5), 1.25, 1.5)
 
 
 def _resize(flows: Flows, site: Site) -> NewSizes:
@@ -127,6 +129,11 @@ def _in_proportion(sides: Sequence[tuple[Size, Size, Size]]) -> Iterator[Reading
             new if old == size else floor_divide(new * ratio.numerator, ratio.denominator) for old, new, size in known
         ]
         yield Reading("ratio", f"{ratio} of the input size", scaled)
+    elif is_oblong:
+        for scale in (scale for scale in _SCALES if all(int(old * scale) == size for old, _, size in known)):
+            scaled = [reals.to_integer("floor", reals.compute("*", 64, new, scale)) for _, new, _ in known]
+            yield Reading("ratio", f"{scale} times the input size", scaled)
+            break
     zooms = {Fraction(size - 1, old - 1) for old, _, size in known}
     if len(zooms) == 1 and (zoom := zooms.pop()) in (2, 4, 8, 16):
         yield Reading(
@@ -157,12 +164,23 @@ def _tile(flows: Flows, site: Site) -> NewSizes:
 
 def _repeats(flows: Flows, site: Site, axis: int, count: Size) -> Size:
     """Most such axes are freed by the node that joins them to a free one. This is for the others."""
-    others = list(flows.lengths_of(count)) if count != 1 else []
-    if others:
-        flows.repeated.add((site, axis))
-    if (site, axis) not in flows.unjoined:
-        return count
-    return flows.choose(site, f"the length {count} of axis {axis}", [*numbered("length", others), as_constant(count)])
+    others = [(text, (Factor(count, length),)) for text, length in flows.lengths_of(count) if count != 1]
+    lengths = flows.new_axis(site, axis, others) if others else ()
+    return new_length(lengths) if lengths else count
+
+
+def _transform_length(flows: Flows, site: Site) -> NewSizes:
+    x, written = flows.of(site.input_name()), site.numbers(1)
+    axis = x.axes[(site.numbers(2) or [site.attribute("axis", -2)])[0]]
+    if not written or not is_free(axis):
+        return {}
+    if written == [old_length(axis)]:
+        return {1: [new_length(axis)]}
+    others = numbered("length", flows.lengths_of(written[0]))
+    whole = [Reading("whole", "that of the whole spectrum", 2 * new_length(axis) - 2)]
+    is_whole = site.attribute("inverse") and written == [2 * old_length(axis) - 2]
+    readings = [*others, *(whole if is_whole else ()), as_constant(written[0])]
+    return {1: [flows.choose(site, f"the length {written[0]}", readings)]}
 
 
 def _one_hot(flows: Flows, site: Site) -> NewSizes:
@@ -187,6 +205,7 @@ REWRITES: dict[str, Callable[[Flows, Site], NewSizes]] = {
     "AffineGrid": _affine_grid,
     "AveragePool": pool_kernel,
     "Col2Im": _fold,
+    "DFT": _transform_length,
     "Expand": _expand,
     "Gather": regenerate_indices,
     "GridSample": _grid_sample,

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 
 from converter.change import change_at
-from converter.graph.folding import FOLDS
 from converter.passes.unpin.factors import Axis, AxisFlow, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.patterns import Patterns
@@ -17,7 +15,7 @@ from shapeinf.dims.expr import multiply
 from shapeinf.sites import Site, SiteError
 from shapeinf.values import NumpyArray
 
-_MAX_DEPTH, _MOST_ELEMENTS = 50, 2**22
+_MAX_DEPTH = 50
 
 
 class Widener:
@@ -26,7 +24,6 @@ class Widener:
     def __init__(self, flows: Flows) -> None:
         self._flows = flows
         self._made: dict[object, AxisFlow] = {}
-        self._values: dict[str, NumpyArray | None] = {}
         self._depth = 0
 
     def widened(self, reader: Site, position: int, wanted: Mapping[int, Axis], may_broadcast: bool = False) -> AxisFlow:
@@ -60,9 +57,10 @@ class Widener:
             try:
                 return self._recomputed(producer, wanted)
             except SiteError:
-                if (value := self._value(name, _MAX_DEPTH)) is None:
+                if (value := flows.value(name)) is None:
                     raise
-                flows.repeated -= {key for key in flows.repeated if self._values.get(key[0].output_name()) is not None}
+                sources = {producer, *producer.upstream()}
+                flows.new_axes = {key: axis for key, axis in flows.new_axes.items() if key[0] not in sources}
                 return self._regenerated(reader, name, value, wanted)
         if producer is None and name in flows.body.input_names:
             raise SiteError(reader, f"axis {axis} of the input '{name}' must have the same length; make it dynamic too")
@@ -70,28 +68,6 @@ class Widener:
         if value is None:
             raise SiteError(reader, f"the constant '{name}' {tensor.shape} {_made_for(axis, lengths)}")
         return self._regenerated(reader, name, value, wanted)
-
-    def _value(self, name: str, depth: int) -> NumpyArray | None:
-        """Also of a constant that was too large to be folded."""
-        body = self._flows.body
-        if name not in self._values:
-            value, site, tensor = body.stored(name), body.producer(name), body.tensor(name)
-            is_small = tensor and not tensor.from_data and tensor.shape.holds_at_most(_MOST_ELEMENTS)
-            if (
-                value is None
-                and depth
-                and is_small
-                and site
-                and site.operator in FOLDS
-                and not self._flows.is_free(name)
-            ):
-                given = [self._value(read, depth - 1) for read in site.node.inputs]
-                if all(array is not None for array in given):
-                    with np.errstate(all="ignore"), suppress(TypeError):  # an attribute of an old opset
-                        value = np.asarray(FOLDS[site.operator](*given, **site.attributes))
-                        value = value.astype(self._flows.of(name).array.dtype)
-            self._values[name] = value
-        return self._values[name]
 
     def _regenerated(self, reader: Site, name: str, value: NumpyArray, wanted: Mapping[int, Axis]) -> AxisFlow:
         patterns = Patterns(self._flows, reader, name, value.dtype)
@@ -123,7 +99,8 @@ class Widener:
         if site.operator in REGROUPING:
             x = self.widened(site, 0, {_axis_before(site, axis, wanted): lengths for axis, lengths in wanted.items()})
             return AxisFlow(targets.reshaped(x.array, x.shape, [*map(new_length, axes)]), tuple(axes))
-        flows.repeated -= {(site, axis) for axis in wanted}
+        for axis, lengths in wanted.items():
+            flows.join(site, axis, lengths)
         table = axes_of(site)
         by_label = {table.outputs[0][axis]: lengths for axis, lengths in wanted.items()}
         if site.op_type == "Trilu" and old_length(axes[-1]) == old_length(axes[-2]):

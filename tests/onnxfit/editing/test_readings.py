@@ -8,9 +8,10 @@ import onnx
 import pytest
 import torch
 import torch.nn.functional as F
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import onnxfit
-from tests.support.graphs import run
+from tests.support.graphs import model, run
 from tests.support.modules import Function
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -23,9 +24,12 @@ def static(function, shape=OLD):
     return onnx.load_from_string(file.getvalue())
 
 
-def is_right(model, function):
+def is_right(freed, function):
     x = torch.randn(NEW, generator=torch.Generator().manual_seed(0))
-    got, wanted = run(model, x=x.numpy())[0], function(x).numpy()
+    try:
+        got, wanted = run(freed, x=x.numpy())[0], function(x).numpy()
+    except InvalidArgument:  # an index that a wrong reading left behind
+        return False
     return got.shape == wanted.shape and np.allclose(got, wanted, rtol=1e-4, atol=1e-5)
 
 
@@ -33,7 +37,26 @@ def sides(x):
     return [int(side) for side in x.shape[2:]]
 
 
+def assigned(x, places, values):
+    x = x.clone()
+    x[places] = values
+    return x
+
+
+def masked_mean(x):
+    mask = (torch.arange(sides(x)[1]) <= x.argmax(3, keepdim=True)).float()
+    return mask.mean(3) + (x * mask).sum(3)
+
+
+def beside_its_mean(x):
+    return torch.cat([x, x.mean(3, keepdim=True).expand(2, 3, *sides(x))], 1)
+
+
 ONE_READING = {
+    "a mask with two readers": masked_mean,
+    "all but a border assigned": lambda x: assigned(x, np.s_[..., 1:-2], 0),
+    "every other assigned": lambda x: assigned(x, np.s_[:, :, ::2], 1),
+    "split where it was joined": lambda x: torch.cat([x.mean(3), x.mean(2)], 2).split(sides(x), 2)[1],
     "border": lambda x: x[:, :, 1:, :-2],
     "truncation": lambda x: torch.cat([x] * 2, 2)[:, :, :30],
     "sort": lambda x: x.sort(2)[0],
@@ -75,6 +98,12 @@ SEVERAL_READINGS = {
     "cropped by a Pad": lambda x: F.pad(x, (0, 9 - sides(x)[1])),
     "filled up by a Concat": lambda x: torch.cat([x, torch.zeros(2, 3, sides(x)[0], 27 - sides(x)[1])], 3),
     "a few long frames": lambda x: x[..., torch.arange(0, sides(x)[1] - 7, 6)[:, None] + torch.arange(8)],
+    "a shift into zeros": lambda x: assigned(torch.zeros(2, 3, *sides(x)), np.s_[..., 1:], x[..., :-1]),
+    "a mask of the largest": lambda x: torch.zeros(2, 3, *sides(x)).scatter(3, x.argmax(3, keepdim=True), 1),
+    "a mask from lengths": lambda x: (torch.arange(sides(x)[1]) < x.argmax(3, keepdim=True)).float(),
+    "padded to a multiple": lambda x: F.pad(x, (0, -sides(x)[1] % 8)),
+    "a recomputed scale": lambda x: F.interpolate(x, scale_factor=0.7, mode="bilinear", recompute_scale_factor=True),
+    "a cut that an Expand follows": lambda x: beside_its_mean(x[..., 6:]),
     "an adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 4),
     "three quarters of the size": lambda x: F.interpolate(x, [3 * side // 4 for side in sides(x)], mode="bilinear"),
     "zoomed between the corners": lambda x: F.interpolate(x, [2 * side - 1 for side in sides(x)], mode="bilinear"),
@@ -109,6 +138,34 @@ def test_a_constant_whose_other_reading_cannot_be_written_stays_only_if_asked(ca
     assert not is_right(onnxfit.unpin(source, shapes=FREE, keep=node).model, function)
 
 
+def test_a_transform_of_a_whole_axis_follows_it():
+    source = model(
+        "float[1,20,1] x => float[1,11,2] y", "y = DFT<onesided = 1, axis = 1>(x, n)", 18, constants="int64 n = {20}"
+    )
+    x = np.random.default_rng(0).random((1, 14, 1), np.float32)
+    (got,) = run(onnxfit.unpin(source, shapes={"x": [1, "length", 1]}).model, x=x)
+    np.testing.assert_allclose(got[..., 0], np.fft.rfft(x[..., 0]).real, atol=1e-4)
+
+
+def test_zeros_that_are_a_little_longer_than_what_is_written_into_them_are_refused():
+    source = static(lambda x: assigned(torch.zeros(2, 3, 12, 22), np.s_[..., 1:-1], x))
+    with pytest.raises(onnxfit.ConversionError, match="into a constant of length 22"):
+        onnxfit.unpin(source, shapes=FREE)
+
+
+def test_many_equal_parts_may_be_windows():
+    source = model("float[1,20] x", "a, b, c, d, e = Split<axis = 1, num_outputs = 5>(x)", 18)
+    with pytest.raises(onnxfit.ConversionError, match="5 equal parts"):
+        onnxfit.unpin(source, shapes={"x": [1, "length"]})
+
+
+def test_a_guess_on_a_square_keeps_each_side_in_its_place():
+    def spread(x):
+        return x.mean((2, 3), keepdim=True) + torch.zeros(*sides(x))
+
+    assert is_right(onnxfit.unpin(static(spread, (2, 3, 8, 8)), shapes=FREE, guess=True).model, spread)
+
+
 def test_a_classifier_behind_an_adaptive_pool_takes_any_size():
     weights = torch.rand(3 * 6 * 6, 2)
 
@@ -131,7 +188,7 @@ def test_an_open_question_lists_the_right_reading(function):
         onnxfit.unpin(source, shapes=FREE)
     options = re.findall(r"--read (\S+)=([\w-]+)", str(refusal.value))
     results = [onnxfit.unpin(source, shapes=FREE, read={node: key}, guess=True).model for node, key in options]
-    assert {is_right(model, function) for model in results} == {True, False}
+    assert {is_right(freed, function) for freed in results} == {True, False}
 
 
 def test_a_guess_stays_on_record_and_an_answer_does_not():
@@ -139,9 +196,9 @@ def test_a_guess_stays_on_record_and_an_answer_does_not():
     guessed = onnxfit.unpin(source, shapes=FREE, guess=True)
     assert [change.reason for change in guessed.changes if change.node] == ["it is a guess"]
     resized = onnxfit.unpin(source, shapes={"x": NEW}, guess=True).model
-    for model in (guessed.model, onnxfit.simplify(guessed.model).model, resized):
-        assert onnxfit.check(model).verdict == "unknown"
-        assert [found.rule for found in onnxfit.lint(model).findings] == ["guessed-sizes"]
+    for result in (guessed.model, onnxfit.simplify(guessed.model).model, resized):
+        assert onnxfit.check(result).verdict == "unknown"
+        assert [found.rule for found in onnxfit.lint(result).findings] == ["guessed-sizes"]
     assert onnxfit.check(guessed.model, shapes={"x": OLD}).verdict == "ok"
     assert onnxfit.check(onnxfit.unpin(source, shapes=FREE, keep="/Slice").model).verdict == "ok"
 
