@@ -98,7 +98,6 @@ SEVERAL_READINGS = {
     "cropped by a Pad": lambda x: F.pad(x, (0, 9 - sides(x)[1])),
     "filled up by a Concat": lambda x: torch.cat([x, torch.zeros(2, 3, sides(x)[0], 27 - sides(x)[1])], 3),
     "a few long frames": lambda x: x[..., torch.arange(0, sides(x)[1] - 7, 6)[:, None] + torch.arange(8)],
-    "a shift into zeros": lambda x: assigned(torch.zeros(2, 3, *sides(x)), np.s_[..., 1:], x[..., :-1]),
     "a mask of the largest": lambda x: torch.zeros(2, 3, *sides(x)).scatter(3, x.argmax(3, keepdim=True), 1),
     "a mask from lengths": lambda x: (torch.arange(sides(x)[1]) < x.argmax(3, keepdim=True)).float(),
     "padded to a multiple": lambda x: F.pad(x, (0, -sides(x)[1] % 8)),
@@ -151,6 +150,15 @@ def test_zeros_that_are_a_little_longer_than_what_is_written_into_them_are_refus
     source = static(lambda x: assigned(torch.zeros(2, 3, 12, 22), np.s_[..., 1:-1], x))
     with pytest.raises(onnxfit.ConversionError, match="into a constant of length 22"):
         onnxfit.unpin(source, shapes=FREE)
+
+
+def test_a_shift_into_zeros_asks_and_is_guessed_right():
+    def shift(x):
+        return assigned(torch.zeros(2, 3, *sides(x)), np.s_[..., 1:], x[..., :-1])
+
+    with pytest.raises(onnxfit.ConversionError, match="the length 20 of axis 3 can be"):
+        onnxfit.unpin(static(shift), shapes=FREE)
+    assert is_right(onnxfit.unpin(static(shift), shapes=FREE, guess=True).model, shift)
 
 
 def test_many_equal_parts_may_be_windows():
