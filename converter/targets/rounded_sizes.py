@@ -104,7 +104,11 @@ def _whole(site: Site, position: int) -> _Whole | None:
 
 
 def _scalar(site: Site, position: int) -> float | None:
-    numbers = site.numbers(position) if site.shape(position) == () else None
+    """A constant of one element that adds no axis to the result."""
+    adds_none = site.shape(position) == () or (
+        site.shape(position) == (1,) and site.shape(1 - position) == site.output_shape()
+    )
+    numbers = site.numbers(position) if adds_none else None
     return float(numbers[0]) if numbers and np.isfinite(numbers[0]) else None
 
 

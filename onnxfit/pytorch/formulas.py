@@ -58,14 +58,26 @@ def _arithmetic(operation: RealOperation, on_integers: Callable[[Any], Size]) ->
 
 def _comparison(relate: Callable[[Size, Size], Truth], swapped: bool = False) -> Callable[[Any, Any], Truth]:
     def compare(*sides: Any) -> Truth:
-        left, right = sides[::-1] if swapped else sides
-        if not any(map(_is_float, sides)):
-            return relate(left, right)
-        if (sign := reals.difference_sign(_float(left), _float(right))) is None:
+        left, right = map(_uncast, sides[::-1] if swapped else sides)
+        if not (_is_float(left) and _is_float(right)):
+            (left_low, left_high), (right_low, right_high) = _between(left), _between(right)
+            if relate in (equal, differ):
+                return relate(left_low + left_high, right_low + right_high)
+            return less(left_low, right_high) if relate is less else at_most(left_high, right_low)
+        if (sign := reals.difference_sign(left, right)) is None:
             raise _NoFormula
         return relate(sign, 0)
 
     return compare
+
+
+def _uncast(value: Any) -> Any:
+    return value.arguments[0] if isinstance(value, Real) and value.operation == "cast" else value
+
+
+def _between(value: Any) -> tuple[Size, Size]:
+    """The whole numbers on either side, which is all that a comparison with a whole number needs."""
+    return (reals.to_integer("floor", value), reals.to_integer("ceil", value)) if _is_float(value) else (value, value)
 
 
 def _power(base: Any, exponent: Any) -> Any:

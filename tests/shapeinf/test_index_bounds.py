@@ -33,7 +33,7 @@ def conditions(proto, **options):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("l = Sub(n, one) i = Range(l, minus, minus)", ["N <= 8"]),
+        ("l = Sub(n, one) d = Range(l, minus, minus) i = Abs(d)", ["N <= 8"]),
         ("i = Neg(r)", ["N <= 9"]),
         ("i = Sub(n, r)", ["N <= 7"]),
         ("i = Mod(r, ten)", ["N <= 8"]),

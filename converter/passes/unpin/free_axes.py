@@ -240,7 +240,7 @@ class _Walk:
         added = added_axes(flows, site, table, operands) if may_add_axes(site) else {}
         free |= added
         if site.op_type.startswith(("Gather", "Scatter")):
-            free |= indexed_axes(flows, site, table, operands[0], free)
+            free |= indexed_axes(flows, site, table, free)
         if site.op_type == "Concat":
             free |= filled_parts(flows, site, table, operands)
         for _ in operands:  # a triangular mask frees its other axis, which the operands before it then need

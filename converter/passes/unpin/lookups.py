@@ -79,9 +79,7 @@ def _slides(indices: NumpyArray, length: int) -> Iterator[Reading[_Slide]]:
             yield Reading(f"axis{axis}", f"more of them along axis {axis}, {step} apart", _Slide(axis, step))
 
 
-def indexed_axes(
-    flows: Flows, site: Site, table: Axes, data: AxisFlow, free: Mapping[Label, Axis]
-) -> dict[Label, Axis]:
+def indexed_axes(flows: Flows, site: Site, table: Axes, free: Mapping[Label, Axis]) -> dict[Label, Axis]:
     """The axes of the indices that count through a free axis of the data, and so have to grow with it."""
     indices = flows.value(name := site.input_name(1))
     indexed = [axis for axis, label in enumerate(table.inputs[0]) if label in table.mixed and label in free]
@@ -92,7 +90,7 @@ def indexed_axes(
     found: dict[Label, Axis] = {}
     first = site.attribute("batch_dims", 0)
     for axis in indexed:
-        lengths = data.axes[axis]
+        lengths = free[table.inputs[0][axis]]
         length, column = old_length(lengths), indices[..., axis - first] if site.op_type.endswith("ND") else indices
         if along := [place for place in range(column.ndim) if _counts_up(column, place, length)]:
             found[table.inputs[1][along[0]]] = lengths
