@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from converter.passes.pad_to_fit.choices import Choices, Filling
 from converter.passes.pad_to_fit.coordinates import Coordinates, coordinates
+from converter.passes.pad_to_fit.countdowns import countdowns
 from converter.passes.pad_to_fit.following import follow
 from converter.passes.pad_to_fit.layouts import Layout, Layouts, MapAxis, layouts
 from converter.passes.pad_to_fit.masks import absent_values
@@ -75,6 +76,9 @@ class Plan(PaddedGraph):
                 if dim in self.padded.sizes:
                     spoilt.setdefault(str(site.node), (reason, []))[1].append(name)
         for site, reason in self.coordinates.problems.items():
+            spoilt.setdefault(str(site.node), (reason, []))[1].extend(self.outputs_after(site))
+        for site in countdowns(self):
+            reason = "it counts positions from the end of an axis, which padding moves"
             spoilt.setdefault(str(site.node), (reason, []))[1].extend(self.outputs_after(site))
         spoilt |= {f"output {name}": (reason, [name]) for name, reason in self.coordinates.doubts.items()}
         problems = []

@@ -141,6 +141,8 @@ REFUSED = {
     "last state": (lambda x: GRU(x[0].transpose(0, 2))[1], "last state"),
     "points from a Sigmoid": (lambda x: x.amax((2, 3))[:, None].sigmoid(), "--coordinates y=xy"),
     "sort": (lambda x: x.sort(3)[0], "TopK"),
+    "flipped positions": (lambda x: x + torch.arange(x.shape[3]).flip(0), "counts positions from the end"),
+    "a countdown": (lambda x: x * torch.arange(x.shape[3], 0, -1), "counts positions from the end"),
     "flat index": (lambda x: x.flatten(2).argmax(2), "flat indices"),
     "width": (lambda x: x.shape[3] + torch.zeros(1, dtype=torch.int64), "holds a size"),
 }
