@@ -82,7 +82,7 @@ class Assessment:
         self.findings = said_once(findings)
 
     def _verdict(self) -> Verdict:
-        if self.errors or (self.misled and self.misled.severity is Severity.ERROR):
+        if self.errors or (self._is_surely_misled and self.misled and self.misled.key == default_session.REUSED_BUFFER):
             return "error"
         if self.fidelity.is_broken_as_asked:
             return "frozen"
@@ -93,6 +93,10 @@ class Assessment:
         return "conditional" if self.conditions or self.cases else "ok"
 
     @property
+    def _is_surely_misled(self) -> bool:
+        return self.misled is not None and self.misled.severity is Severity.ERROR
+
+    @property
     def is_complete(self) -> bool:
         """Whether a size that meets the conditions is known to run in a default session on the CPU."""
         return not (self.gaps or self.missing_kernels or self.misled or any(case.misled for case in self.cases))
@@ -101,6 +105,8 @@ class Assessment:
     def fails(self) -> bool:
         """Whether the model is at fault, or falls short of the sizes that were asked for. `check` then exits 1."""
         if self.verdict == "error" or self.fidelity.is_broken_as_asked:
+            return True
+        if self._is_surely_misled and self.analysis.request.pins_sizes:
             return True
         # A case that runs at no size is an input value that the model does not take.
         breaks_a_case = any(case.errors and case.analysis.solution.broken_ranges for case in self.cases)

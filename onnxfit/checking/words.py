@@ -119,8 +119,6 @@ def _whether_it_runs(assessment: Assessment, size: str) -> tuple[str, list[Plain
     if assessment.errors:
         return _why_it_fails(assessment, needs, size)
     is_sliced = assessment.misled and assessment.misled.rule == sliced_gather.name
-    if assessment.verdict == "error" and is_sliced:
-        return "onnxruntime gives wrong values with its default options, because it turns a Gather into a Slice", []
     if assessment.verdict == "error":
         return "onnxruntime fails with its default options, because the file declares false shapes", []
     if assessment.needs_only_converting:

@@ -95,9 +95,9 @@ def sliced_gather(subject: Subject) -> Iterator[Finding]:
     Range's start and limit, but counts a negative one from the end of the axis. So it goes wrong where one is negative
     and the other is not. `x[torch.arange(n - 1, -1, -1)]` and `x[torch.arange(-k, 0)]` come out empty, with no error.
 
-    It is an error if that happens at every size, or at one that you asked for. If it depends on open sizes, on data or
-    on onnxruntime's other optimisers, it is a warning and the verdict of `check` is `unknown`. A bound that comes from
-    data and could have either sign is taken not to be negative.
+    It is an error if that happens at every size, or at one that you asked for, and otherwise a warning. The graph
+    itself is valid, so the verdict of `check` is `unknown`; it exits with 1 at sizes that you asked for. A bound that
+    comes from data and could have either sign is taken not to be negative.
 
     `--fix` puts a Sub between the two nodes, and so does every command that writes a model.
     """

@@ -65,7 +65,9 @@ def example(proto):
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_slice_is_an_error_that_a_written_model_does_not_have(name):
     source, x = WRONG[name], example(WRONG[name])
-    assert goes_wrong(source, x) and severities(source) == ["error"] and onnxfit.check(source).verdict == "error"
+    assert goes_wrong(source, x) and severities(source) == ["error"]
+    report, at_size = onnxfit.check(source), onnxfit.check(source, shapes={"x": x.shape})
+    assert (report.verdict, report.fails, at_size.verdict, at_size.fails) == ("unknown", False, "unknown", True)
     for edit in (onnxfit.convert, onnxfit.simplify):
         result = edit(source).model
         np.testing.assert_array_equal(run(result, x=x)[0], session(source).run(None, {"x": x})[0], strict=True)
@@ -110,7 +112,7 @@ def test_a_bound_from_data_is_taken_for_a_position(bounds, found):
 
 def test_run_refuses_and_lint_fixes(tmp_path):
     path = saved(FLIPPED, tmp_path)
-    assert "turns a Gather into a Slice" in onnxfit_command("check", path, status=1).stdout
+    assert "turn a Gather into a wrong Slice" in onnxfit_command("check", path, "--dim", "N=3", status=1).stdout
     assert "sliced-gather" in onnxfit_command("run", path, status=1).output
     onnxfit_command("lint", path, "--select", "sliced-gather", "--fix")
     assert run(onnx.load(path), x=counting(3))[0].tolist() == [2, 1, 0]
