@@ -51,12 +51,10 @@ class Replay:
         self._walker.node(site.node, scope, self._trail)
         outputs = [scope.values.get(name) for name in site.node.outputs]
         found = [sizes_of(output) if isinstance(output, Tensor) else () for output in outputs]
-        if self._trail.failure or None in found:
-            return (
-                self._trail.failure.reason
-                if self._trail.failure
-                else "its shape cannot be inferred with a dynamic axis"
-            )
+        if self._trail.failure:
+            return self._trail.failure.reason
+        if None in found:
+            return "its shape cannot be inferred with a dynamic axis"
         return [sizes or () for sizes in found]
 
 
@@ -78,6 +76,11 @@ class SizeReplay:
             part if isinstance(part, Formula) and sources_of(part) == {Source.INPUT} else None for part in elements
         ]
         return found if any(part is not None for part in found) else None
+
+    def shape(self, name: str) -> tuple[Size, ...] | None:
+        """That of a tensor which is made from sizes. None if they stay as they are."""
+        value = self._value(name, _MAX_DEPTH)
+        return sizes_of(value) if isinstance(value, Tensor) else None
 
     def _value(self, name: str, depth: int) -> Value | None:
         site, tensor = self._graph.producer(name), self._graph.tensor(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,15 +20,18 @@ from converter.passes.remove_dead import remove_dead
 from converter.passes.store_constants import store_constants, unlist_weights
 from converter.passes.unpin.add_batch import add_batch
 from converter.passes.unpin.defaults import Defaults
+from converter.passes.unpin.folding import better_unfolded
 from converter.passes.unpin.free_axes import free_axes
 from converter.passes.unpin.mixing import require_separate_samples
 from converter.passes.unpin.noise import expose_noise_shapes, require_following_noise
 from converter.passes.unpin.readings import Answers, OpenQuestions, Question
+from converter.passes.unpin.unrolled import gather_windows
 from converter.passes.write_shapes import write_shapes
 from shapeinf.carry_over import carry_over
+from shapeinf.errors import SizeError
 from shapeinf.graph.nodes import nested_graphs, nested_nodes, subgraphs
 from shapeinf.inference import Inference
-from shapeinf.sites import Site, SiteError
+from shapeinf.sites import SiteError
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def _can_free(source: ModelProto, folder: Path | None, dim: FreedDim, batch: Fre
 
 def _editor(source: ModelProto, folder: Path | None) -> Editor:
     editor = Editor(inliner.inline_local_functions(source) if source.functions else source, folder)
-    editor.run(remove_dead)
+    editor.run(_name_nodes, remove_dead)
     return editor
 
 
@@ -94,16 +97,20 @@ def _is_plain(inference: Inference) -> bool:
 
 def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None, answers: Answers) -> FreedModel:
     editor.run(_name_nodes, unlist_weights)
+    given_names = _node_names(editor) if answers.read else set()
     defaults = Defaults(editor)
     editor.commit()
     editor.run(inline_branches)
     unfolded = editor.inference
-    # With every size that the file computes as a plain number, each node has one form to rewrite.
-    editor.run(partial(fold_constants, is_wanted=lambda site: _keeps_no_table(site) and defaults.can_fold(site)))
+    kept = better_unfolded(unfolded)
+    editor.run(partial(fold_constants, is_wanted=lambda site: site not in kept and defaults.can_fold(site)))
     editor.infer_with(partial(carry_over, unfolded, {}))
-    editor.run(_forget_shapes, partial(add_output_identities, in_branches=True), expose_noise_shapes)
+    editor.run(_forget_shapes, partial(add_output_identities, in_branches=True), _name_outputs, expose_noise_shapes)
     guesses: list[Question] = []
     if names := _names_of_long_axes(dims):
+        editor.run(gather_windows)
+    _refuse_unknown_nodes(editor, answers.read.keys() - given_names)
+    if names:
         folded = editor.inference
         shapes, guesses = free_axes(editor, unfolded, names, batch.name if batch else None, answers)
         editor.commit()
@@ -138,9 +145,20 @@ def _name_nodes(editor: Editor) -> None:
         node.name = node.name or f"{node.op_type}#{index}"
 
 
-def _keeps_no_table(site: Site) -> bool:
-    """Rows of a table of positions stay a lookup, so that more of them can be taken."""
-    return not (site.op_type in ("Gather", "Slice") and "float" in (site.dtype() or "") and len(site.shape() or ()) > 1)
+def _name_outputs(editor: Editor) -> None:
+    """A question about an output is one about the Identity before it."""
+    for node in editor.model.graph.node[-len(editor.model.graph.output) :]:
+        node.name = node.name or f"output:{node.output[0]}"
+
+
+def _refuse_unknown_nodes(editor: Editor, names: Set[str]) -> None:
+    """A question can also be about a node that the passes before it have added."""
+    if names and (unknown := names - _node_names(editor)):
+        raise SizeError(f"the model has no node '{min(unknown)}'")
+
+
+def _node_names(editor: Editor) -> set[str]:
+    return {site.node.name for site in editor.sites()}
 
 
 def _forget_shapes(editor: Editor) -> None:

@@ -26,7 +26,6 @@ from onnxfit.files import ModelFile
 from onnxfit.findings import Finding
 from onnxfit.verifying.report import Verification
 from onnxfit.verifying.samples import verify_samples
-from shapeinf import SizeError
 from shapeinf.collector import collector_paused
 from shapeinf.input_names import Shapes
 
@@ -47,9 +46,6 @@ class Unpinned(Converted):
 def unpinned(source: ModelFile, shapes: Shapes, batch: bool, answers: Answers) -> Unpinned:
     analysis = Analysis(replace(source, proto=deepcopy(source.proto)), SizeRequest())  # the copy is edited in the end
     plan = plan_unpin(analysis, shapes, batch)
-    names = {site.node.name for site in analysis.inference.sites()}
-    for name in (name for name in answers.read if name not in names):
-        raise SizeError(f"the model has no node '{name}'")
     fixed = Analysis(source, SizeRequest(dims=plan.traced)) if plan.traced else analysis
     _refuse_errors(graph_errors(fixed), "the source model does not run")
     old_shapes = analysis.input_shapes()

@@ -229,9 +229,8 @@ class _Batching:
         if not self._job.is_batch:
             held = {*choices[: sum(x.place is not None for x in operands.values())]}
             choices = [*held] if len(held) == 1 else []
-        if (
-            choice := next((choice for choice in choices if _can_carry(site, axes, operands, choice[0])), None)
-        ) is None:
+        choice = next((choice for choice in choices if _can_carry(site, axes, operands, choice[0])), None)
+        if choice is None:
             return False
         label, is_minor = choice
         for position, x in operands.items():
@@ -336,7 +335,9 @@ def _can_carry(site: Site, axes: Axes, operands: Mapping[int, Batched], label: L
     length = output_shape(site, position)[labels.index(label)]
     for position, x in operands.items():
         own = dict(zip(axes.inputs[position], x.shape, strict=True)).get(label)
-        if own != length if x.place is not None else axes.broadcasts and own not in (None, 1):
+        # An operand without the batch is repeated for it, or else has to broadcast along the axis.
+        fits = own == length if x.place is not None else not axes.broadcasts or own in (None, 1)
+        if not fits:
             return False
     return True
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from converter.passes.unpin.flows import Flows
 from converter.passes.unpin.readings import Question, Topic
@@ -24,27 +25,29 @@ class Attempt:
     reached: int
     """How many nodes it got past."""
 
-    @property
+    @cached_property
     def questions(self) -> list[Question]:
-        return [question for topic, (question, _) in self.flows.taken.items() if topic not in self.flows.answered]
+        return self.flows.unanswered()
 
 
-def decided(attempt: Callable[[Picks], Attempt]) -> tuple[Flows, list[Question]]:
+def decided(attempt: Callable[[Picks], Attempt]) -> tuple[Attempt, list[Question]]:
     """The likeliest way through the graph, and the questions that have another answer which runs as well."""
     best, budget = _through(attempt), iter(range(_MAX_TRIALS))
-    while True:
+    while not best.error:
         rivals: dict[Topic, set[int]] = defaultdict(set)
         for change in _changes(best, rivals):
             trial = attempt({**best.picks, **change}) if next(budget, None) is not None else best
-            if not trial.error and trial.flows.clashes < best.flows.clashes:
+            if trial.error or trial.flows.clashes > best.flows.clashes:
+                continue
+            if trial.flows.clashes < best.flows.clashes:
                 best = trial
                 break
-            if not trial.error and trial.flows.clashes == best.flows.clashes:
-                for topic, pick in change.items():
-                    rivals[topic].add(pick)
+            for topic, pick in change.items():
+                rivals[topic].add(pick)
         else:
             narrowed = (_narrowed(question, best, rivals[question.topic]) for question in best.questions)
-            return best.flows, [question for question in narrowed if len(question.readings) > 1]
+            return best, [question for question in narrowed if len(question.readings) > 1]
+    return best, []
 
 
 def _through(attempt: Callable[[Picks], Attempt]) -> Attempt:
@@ -54,7 +57,7 @@ def _through(attempt: Callable[[Picks], Attempt]) -> Attempt:
         changes = (change for change, _ in zip(_changes(best, {}, backwards=True), budget, strict=False))
         trials = (attempt({**best.picks, **change}) for change in changes)
         if (better := next((trial for trial in trials if trial.reached > best.reached), None)) is None:
-            raise best.error
+            break
         best = better
     return best
 

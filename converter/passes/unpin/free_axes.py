@@ -6,12 +6,10 @@ Nothing is matched by value: a height of 8 and 8 channels are told apart by wher
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from converter.change import Change, change_at
 from converter.graph.builder import Array
@@ -21,6 +19,7 @@ from converter.passes.unpin.branches import follow_branches
 from converter.passes.unpin.deciding import Attempt, Picks, decided
 from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_free, new_length, old_length, regrouped
 from converter.passes.unpin.flows import Flows, NewAxes, is_data
+from converter.passes.unpin.folding import FROM_SIZES
 from converter.passes.unpin.lone_axes import added_axes, may_add_axes, widen_output
 from converter.passes.unpin.lookups import indexed_axes
 from converter.passes.unpin.margins import filled_parts
@@ -35,6 +34,7 @@ from converter.target import Target
 from shapeinf.axes import REGROUPING, Axes, Label, axes_of, output_shape
 from shapeinf.carry_over import NewShapes
 from shapeinf.dims.arithmetic import exact_quotient
+from shapeinf.dims.evaluation import substitute
 from shapeinf.dims.expr import Size, Symbol, multiply, symbols_of
 from shapeinf.graph.order import reads_of
 from shapeinf.inference import Inference
@@ -43,6 +43,8 @@ from shapeinf.replay import Replay
 from shapeinf.sites import Site, SiteError, sizes_of
 
 _REWRITTEN = CountedChange("operand", "rewritten", "the exported size was hard-coded there")
+_MAX_WALKS = 4
+_LARGE_SIZES = (20_011, 20_160, 30_026, 40_961)
 _MAKES_AXES = ("AffineGrid", "Expand", "Resize", "Tile")
 
 
@@ -100,20 +102,29 @@ def _followed(
     }
 
     def attempt(earlier: NewAxes, picks: Picks) -> Attempt:
-        flows = Flows(editor, unfolded, inputs, answers, picks, earlier)
-        walk = _Walk(flows, symbols.get(batch or ""))
-        for place, site in enumerate(body.sites):
-            try:
+        flows = Flows(editor, unfolded, inputs, symbols.get(batch or ""), answers, picks, earlier)
+        walk = _Walk(flows)
+        reached = 0
+        try:
+            for site in body.sites:
                 walk.visit(site)
-            except SiteError as error:
-                return Attempt(picks, flows, error, place)
-        return Attempt(picks, flows, None, len(body.sites))
+                reached += 1
+            walk.numbers.finish()
+        except SiteError as error:
+            return Attempt(picks, flows, error, reached)
+        return Attempt(picks, flows, None, reached + 1)
 
-    flows, questions = decided(partial(attempt, {}))
-    if flows.new_axes:
-        flows, questions = decided(partial(attempt, flows.new_axes))
-    flows.refuse_unknown_keys()
-    return flows, questions
+    # A walk leaves the axes that nodes add to the nodes after them. The next one asks about those that none joined.
+    earlier: NewAxes = {}
+    for _ in range(_MAX_WALKS):
+        best, questions = decided(partial(attempt, earlier))
+        if not best.flows.new_axes:
+            break
+        earlier = {**earlier, **best.flows.new_axes}
+    if best.error:
+        raise best.error
+    best.flows.refuse_unknown_keys()
+    return best.flows, questions
 
 
 class _Step(NamedTuple):
@@ -129,9 +140,9 @@ class _Step(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, flows: Flows, batch: Symbol | None) -> None:
+    def __init__(self, flows: Flows) -> None:
         self.flows, self._widener, self._replay = flows, Widener(flows), Replay(flows.editor.inference)
-        self._numbers, self._likeness = Numbers(flows, batch), Likeness()
+        self.numbers, self._likeness = Numbers(flows), Likeness()
         self._routine_steps: dict[Hashable, _Step] = {}
 
     def visit(self, site: Site) -> None:
@@ -142,16 +153,31 @@ class _Walk:
             follow_branches(self.flows, site, self.visit)
             return
         try:
-            if is_reached or site.operator in _MAKES_AXES or may_add_axes(site):
+            if site.operator in FROM_SIZES and not is_reached:
+                self._make_from_sizes(site)
+            elif is_reached or site.operator in _MAKES_AXES or may_add_axes(site):
                 self._take(site, self._step(site))
             else:
-                self._numbers.follow(site)
+                self.numbers.follow(site)
                 if site.operator == "Identity" and site.output_name() in site.body.output_names:
                     widen_output(self.flows, self._widener, site)
+                    self.numbers.rewrite_output(site)
             if site.operator in ARITHMETIC:
-                self._numbers.rewrite(site)
+                self.numbers.rewrite(site)
         except OutOfReach as error:
             raise SiteError(site, "it has a data-dependent dim next to the dynamic one") from error
+
+    def _make_from_sizes(self, site: Site) -> None:
+        flows = self.flows
+        if (lengths := flows.computed_shape(site)) is None:
+            return
+        flows.record(site.output_name(), [(Factor(*pair),) for pair in zip(output_shape(site), lengths, strict=True)])
+        if site.op_type == "ConstantOfShape":
+            flows.feed_sizes(site, 0, lengths)
+            return
+        for position in range(len(site.node.inputs)):
+            if any(formula is not None for formula in flows.computed(site, position)):
+                flows.feed_sizes(site, position, flows.computed(site, position))
 
     def _step(self, site: Site) -> _Step:
         key = self._likeness.key(site), *map(self.flows.axes.get, site.node.inputs)
@@ -162,7 +188,7 @@ class _Walk:
         return step
 
     def _take(self, site: Site, step: _Step) -> None:
-        self._numbers.follow(site, step.reduced)
+        self.numbers.follow(site, step.reduced)
         self.flows.clashes += step.clashes
         if step.target:
             self.flows.feed(site, 1, step.target)
@@ -181,10 +207,10 @@ class _Walk:
         def outer_is_free(axis: int, rest: Size) -> bool:
             nonlocal is_routine
             wildcard = written.index(-1) if written and -1 in written else -1
-            if wildcard == axis or (
-                wildcard > axis and exact_quotient(rest, multiply(lengths[axis + 1 : wildcard + 1]))
-            ):
-                return wildcard == axis
+            if wildcard == axis:
+                return True
+            if wildcard > axis and exact_quotient(rest, multiply(lengths[axis + 1 : wildcard + 1])):
+                return False  # the -1 lies within the rest
             is_routine, known = False, flows.computed(site, 1) if written else []
             if any(formula is not None for formula in known[axis:]):
                 return known[axis] is not None
@@ -206,8 +232,7 @@ class _Walk:
         sizes = REWRITES[site.operator](flows, site) if site.operator in REWRITES else {}
         for position, values in sizes.items():
             if values != site.numbers(position):
-                vector = flows.targets.vector(values, site.dtype(position) or np.int64)
-                flows.feed(site, position, vector if site.shape(position) else flows.targets.reshaped(vector, [1], []))
+                flows.feed_sizes(site, position, values)
         if site in flows.replacements:
             return _Step([flows.replacements[site].axes], is_routine=False)
         operands = {position: flows.of(site.input_name(position)) for position in table.inputs}
@@ -218,14 +243,10 @@ class _Walk:
         mixed = {*table.mixed, *(table.outputs[0][axis] for axis in grown if site.op_type != "AffineGrid")}
         needs_rule = mixed and (sizes or any(map(flows.is_free, site.node.inputs)))
         shapes = self._new_shapes(site, operands, sizes) if needs_rule else None
-        outputs: list[list[Axis]] = [[] for _ in table.outputs]
-        for position, (labels, axes) in enumerate(zip(table.outputs, outputs, strict=True)):
-            olds = output_shape(site, position) if labels and site.output_name(position) else None
-            for axis, (label, old) in enumerate(zip(labels, olds, strict=True) if olds else ()):
-                lengths = free[label] if label in free and old_length(free[label]) == old else fixed(old)
-                if shapes and label in mixed and shapes[position][axis] != new_length(lengths):
-                    lengths = (Factor(old, shapes[position][axis]),)
-                axes.append(lengths)
+        outputs = [
+            _output_axes(site, position, labels, free, mixed, shapes[position] if shapes else None)
+            for position, labels in enumerate(table.outputs)
+        ]
         if site.op_type == "Concat":
             along = site.attribute("axis")
             flows.record_parts(outputs[0][along], tuple(x.axes[along] for x in operands.values()))
@@ -288,6 +309,26 @@ class _Walk:
         return found
 
 
+def _output_axes(
+    site: Site,
+    position: int,
+    labels: Sequence[Label],
+    free: Mapping[Label, Axis],
+    mixed: Collection[Label],
+    by_rule: Sequence[Size] | None,
+) -> list[Axis]:
+    """An axis keeps its factors, unless the node mixes it and its shape rule gives another length."""
+    if not labels or not site.output_name(position):
+        return []
+    axes = []
+    for axis, (label, old) in enumerate(zip(labels, output_shape(site, position), strict=True)):
+        lengths = free[label] if label in free and old_length(free[label]) == old else fixed(old)
+        if by_rule and label in mixed and by_rule[axis] != new_length(lengths):
+            lengths = (Factor(old, by_rule[axis]),)
+        axes.append(lengths)
+    return axes
+
+
 def _free_labels(table: Axes, operands: Mapping[int, AxisFlow]) -> dict[Label, Axis]:
     free: dict[Label, Axis] = {}
     for position, x in operands.items():
@@ -324,7 +365,14 @@ def _clashes(table: Axes, operands: Mapping[int, AxisFlow]) -> int:
         for label, axis in zip(table.inputs[position], x.axes, strict=True):
             if is_free(axis):
                 lengths[label].add(new_length(axis))
-    return sum(len(found) - 1 for found in lengths.values())
+    return sum(len(_at_large_sizes(found)) - 1 for found in lengths.values() if len(found) > 1)
+
+
+def _at_large_sizes(lengths: Collection[Size]) -> set[tuple[Size, ...]]:
+    """Formulas that differ only where an axis is too short for a slice stand for one length."""
+    symbols = sorted({symbol for length in lengths for symbol in symbols_of(length)}, key=lambda symbol: symbol.name)
+    samples = [{symbol: size + place * size // 3 for place, symbol in enumerate(symbols)} for size in _LARGE_SIZES]
+    return {tuple(substitute(length, sample) for sample in samples) for length in lengths}
 
 
 def _reduced(site: Site, table: Axes, operands: Mapping[int, AxisFlow]) -> Axis:

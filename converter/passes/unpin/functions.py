@@ -88,8 +88,13 @@ def negative(function: Function) -> Function:
 
 def _with_inverses(functions: Iterable[Function]) -> Iterator[Function]:
     for function in functions:
-        if not is_power_of_two(function.number):
+        if not is_power_of_two(function.number) and not (function.number > 10 and _is_power_of_ten(function.number)):
             yield from (far := function._replace(is_close=False), inverse(far))
+
+
+def _is_power_of_ten(number: float) -> bool:
+    """As a mask's -10000 and an epsilon are."""
+    return math.log10(number).is_integer()
 
 
 def _plus(length: Function, offset: float) -> Function:

@@ -14,7 +14,7 @@ from converter.passes.unpin.flows import Flows, is_data
 from converter.passes.unpin.positions import FEW
 from converter.passes.unpin.readings import as_constant, numbered
 from converter.passes.unpin.widening import Widener
-from shapeinf.axes import Axes, Label, is_elementwise, output_shape
+from shapeinf.axes import Axes, Label, is_elementwise, output_shape, shape
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site, SiteError
 
@@ -39,22 +39,28 @@ def added_axes(flows: Flows, site: Site, table: Axes, operands: Mapping[int, Axi
         holders = [(position, own) for position, own in places if old_length(operands[position].axes[own]) == length]
         if not isinstance(length, int) or length <= FEW or flows.is_kept(site):
             continue
-        if any(
-            is_free(operands[position].axes[own]) or not _is_regular(flows, site, position, own)
-            for position, own in holders
-        ):
+        is_followed = any(is_free(operands[position].axes[own]) for position, own in holders)
+        if is_followed or not all(_is_regular(flows, site, position, own) for position, own in holders):
             continue
         if alike := _alike(flows, length):
             # That a Scatter's indices cannot be written again does not show that its zeros were fixed.
             found[label] = flows.new_axis(site, axis, alike, changes_shapes=not is_scatter)
-        elif is_scatter and any(_is_near(length, part) for part in operands[2].axes):
+        elif is_scatter and any(
+            _is_near(length, part) for part in operands[2].axes if not flows.is_batch(new_length(part))
+        ):
             flows.refuse_unless_kept(site, f"it writes a dynamic axis into a constant of length {length}")
     return {label: lengths for label, lengths in found.items() if lengths}
 
 
 def _is_regular(flows: Flows, site: Site, position: int, axis: int) -> bool:
     """Whether an operand is a constant that is even or evenly spaced along an axis, as no weights are."""
-    if (value := flows.value(site.input_name(position))) is None or value.dtype.kind not in "biuf":
+    value, source = flows.value(site.input_name(position)), site.producer(position)
+    if value is None and source and source.op_type in ("ConstantOfShape", "Expand") and not is_data(site, position):
+        # It has a dynamic dim beside this axis.
+        own = axis - len(output_shape(source)) + len(shape(source))
+        is_filled = source.op_type == "ConstantOfShape" or own < 0 or shape(source)[own] == 1
+        return is_filled or _is_regular(flows, source, 0, own)
+    if value is None or value.dtype.kind not in "biuf":
         return False
     numbers = np.nan_to_num(value).astype(np.float64)
     return bool(np.abs(np.diff(numbers, 2, axis)).max() <= _CLOSENESS * np.abs(numbers).max())
@@ -63,9 +69,9 @@ def _is_regular(flows: Flows, site: Site, position: int, axis: int) -> bool:
 def _is_near(length: int, axis: Axis) -> bool:
     """As for a border around it, or every other place."""
     old = old_length(axis)
-    return (
-        is_free(axis) and isinstance(old, int) and (old < length <= old + 2 * FEW or length in (2 * old, 2 * old - 1))
-    )
+    if not is_free(axis) or not isinstance(old, int):
+        return False
+    return old < length <= old + 2 * FEW or length in (2 * old, 2 * old - 1)
 
 
 def widen_output(flows: Flows, widener: Widener, site: Site) -> None:
@@ -94,11 +100,9 @@ def widen_output(flows: Flows, widener: Widener, site: Site) -> None:
 
 def _alike(flows: Flows, length: Size) -> list[tuple[str, Axis]]:
     """The free axes that had this length, also those that a tensor's last axes would merge into."""
-    found: dict[Size, tuple[str, Axis]] = {}
+    found = {new_length(axis): (text, axis) for text, axis in flows.axes_of_length(length)}
     for axes, name in flows.shapes.items():
-        sides = tuple(factor for axis in axes[-2:] for factor in axis) if all(map(is_free, axes[-2:])) else ()
-        named = [(f"the length of axis {place} of '{name}'", axis) for place, axis in enumerate(axes)]
-        for text, axis in (*named, (f"the area of '{name}'", sides)):
-            if is_free(axis) and old_length(axis) == length != 1:
-                found.setdefault(new_length(axis), (text, axis))
-    return list(found.values())
+        area = tuple(factor for axis in axes[-2:] for factor in axis)
+        if all(map(is_free, axes[-2:])) and old_length(area) == length:
+            found.setdefault(new_length(area), (f"the area of '{name}'", area))
+    return list(found.values()) if length != 1 else []

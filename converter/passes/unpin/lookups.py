@@ -12,7 +12,7 @@ from converter.passes.unpin.factors import Axis, AxisFlow, Factor, fixed, is_fre
 from converter.passes.unpin.flows import Flows, is_data
 from converter.passes.unpin.positions import FEW, NewSizes, read_position
 from converter.passes.unpin.readings import Reading
-from shapeinf.axes import Axes, Label
+from shapeinf.axes import Axes, Label, shape
 from shapeinf.dims.arithmetic import floor_divide
 from shapeinf.sites import Site
 from shapeinf.values import NumpyArray
@@ -27,16 +27,15 @@ class _Slide(NamedTuple):
 
 def regenerate_indices(flows: Flows, site: Site) -> NewSizes:
     """For a Gather whose indices are no plain count, which `indexed_axes` would follow."""
-    x, indices, axis = flows.of(site.input_name()), flows.body.stored(site.input_name(1)), site.attribute("axis")
+    x, indices, axis = flows.of(site.input_name()), flows.body.stored(site.input_name(1)), site.attribute("axis", 0)
+    if indices is not None and site.op_type == "GatherND":  # as torch.export writes `x[indices]`
+        indices = indices[..., 0] if indices.shape[-1] == 1 and not site.attribute("batch_dims") else None
     axis %= len(x.axes)
     length = old_length(lengths := x.axes[axis])
     if indices is None or not is_free(lengths) or not isinstance(length, int) or flows.is_kept(site):
         return {}
-    if (
-        indices.size <= FEW
-        or indices.min() < 0
-        or any(_counts_up(indices, place, length) for place in range(indices.ndim))
-    ):
+    is_count = any(_counts_up(indices, place, length) for place in range(indices.ndim))
+    if is_count or indices.size <= FEW or indices.min() < 0:
         return {}
     count = flows.targets.ramp
     if len(lengths) > 1 and _counts_up(indices.ravel(), 0, length) and (axes := _apart(lengths, indices.shape)):
@@ -87,16 +86,15 @@ def indexed_axes(flows: Flows, site: Site, table: Axes, free: Mapping[Label, Axi
         if indexed and not is_data(site, 1) and not flows.is_free(name) and not any(flows.computed(site, 1)):
             flows.refuse_unless_kept(site, f"its indices '{name}' do not follow the dynamic axis")
         return {}
-    found: dict[Label, Axis] = {}
+    found = _filled_axes(site, table, free, indices) if site.op_type == "ScatterND" else {}
     first = site.attribute("batch_dims", 0)
     for axis in indexed:
         lengths = free[table.inputs[0][axis]]
         length, column = old_length(lengths), indices[..., axis - first] if site.op_type.endswith("ND") else indices
         if along := [place for place in range(column.ndim) if _counts_up(column, place, length)]:
             found[table.inputs[1][along[0]]] = lengths
-        elif site.op_type.startswith("Scatter") and (inner := _all_but_a_border(column, lengths)):
-            label = table.inputs[1][inner[0]]
-            found[label] = free.get(label, inner[1])
+        elif site.op_type.startswith("Scatter") and (inner := _all_but_a_border(column, lengths, table, free)):
+            found |= inner
         elif column.size == 1 and site.op_type == "Gather":
             (known,) = flows.computed(site, 1)
             place = known or read_position(flows, site, lengths, column.item(), changes_shapes=False)
@@ -108,21 +106,31 @@ def indexed_axes(flows: Flows, site: Site, table: Axes, free: Mapping[Label, Axi
     return found
 
 
-def _all_but_a_border(indices: NumpyArray, lengths: Axis) -> tuple[int, Axis] | None:
-    """For those of a slice such as `1:-1` or `::2`: their axis that it runs along, and its length."""
-    length = old_length(lengths)
-    for axis, count in enumerate(indices.shape):
-        first, step = int(indices.flat[0]), int(indices.take([1], axis).flat[0] - indices.flat[0]) if count > FEW else 0
-        if (
-            step > 0
-            and isinstance(length, int)
-            and (np.moveaxis(indices, axis, -1) == first + step * np.arange(count)).all()
-        ):
-            gap = length - 1 - int(indices.max())
-            if 0 <= first <= FEW and gap < (step if step > 1 else FEW + 1):
-                last = new_length(lengths) - 1 - (gap if step == 1 else 0)
-                return axis, (Factor(count, floor_divide(last - first, step) + 1),)
-    return None
+def _filled_axes(site: Site, table: Axes, free: Mapping[Label, Axis], indices: NumpyArray) -> dict[Label, Axis]:
+    """The fixed axes of a ScatterND's data, such as zeros, that free axes of its updates fill from end to end."""
+    return {
+        table.inputs[0][axis]: free[label]
+        for axis in range(indices.shape[-1])
+        for place, label in enumerate(table.inputs[1][:-1])
+        if table.inputs[0][axis] not in free
+        and label in free
+        and _counts_up(indices[..., axis], place, shape(site)[axis])
+    }
+
+
+def _all_but_a_border(indices: NumpyArray, lengths: Axis, table: Axes, free: Mapping[Label, Axis]) -> dict[Label, Axis]:
+    """For those of a slice such as `1:-1` or `::2`: their axis that it runs along, with its length."""
+    length, first = old_length(lengths), int(indices.flat[0])
+    for axis, (label, count) in enumerate(zip(table.inputs[1], indices.shape, strict=False)):
+        step = int(indices.take([1], axis).flat[0]) - first if count > FEW else 0
+        is_evenly_spaced = step > 0 and (np.moveaxis(indices, axis, -1) == first + step * np.arange(count)).all()
+        if not is_evenly_spaced or not isinstance(length, int):
+            continue
+        gap = length - 1 - int(indices.max())
+        if first >= 0 and (first <= FEW or label in free) and gap < (step if step > 1 else FEW + 1):
+            last = new_length(lengths) - 1 - (gap if step == 1 else 0)
+            return {label: free.get(label, (Factor(count, floor_divide(last - first, step) + 1),))}
+    return {}
 
 
 def _were_computed(indices: NumpyArray, length: int) -> bool:

@@ -7,11 +7,11 @@ import numpy as np
 from converter.change import change_at
 from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, regrouped
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.neighbours import MAX_HOPS
 from converter.passes.unpin.readings import as_constant, numbered
 from shapeinf.axes import REGROUPING, shape
 from shapeinf.sites import Site
 
-_MAX_HOPS = 4
 _KEEPS_INDICES = {*REGROUPING, "Add", "Cast", "Expand", "Identity"}
 
 
@@ -37,7 +37,7 @@ def flat_offsets(flows: Flows, site: Site, position: int, x: AxisFlow, wanted: d
     return AxisFlow(offsets.to(value.dtype), axes)
 
 
-def _reader(site: Site, length: int, hops: int = _MAX_HOPS) -> Site | None:
+def _reader(site: Site, length: int, hops: int = MAX_HOPS) -> Site | None:
     """The Gather that takes the node's result as indices into an axis of this length."""
     for user in site.users() if hops else ():
         if user.op_type == "Gather" and user.input_name(1) == site.output_name():

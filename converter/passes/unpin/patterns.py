@@ -1,7 +1,8 @@
-"""Generating a constant again for axes of any length, if it is piece by piece an affine function of its indices."""
+"""Generating a constant again for axes of any length, if it is a regular function of its indices."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, combinations
 from typing import Any, cast
@@ -12,8 +13,10 @@ from numpy.typing import DTypeLike
 from converter.graph.builder import Array
 from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.positions import read_position
+from converter.passes.unpin.positions import FEW, position_readings
 from converter.passes.unpin.ramps import Ramp, is_round, read_spacing
+from converter.passes.unpin.readings import CONSTANT, Reading, as_constant
+from converter.passes.unpin.waves import waves_of
 from shapeinf.dims.expr import Size
 from shapeinf.sites import Site
 from shapeinf.values import NumpyArray
@@ -50,6 +53,7 @@ class Patterns:
             or self._by_factors(value, varying)
             or self._by_parts(value, varying)
             or self._by_runs(value, varying)
+            or self._by_waves(value, varying)
         )
 
     def _affine(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
@@ -60,23 +64,50 @@ class Patterns:
     def _by_diagonals(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         """A band or a table of distances. Both of its axes grow, also if only one was asked for so far."""
         for row, column in combinations(range(value.ndim), 2):
-            length = value.shape[row]
-            if length != value.shape[column] or length < 3 or not varying.keys() <= {row, column}:
-                continue
-            matrices = np.moveaxis(value, (row, column), (0, 1))
-            if not np.array_equal(matrices[1:, 1:], matrices[:-1, :-1]):
-                continue
-            both = {axis: varying.get(axis) or next(iter(varying.values())) for axis in (row, column)}
-            diagonal = self._index(value, column, both[column]) - self._index(value, row, both[row])
-            above, below = _at(value, row, 0), _at(value, column, 0).swapaxes(row, column)
-            line = np.concatenate([np.flip(below, column), np.delete(above, 0, column)], column)
-            if array := self._runs(line, column, both[column], diagonal, 1 - length):
-                return self._found("a band mask", array, _axes(value, both))
-            if np.array_equal(above, below) and (
-                array := self._ramps(above, {column: both[column]}, {column: abs(diagonal)})
-            ):
-                return self._found("a table of distances", array, _axes(value, both))
+            if value.shape[row] == value.shape[column] and varying.keys() <= {row, column}:
+                both = {axis: varying.get(axis) or next(iter(varying.values())) for axis in (row, column)}
+                if flow := self._along_diagonals(value, both):
+                    return flow
         return None
+
+    def _along_diagonals(self, value: NumpyArray, both: Wanted) -> AxisFlow | None:
+        """The matrix is even along each diagonal, of its elements or of square chunks of them."""
+        (row, _), (column, lengths) = both.items()
+        chunk = math.gcd(*_edges(value, row), *_edges(value, column)) or 1
+        firsts = range(0, value.shape[row], chunk)
+        chunks = value.take(firsts, row).take(firsts, column)
+        matrices = np.moveaxis(chunks, (row, column), (0, 1))
+        if len(firsts) < 3 or not np.array_equal(matrices[1:, 1:], matrices[:-1, :-1]):
+            return None
+        rows, columns = (self._index(value, axis, both[axis]) for axis in both)
+        if chunk > 1:
+            readings = position_readings(self._flows, lengths, chunk) if len(firsts) <= FEW else [as_constant(chunk)]
+            size = self._targets.of(self._chosen(f"the chunk length {chunk}", readings))
+            rows, columns, lengths = rows / size, columns / size, fixed(len(firsts))
+        above, below = _at(chunks, row, 0), _at(chunks, column, 0).swapaxes(row, column)
+        line, offset = np.concatenate([np.flip(below, column), np.delete(above, 0, column)], column), columns - rows
+        if array := self._runs(line, column, lengths, offset, 1 - len(firsts)):
+            return self._found("a band mask" if chunk == 1 else "a mask of chunks", array, _axes(value, both))
+        if np.array_equal(above, below):
+            offset = abs(offset)
+        elif line.dtype.kind != "i" or np.diff(line, 2, column).any():
+            return None
+        array = self._ramps(above, {column: lengths}, {column: offset})
+        return self._found("a table of distances", array, _axes(value, both)) if array else None
+
+    def _by_waves(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
+        (axis, lengths), *others = varying.items()
+        if others or len(lengths) > 1 or value.dtype != np.float32:
+            return None
+        if not (waves := waves_of(np.moveaxis(value, axis, 0).reshape(value.shape[axis], -1))):
+            return None
+        frequencies, is_cosine = (part.reshape(_at(value, axis, 0).shape) for part in waves)
+        angles = self._index(value, axis, lengths).to(np.float32) * frequencies.astype(np.float32)
+        cosines, sines = (self._builder.op(operator, angles) for operator in ("Cos", "Sin"))
+        array = cosines if is_cosine.all() else sines
+        if is_cosine.any() and not is_cosine.all():
+            array = self._builder.array(is_cosine, bool).choose(cosines, sines)
+        return self._found("a table of sines and cosines of the position", array, _axes(value, varying))
 
     def _by_runs(self, value: NumpyArray, varying: Wanted) -> AxisFlow | None:
         (axis, lengths), *others = varying.items()
@@ -159,8 +190,7 @@ class Patterns:
 
     def _runs(self, line: NumpyArray, axis: int, lengths: Axis, index: Array, first: int) -> Array | None:
         """A mask: two values, in a few runs along the axis. `first` is the index of the line's first place."""
-        changes = np.delete(line, 0, axis) != np.delete(line, -1, axis)
-        edges = (np.flatnonzero(np.moveaxis(changes, axis, 0).reshape(changes.shape[axis], -1).any(1)) + 1).tolist()
+        edges = _edges(line, axis)
         if len(edges) > _MOST_EDGES or len(np.unique(line)) > 2 or line.shape[axis] < 3:
             return None
         if self._holds_its_size(np.where(np.abs(line) < 1, line, 0), lengths):
@@ -177,10 +207,15 @@ class Patterns:
             return 1 - self._edge(lengths, 1 - edge, is_diagonal)
         if is_diagonal and edge <= 2:
             return edge
-        place = read_position(self._flows, self._reader, lengths, edge, changes_shapes=False)
-        if is_diagonal and place == edge:  # a band's width may or may not count its last diagonal
-            return read_position(self._flows, self._reader, lengths, edge - 1, changes_shapes=False) + 1
-        return place
+        readings = position_readings(self._flows, lengths, edge)
+        if is_diagonal:  # a band's width may or may not count its last diagonal
+            inner = position_readings(self._flows, lengths, edge - 1)
+            readings += [Reading(f"past-{one.key}", f"one past {one.text}", one.value + 1) for one in inner]
+            readings.sort(key=lambda one: one.key != CONSTANT)  # as a window of attention usually is
+        return self._chosen(f"position {edge} of {old_length(lengths)}", readings)
+
+    def _chosen(self, what: str, readings: Sequence[Reading[Size]]) -> Size:
+        return self._flows.choose(self._reader, f"{what} in '{self._name}'", readings, changes_shapes=False)
 
     def _index(self, value: NumpyArray, axis: int, lengths: Axis) -> Array:
         return self._targets.ramp(new_length(lengths), axis, value.ndim)
@@ -188,6 +223,12 @@ class Patterns:
     def _found(self, kind: str, array: Array, axes: tuple[Axis, ...]) -> AxisFlow:
         self.kind = kind
         return AxisFlow(array, axes)
+
+
+def _edges(value: NumpyArray, axis: int) -> list[int]:
+    """The places along an axis at which something differs from the place before."""
+    lines = np.moveaxis(value, axis, 0).reshape(value.shape[axis], -1)
+    return list((np.flatnonzero((lines[1:] != lines[:-1]).any(1)) + 1).tolist())
 
 
 def _at(value: NumpyArray, axis: int, place: int) -> NumpyArray:

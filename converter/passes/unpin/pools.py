@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from converter.graph.builder import Array
 from converter.passes.unpin.factors import AxisFlow, fixed, is_free
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.positions import FEW, NewSizes, is_power_of_two, leads_to
+from converter.passes.unpin.neighbours import leads_to
+from converter.passes.unpin.positions import FEW, NewSizes, is_power_of_two
 from converter.passes.unpin.readings import Reading, as_constant
 from converter.sampling.calls import Interpolate
 from converter.sampling.labels import is_adaptive_module, is_plain_pool, may_be_adaptive_pool

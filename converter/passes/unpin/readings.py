@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -41,6 +42,9 @@ class Question:
     """The likeliest first."""
     changes_shapes: bool = True
     """If not, no later node can rule a reading out."""
+    number: int = 1
+    """Among the questions about its node."""
+    is_alone: bool = True
 
     @property
     def topic(self) -> Topic:
@@ -51,10 +55,17 @@ class Question:
         """Questions of one kind often come from one line of code, and so have one answer."""
         return self.what, *(reading.key for reading in self.readings)
 
+    def own_key(self, reading: Reading[Any]) -> str:
+        """A plain key answers every question about the node that offers it, and this only one."""
+        return f"{reading.key}@{self.number}"
+
     def __str__(self) -> str:
-        name = self.site.node.name
-        options = (f"{reading.text} (--read {name}={reading.key})" for reading in self.readings)
+        options = (f"{reading.text} ({self._option(reading)})" for reading in self.readings)
         return f"{self.what} can be {', or '.join(options)}"
+
+    def _option(self, reading: Reading[Any]) -> str:
+        key = reading.key if self.is_alone else self.own_key(reading)
+        return f"--read {shlex.quote(f'{self.site.node.name}={key}')}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 from converter.passes.unpin.factors import Axis, Factor, is_free, new_length, old_length
-from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.flows import Flows, written_sizes
 from converter.passes.unpin.lookups import regenerate_indices
 from converter.passes.unpin.margins import pad_widths
 from converter.passes.unpin.pools import pool_kernel
@@ -35,13 +35,12 @@ def _resize(flows: Flows, site: Site) -> NewSizes:
     axes = [axis % len(after) for axis in site.attribute("axes") or range(len(after))]
     sizes = [new_length(axis) if old_length(axis) == size else size for axis, size in zip(x.axes, after, strict=True)]
     known = {axis: formula for axis, formula in zip(axes, flows.computed(site, 3), strict=False) if formula is not None}
-    resized = [axis for axis in axes if old_length(x.axes[axis]) != after[axis]]
+    changed = [axis for axis in axes if old_length(x.axes[axis]) != after[axis]]
     # A side that is resized to the length that it has looks like one that is left alone.
-    sides = range(1, len(after) - 1) if 1 in resized else range(2, len(after))
-    resized = [
-        axis for axis in axes if axis not in known and (axis in resized or (axis in sides and is_free(x.axes[axis])))
-    ]
-    if resized and site.numbers(3) and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
+    sides = range(1, len(after) - 1) if 1 in changed else range(2, len(after))
+    changed += [axis for axis in sides if is_free(x.axes[axis])]
+    resized = [axis for axis in axes if axis in changed and axis not in known and isinstance(after[axis], int)]
+    if resized and site.attribute("keep_aspect_ratio_policy", "stretch") == "stretch":
         known |= zip(resized, _output_size(flows, site, after, resized, x.axes), strict=True)
     return {3: [known.get(axis, sizes[axis]) for axis in axes]}
 
@@ -51,13 +50,8 @@ def _refuse_odd_scales(flows: Flows, site: Site) -> None:
     x, scales = flows.of(site.input_name()), site.numbers(2) or ()
     for axis, scale in zip(site.attribute("axes") or range(len(x.axes)), scales, strict=False):
         old, is_odd = old_length(x.axes[axis]), not is_round(scale) and not _is_whole(1 / scale)
-        if (
-            is_odd
-            and is_free(x.axes[axis])
-            and isinstance(old, int)
-            and _is_whole(old * scale)
-            and not any(flows.computed(site, 2))
-        ):
+        gives_whole_size = is_free(x.axes[axis]) and isinstance(old, int) and _is_whole(old * scale)
+        if is_odd and gives_whole_size and not any(flows.computed(site, 2)):
             flows.refuse_unless_kept(site, f"its scale {scale:g} was computed for a length of {old}")
 
 
@@ -73,9 +67,20 @@ def _fold(flows: Flows, site: Site) -> NewSizes:
     if any(flows.computed(site, 1)):
         return {1: with_formulas(flows, site, 1)}
     what = f"the size {'x'.join(map(str, after[2:]))}"
-    if not (readings := _sizes_alike(flows, after, range(2, len(after)))):
+    if not (readings := _sizes_alike(flows, after, range(2, len(after))) or _overlapped(flows, site)):
         raise SiteError(site, f"it folds a dynamic number of blocks into {what}, which no other tensor has")
     return {1: flows.choose(site, what, readings)}
+
+
+def _overlapped(flows: Flows, site: Site) -> list[Reading[list[Size]]]:
+    """For blocks that lie in one row and fill it, as the frames of a signal do."""
+    blocks, sides = flows.of(site.input_name()).axes[2], [*output_shape(site)[2:]]
+    kernel, strides = site.numbers(2) or sides, site.attribute("strides") or [1] * len(sides)
+    long = [axis for axis, side in enumerate(sides) if side != kernel[axis]]
+    if len(long) != 1 or sides[axis := long[0]] != (old_length(blocks) - 1) * strides[axis] + kernel[axis]:
+        return []
+    sides[axis] = (new_length(blocks) - 1) * strides[axis] + kernel[axis]
+    return [Reading("filled", "what the blocks fill", sides)]
 
 
 def _affine_grid(flows: Flows, site: Site) -> NewSizes:
@@ -109,7 +114,10 @@ def _sizes_alike(flows: Flows, after: Sequence[Size], axes: Sequence[int]) -> li
         is_alike = len(other) == len(after) and all(old_length(other[axis]) == after[axis] for axis in axes)
         if is_alike and any(is_free(other[axis]) for axis in axes) and len(others) < _MOST_SIZES:
             others.setdefault(tuple(new_length(other[axis]) for axis in axes), name)
-    return numbered("size", ((f"the size of '{name}'", [*sizes]) for sizes, name in others.items()))
+    options = [(f"the size of '{name}'", [*sizes]) for sizes, name in others.items()]
+    if not options and len(axes) == 1 and after[axes[0]] not in range(FEW + 1):  # sequences are often turned
+        options = [(text, [length]) for text, length in flows.lengths_of(after[axes[0]]) if not flows.is_batch(length)]
+    return numbered("size", options)
 
 
 def _in_proportion(sides: Sequence[tuple[Size, Size, Size]]) -> Iterator[Reading[list[Size]]]:
@@ -154,7 +162,7 @@ def _expand(flows: Flows, site: Site) -> NewSizes:
 
 
 def _tile(flows: Flows, site: Site) -> NewSizes:
-    counts = zip(shape(site), site.numbers(1) or (), flows.computed(site, 1), strict=False)
+    counts = zip(shape(site), written_sizes(site, 1), flows.computed(site, 1), strict=False)
     repeats = [
         formula or (_repeats(flows, site, axis, count) if length == 1 else count)
         for axis, (length, count, formula) in enumerate(counts)
@@ -164,7 +172,12 @@ def _tile(flows: Flows, site: Site) -> NewSizes:
 
 def _repeats(flows: Flows, site: Site, axis: int, count: Size) -> Size:
     """Most such axes are freed by the node that joins them to a free one. This is for the others."""
-    others = [(text, (Factor(count, length),)) for text, length in flows.lengths_of(count) if count != 1]
+    has_batch = any(map(flows.is_batch, flows.of(site.input_name()).shape))
+    others = [
+        (text, (Factor(count, length),))
+        for text, length in flows.lengths_of(count)
+        if count != 1 and not (has_batch and flows.is_batch(length))
+    ]
     lengths = flows.new_axis(site, axis, others) if others else ()
     return new_length(lengths) if lengths else count
 
@@ -192,11 +205,8 @@ def _one_hot(flows: Flows, site: Site) -> NewSizes:
 
 def _grid_sample(flows: Flows, site: Site) -> NewSizes:
     x, grid = flows.of(site.input_name()), flows.of(site.input_name(1))
-    if (
-        any(map(is_free, x.axes[2:]))
-        and not any(map(is_free, grid.axes[1:]))
-        and shape(site)[2:] == shape(site, 1)[1:-1]
-    ):
+    stays_behind = any(map(is_free, x.axes[2:])) and not any(map(is_free, grid.axes[1:]))
+    if stays_behind and shape(site)[2:] == shape(site, 1)[1:-1]:
         flows.refuse_unless_kept(site, f"its grid '{site.input_name(1)}' was made for the exported size")
     return {}
 
@@ -208,6 +218,7 @@ REWRITES: dict[str, Callable[[Flows, Site], NewSizes]] = {
     "DFT": _transform_length,
     "Expand": _expand,
     "Gather": regenerate_indices,
+    "GatherND": regenerate_indices,
     "GridSample": _grid_sample,
     "MaxPool": pool_kernel,
     "OneHot": _one_hot,

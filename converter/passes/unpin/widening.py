@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
 from converter.change import change_at
 from converter.passes.unpin.factors import Axis, AxisFlow, is_free, new_length, old_length
-from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.flows import Flows, written_sizes
 from converter.passes.unpin.patterns import Patterns
 from shapeinf.axes import REGROUPING, axes_of, shape, sliced_axes
 from shapeinf.dims.expr import multiply
+from shapeinf.replay import Replay
 from shapeinf.sites import Site, SiteError
 from shapeinf.values import NumpyArray
 
 _MAX_DEPTH = 50
+_WINDOWS = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
 
 
 class Widener:
@@ -108,18 +111,16 @@ class Widener:
             by_label |= dict.fromkeys(table.outputs[0][-2:], both)
         elif site.op_type == "Slice" and by_label.keys() & {*table.mixed}:
             return self._longer_slice(site, wanted, axes)
-        elif site.op_type == "Tile" and all(shape(site)[axis] == 1 for axis in wanted):
-            repeats = [
-                new_length(wanted[axis]) if axis in wanted else count
-                for axis, count in enumerate(site.numbers(1) or ())
-            ]
-            return AxisFlow(targets.builder.op("Tile", flows.operand(site, 0), targets.vector(repeats)), tuple(axes))
-        elif by_label.keys() & {*table.mixed} and site.op_type != "CumSum":
+        elif site.op_type == "Tile" and all(shape(site)[axis] in (1, old_length(axes[axis])) for axis in wanted):
+            return self._longer_tile(site, wanted, axes)
+        elif site.operator in _WINDOWS and min(wanted) >= 2:
+            return self._longer_window(site, wanted, axes)
+        elif by_label.keys() & {*table.mixed} and site.op_type not in ("CumSum", "GatherElements"):
             raise _fixed_by(site, wanted)
         operands = [flows.operand(site, place) if name else None for place, name in enumerate(site.node.inputs)]
         for position, labels in table.inputs.items():
             own = {axis: by_label[label] for axis, label in enumerate(labels) if label in by_label}
-            x = self.widened(site, position, {**self._joined_at(site, position), **own})
+            x = self.widened(site, position, {**self._joined_at(site, position), **own}, site.op_type == "Expand")
             operands[position] = x.array
             by_label |= {label: lengths for label, lengths in zip(labels, x.axes, strict=True) if is_free(lengths)}
         axes = [by_label.get(label, own) for label, own in zip(table.outputs[0], axes, strict=True)]
@@ -137,17 +138,34 @@ class Widener:
             axis: free[label] for axis, label in labels if label not in table.mixed and is_free(free.get(label, ()))
         }
 
+    def _longer_tile(self, site: Site, wanted: Mapping[int, Axis], axes: list[Axis]) -> AxisFlow:
+        """An axis of length 1 is repeated more often, and one that is not repeated grows before the Tile."""
+        before = shape(site)
+        x = self.widened(site, 0, {axis: lengths for axis, lengths in wanted.items() if before[axis] != 1})
+        counts = enumerate(written_sizes(site, 1))
+        repeats = [new_length(axes[axis]) if before[axis] == 1 else count for axis, count in counts]
+        return AxisFlow(x.array.builder.op("Tile", x.array, self._flows.targets.vector(repeats)), tuple(axes))
+
+    def _longer_window(self, site: Site, wanted: Mapping[int, Axis], axes: list[Axis]) -> AxisFlow:
+        """As when ones go through a kernel to count its overlaps. They get the lengths that give the wanted ones."""
+        flows, new_shape = self._flows, [*map(new_length, axes)]
+        options = ([lengths for _, lengths in flows.axes_of_length(shape(site)[axis])] for axis in wanted)
+        for option in product(*options):
+            sides = dict(zip(wanted, option, strict=True))
+            given = [new_length(sides.get(axis, own)) for axis, own in enumerate(flows.of(site.input_name()).axes)]
+            found = Replay(flows.editor.inference).output_shapes(site, {0: given}, {})
+            if not isinstance(found, str) and [*found[0]] == new_shape:
+                x = self.widened(site, 0, sides).array
+                weights = (flows.operand(site, place) for place, name in enumerate(site.node.inputs) if place and name)
+                return AxisFlow(x.builder.op(site.op_type, x, *weights, **site.attributes), tuple(axes))
+        raise _fixed_by(site, wanted)
+
     def _longer_slice(self, site: Site, wanted: Mapping[int, Axis], axes: list[Axis]) -> AxisFlow:
         """The first rows of a table of positions, as many as there are tokens."""
         cut, starts, ends = sliced_axes(site), site.numbers(1), site.numbers(2)
-        if (
-            not starts
-            or not ends
-            or min(starts) < 0
-            or set(site.numbers(4) or [1]) != {1}
-            or not wanted.keys() <= {*cut}
-            or any(is_free(self._flows.of(site.input_name()).axes[axis]) for axis in wanted)
-        ):
+        table = self._flows.of(site.input_name())
+        is_cut_from_fixed = all(axis in cut and not is_free(table.axes[axis]) for axis in wanted)
+        if not starts or not ends or min(starts) < 0 or set(site.numbers(4) or [1]) != {1} or not is_cut_from_fixed:
             raise _fixed_by(site, wanted)
         targets, builder = self._flows.targets, self._flows.targets.builder
         new = [
