@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from converter.passes.unpin.factors import fixed, is_free
 from converter.passes.unpin.flows import Flows
+from converter.passes.unpin.readings import Doubt
 from shapeinf.axes import output_shape
 from shapeinf.sites import Site, SiteError
 
 
 def follow_branches(flows: Flows, site: Site, visit: Callable[[Site], None]) -> None:
     if site.operator != "If":
-        raise SiteError(site, "its subgraph uses a dynamic axis, and unpin rewrites only the branches of an If")
+        raise Doubt(site, "its subgraph uses a dynamic axis, and unpin rewrites only the branches of an If")
     results = []
     for branch in site.bodies.values():
         with flows.inside(branch):

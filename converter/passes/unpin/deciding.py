@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from converter.passes.unpin.flows import Flows
-from converter.passes.unpin.readings import Question, Topic
+from converter.passes.unpin.readings import Doubt, Question, Topic
 from shapeinf.sites import SiteError
 
 # Each trial walks the graph. Past these counts, the refusal stands and a question stays open.
@@ -37,13 +37,14 @@ def decided(attempt: Callable[[Picks], Attempt]) -> tuple[Attempt, list[Question
         rivals: dict[Topic, set[int]] = defaultdict(set)
         for change in _changes(best, rivals):
             trial = attempt({**best.picks, **change}) if next(budget, None) is not None else best
-            if trial.error or trial.flows.clashes > best.flows.clashes:
-                continue
-            if trial.flows.clashes < best.flows.clashes:
+            if not trial.error and trial.flows.clashes < best.flows.clashes:
                 best = trial
                 break
+            runs_as_well = not trial.error and trial.flows.clashes == best.flows.clashes
             for topic, pick in change.items():
-                rivals[topic].add(pick)
+                is_likelier = pick < best.picks.get(topic, 0)
+                if runs_as_well or (is_likelier and isinstance(trial.error, Doubt)):
+                    rivals[topic].add(pick)
         else:
             narrowed = (_narrowed(question, best, rivals[question.topic]) for question in best.questions)
             return best, [question for question in narrowed if len(question.readings) > 1]

@@ -16,7 +16,7 @@ from converter.graph.builder import Array
 from converter.graph.editor import Editor
 from converter.graph.folding import FOLDS
 from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
-from converter.passes.unpin.readings import CONSTANT, Answers, Question, Reading, Topic, as_constant, numbered
+from converter.passes.unpin.readings import CONSTANT, Answers, Doubt, Question, Reading, Topic, as_constant, numbered
 from converter.passes.unpin.targets import Targets
 from shapeinf.dims.expr import Expr, Size, Source, Symbol, sources_of, symbols_of
 from shapeinf.graph.nodes import Node
@@ -254,4 +254,4 @@ class Flows:
     def refuse_unless_kept(self, site: Site, reason: str) -> None:
         """For a constant whose other reading cannot be written."""
         if not self.is_kept(site):
-            raise SiteError(site, f"{reason}; if it should stay fixed, give --keep {shlex.quote(site.node.name)}")
+            raise Doubt(site, f"{reason}; if it should stay fixed, give --keep {shlex.quote(site.node.name)}")

@@ -26,7 +26,7 @@ from converter.passes.unpin.margins import filled_parts
 from converter.passes.unpin.numbers import ARITHMETIC, Numbers
 from converter.passes.unpin.offsets import flat_offsets
 from converter.passes.unpin.positions import FEW, NewSizes
-from converter.passes.unpin.readings import CONSTANT, Answers, OpenQuestions, Question, Reading
+from converter.passes.unpin.readings import CONSTANT, Answers, Doubt, OpenQuestions, Question, Reading
 from converter.passes.unpin.size_operands import REWRITES
 from converter.passes.unpin.widening import Widener
 from converter.sampling.lowering.builder import SamplingBuilder
@@ -223,7 +223,7 @@ class _Walk:
             return flows.choose(site, f"the split into {lengths[axis]}x{rest}", readings)
 
         if (axes := regrouped(x.axes, lengths, outer_is_free)) is None:
-            raise SiteError(site, f"its target shape {list(lengths)} splits the dynamic axis")
+            raise Doubt(site, f"its target shape {list(lengths)} splits the dynamic axis")
         target = flows.targets.for_reshape(x.shape, [*map(new_length, axes)]) if site.op_type == "Reshape" else None
         return _Step([axes], is_routine, target=target)
 

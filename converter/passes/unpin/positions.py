@@ -12,11 +12,11 @@ import numpy as np
 from converter.passes.unpin.factors import Axis, is_free, new_length, old_length
 from converter.passes.unpin.flows import Flows, written_sizes
 from converter.passes.unpin.neighbours import frame_length
-from converter.passes.unpin.readings import Reading, as_constant, numbered
+from converter.passes.unpin.readings import Doubt, Reading, as_constant, numbered
 from shapeinf.axes import sliced_axes
 from shapeinf.dims.arithmetic import ceil_divide, floor_divide
 from shapeinf.dims.expr import Size, symbols_of
-from shapeinf.sites import Site, SiteError
+from shapeinf.sites import Site
 
 FEW = 4
 """Up to this, a count is written in the code, as for a border or a class token, unless it is also half or so."""
@@ -186,7 +186,7 @@ class _Cut(NamedTuple):
     def _refuse_merged(self, bound: int) -> None:
         if is_free(self.axis[1:]) and 0 < bound < self.length:
             reason = f"it slices axis {self.place}, which is merged from several, at the constant {bound}"
-            raise SiteError(self.site, reason)
+            raise Doubt(self.site, reason)
 
     def _refuse_long_step(self, step: int) -> None:
         """As for both ends, a column or a diagonal of a flat image, or a few evenly spread samples."""
@@ -221,7 +221,7 @@ def split_lengths(flows: Flows, site: Site) -> NewSizes:
             lengths = [new - (total - part) if other == place else size for other, size in enumerate(parts)]
             readings.append(Reading(f"part{place + 1}", f"fixed parts beside part {place + 1}, which grows", lengths))
     if not readings:
-        raise SiteError(site, f"it splits a dynamic axis into the constant lengths {parts}")
+        raise Doubt(site, f"it splits a dynamic axis into the constant lengths {parts}")
     if max(parts) > 2 * (total - max(parts)):
         readings = [reading for reading in readings if reading.key == f"part{parts.index(max(parts)) + 1}"] or readings
     return {1: flows.choose(site, f"the split into {parts}", readings)}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from shapeinf.sites import Site
+from shapeinf.sites import Site, SiteError
 
 CONSTANT = "constant"
 """The key of the reading that leaves a node as it is written."""
@@ -80,6 +80,10 @@ class Answers:
         for node, key in picks:
             read.setdefault(node, []).append(key)
         return Answers(read, guess)
+
+
+class Doubt(SiteError):
+    """A refusal of what may well be right, but cannot be read or written. It rules out no earlier reading."""
 
 
 class OpenQuestions(Exception):

@@ -160,6 +160,12 @@ def test_the_first_option_of_each_question_is_right_as_typed(function):
     assert_right(unpinned(source, read=read), function)
 
 
+def test_a_reading_is_not_ruled_out_by_what_unpin_cannot_write():
+    source = exported(lambda x, _: F.pad(x.flatten(1), (0, 2))[:, : 4 * x.shape[2]].cumsum(1)[:, 2:])
+    with pytest.raises(onnxfit.ConversionError, match=r"position 80 of 82 .* or the length of"):
+        unpinned(source)
+
+
 COMPUTED = {
     "positions from an offset": lambda x, _: x + torch.arange(x.shape[2] // 2, x.shape[2] // 2 + x.shape[2]),
     "two sizes that were equal": lambda x, _: (x[..., : x.shape[2] // 2], x[..., : x.shape[2] - 10]),
