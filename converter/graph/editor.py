@@ -34,7 +34,7 @@ class CountedChange(NamedTuple):
 
 
 Reason: TypeAlias = Change | CountedChange | None
-Pass: TypeAlias = Callable[["Editor"], None]
+Pass: TypeAlias = Callable[["Editor"], object]
 Infer: TypeAlias = Callable[[ModelProto, Path | None], Inference]
 
 

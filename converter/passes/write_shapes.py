@@ -25,12 +25,13 @@ from shapeinf.values import Tensor, dtype_name
 _LONGEST_NAME = 120
 
 
-def write_shapes(editor: Editor) -> None:
-    """Replace the declared shapes by the inferred ones, those of pinned inputs included."""
+def write_shapes(editor: Editor) -> bool:
+    """Replace the declared shapes by the inferred ones, pinned inputs' too. Returns whether onnx accepts them all."""
     _Writer(editor.inference).refresh(editor.inference.graph)
-    if onnx_error(editor.model):
+    if error := onnx_error(editor.model):
         _keep_what_onnx_confirms(editor.model)
     editor.note(None)
+    return not error
 
 
 def refresh_shapes(editor: Editor, names: Collection[str]) -> None:

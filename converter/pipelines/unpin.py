@@ -29,7 +29,7 @@ from converter.passes.unpin.unrolled import gather_windows
 from converter.passes.write_shapes import write_shapes
 from shapeinf.carry_over import carry_over
 from shapeinf.errors import SizeError
-from shapeinf.graph.nodes import nested_graphs, nested_nodes, subgraphs
+from shapeinf.graph.nodes import nested_nodes, subgraphs
 from shapeinf.inference import Inference
 from shapeinf.sites import SiteError
 
@@ -48,7 +48,8 @@ class FreedModel(NamedTuple):
     model: ModelProto
     changes: list[Change]
     guesses: list[Question]
-    inference: Inference
+    inference: Inference | None
+    """The last one, if the model holds its shapes and onnx accepts them."""
 
 
 def unpin_model(
@@ -126,8 +127,8 @@ def _unpinned(editor: Editor, dims: Collection[FreedDim], batch: FreedDim | None
     require_following_noise(result, {dim.name: dim.exported for dim in dims if dim.exported > 1}, answers)
     for dim in (dim for dim in dims if dim.is_batch and dim.exported > 1):
         require_separate_samples(result, dim.name)
-    editor.run(write_shapes)
-    return FreedModel(*editor.finish(), guesses, result)
+    is_accepted = write_shapes(editor)
+    return FreedModel(*editor.finish(), guesses, result if is_accepted else None)
 
 
 def _names_of_long_axes(dims: Collection[FreedDim]) -> dict[str, dict[int, str]]:
@@ -162,12 +163,13 @@ def _node_names(editor: Editor) -> set[str]:
 
 
 def _forget_shapes(editor: Editor) -> None:
-    for graph in nested_graphs(editor.model.graph):
-        del graph.value_info[:]
-    branches = (node for node in nested_nodes(editor.model.graph.node) if node.op_type == "If")
-    for output in (output for node in branches for _, graph in subgraphs(node) for output in graph.output):
-        if output.type.HasField("tensor_type"):
-            output.type.tensor_type.ClearField("shape")
+    del editor.model.graph.value_info[:]
+    for node in nested_nodes(editor.model.graph.node):
+        for _, graph in subgraphs(node):
+            del graph.value_info[:]
+            for output in graph.output if node.op_type == "If" else ():
+                if output.type.HasField("tensor_type"):
+                    output.type.tensor_type.ClearField("shape")
     for output in editor.model.graph.output:
         for dim in output.type.tensor_type.shape.dim:
             dim.ClearField("value")

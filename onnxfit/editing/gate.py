@@ -36,10 +36,10 @@ def through_gate(
 ) -> tuple[Analysis, list[Change]]:
     """Every model that onnxfit writes passes here. Raises ConversionError for one that would not load.
 
-    `inferred` is the edit's last inference, if it has only been written into the model since. `analysis` is one
-    of the result at any size, if the edit has made it already.
+    `inferred` is the edit's last inference, if it has only been written into the model since, and onnx accepts that.
+    `analysis` is one of the result at any size, if the edit has made it already.
     """
-    result, changes = inferable(result, source) if source else (result, [])
+    result, changes = inferable(result, source) if source and not inferred else (result, [])
     known = inferred if inferred and inferred.model is result and not inferred.trail.gaps else None
     if analysis is None or analysis.model.proto is not result:
         analysis = Analysis(ModelFile(result, source.path if source else None), SizeRequest(), known=known)

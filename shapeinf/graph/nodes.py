@@ -118,8 +118,8 @@ def declarations(graph: GraphProto) -> tuple[ValueInfoProto, ...]:
 
 
 def subgraphs(node: NodeProto) -> list[tuple[str, GraphProto]]:
-    graphs = []
-    for attribute in node.attribute[:]:
+    graphs: list[tuple[str, GraphProto]] = []
+    for attribute in attributes[:] if (attributes := node.attribute) else ():
         if attribute.type not in _GRAPHS or attribute.ref_attr_name:
             continue
         if attribute.type == AttributeProto.GRAPH:
