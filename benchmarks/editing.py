@@ -21,6 +21,7 @@ import onnx_graphsurgeon  # noqa: F401  (this and z3 are otherwise imported by t
 import z3  # noqa: F401
 
 import onnxfit
+from onnxfit.editing import fitting, simplifying, unpinning  # noqa: F401  (so are these)
 
 COMMANDS: dict[str, Callable[[Path], onnxfit.Conversion]] = {
     "simplify": onnxfit.simplify,
