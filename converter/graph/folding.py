@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -102,3 +102,12 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(np.ravel(axes))),
     "Where": np.where,
 }
+
+
+def folded(operator: str, arrays: Iterable[NumpyArray | None], attributes: Mapping[str, Any]) -> NumpyArray | None:
+    """The result of a model's own node. None if it has an attribute of an old opset, which the table does not know."""
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(FOLDS[operator](*arrays, **attributes))
+    except TypeError:
+        return None

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
 from onnx import TensorProto, helper
 
 from converter.graph.editor import CountedChange, Editor
 from converter.graph.failing import is_failing_graph
-from converter.graph.folding import FOLDS
+from converter.graph.folding import FOLDS, folded
 from shapeinf.limits import MAX_CONSTANT_ELEMENTS
 from shapeinf.sites import Body, Site
 from shapeinf.values import NumpyArray, Tensor
@@ -21,13 +20,13 @@ _PLAIN_TYPES = frozenset(range(TensorProto.FLOAT, TensorProto.UINT64 + 1)) - {Te
 
 def fold_constants(editor: Editor, is_wanted: Callable[[Site], bool] = lambda _: True) -> None:
     values: dict[Tensor, NumpyArray] = {}
-    folded = {
+    constants = {
         site: results
         for site in editor.sites()
         if _may_fold(site) and is_wanted(site) and (results := _results(site, values))
     }
     for body in editor.inference.graph.walk():
-        _store(editor, body, folded, values)
+        _store(editor, body, constants, values)
 
 
 def _may_fold(site: Site) -> bool:
@@ -61,26 +60,23 @@ def _computed(site: Site, output: Tensor, values: dict[Tensor, NumpyArray]) -> N
         return None
     if any(values.get(tensor, tensor.numbers) is None for tensor in given):
         return None
-    try:
-        with np.errstate(all="ignore"):
-            arrays = (tensor and values.get(tensor, tensor.numbers) for tensor in tensors)
-            return np.asarray(FOLDS[site.operator](*arrays, **site.attributes))
-    except TypeError:  # an attribute of an old opset, which the table does not know
-        return None
+    return folded(site.operator, (tensor and values.get(tensor, tensor.numbers) for tensor in tensors), site.attributes)
 
 
-def _store(editor: Editor, body: Body, folded: dict[Site, list[NumpyArray]], values: dict[Tensor, NumpyArray]) -> None:
+def _store(
+    editor: Editor, body: Body, constants: dict[Site, list[NumpyArray]], values: dict[Tensor, NumpyArray]
+) -> None:
     """Only the values that other nodes read become constants. The nodes that led to them then have no reader."""
-    staying = {site for site in body.sites if site not in folded}
+    staying = {site for site in body.sites if site not in constants}
     for site in reversed(body.sites):
         if site in staying:
             continue
         names = site.node.outputs
         if not any(name in body.output_names or staying.intersection(body.users(name)) for name in names):
             editor.note(_FOLDED)
-        elif sum(value.nbytes for value in folded[site]) <= max(_SMALL_BYTES, _freed_bytes(site, values)):
+        elif sum(value.nbytes for value in constants[site]) <= max(_SMALL_BYTES, _freed_bytes(site, values)):
             builder = editor.builder(body)
-            editor.replace(site, [builder.array(value, value.dtype) for value in folded[site]], _FOLDED)
+            editor.replace(site, [builder.array(value, value.dtype) for value in constants[site]], _FOLDED)
         else:
             staying.add(site)
 

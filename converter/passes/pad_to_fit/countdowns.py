@@ -10,6 +10,7 @@ from converter.passes.pad_to_fit.sources import ARITHMETIC, among, makers, opera
 from shapeinf.axes import is_elementwise, sliced_axes, spanned_sizes
 from shapeinf.dims.expr import symbols_of
 from shapeinf.sites import Site
+from shapeinf.values import is_from_data
 
 _TAKE_NUMBERS = ("Concat", "Einsum", "MatMul")
 
@@ -17,10 +18,17 @@ _TAKE_NUMBERS = ("Concat", "Einsum", "MatMul")
 def countdowns(model: PaddedGraph) -> Iterator[Site]:
     """The nodes that make such positions, if these meet data as numbers. As indices they move it, which is followed."""
     for site in model.dataflow.sites:
-        if site.op_type in ("CumSum", "Range", "Slice") and not _gives_data(site) and _counts_down(model, site):
-            users = site.downstream(lambda step: not _gives_data(step) and step.op_type not in ("Shape", "Size"))
-            if any(_gives_data(user) and (is_elementwise(user) or user.op_type in _TAKE_NUMBERS) for user in users):
-                yield site
+        makes_positions = site.op_type in ("CumSum", "Range", "Slice") and not is_from_data(site.output())
+        if makes_positions and _counts_down(model, site) and any(map(_meets_data, site.downstream(_hands_on))):
+            yield site
+
+
+def _hands_on(site: Site) -> bool:
+    return not is_from_data(site.output()) and site.op_type not in ("Shape", "Size")
+
+
+def _meets_data(site: Site) -> bool:
+    return is_from_data(site.output()) and (is_elementwise(site) or site.op_type in _TAKE_NUMBERS)
 
 
 def _counts_down(model: PaddedGraph, site: Site) -> bool:
@@ -37,7 +45,3 @@ def _counts_down(model: PaddedGraph, site: Site) -> bool:
         step < 0 and model.is_padded(shape[axis]) for axis, step in zip(sliced_axes(site), steps, strict=False)
     )
     return is_flip and any(map(among("CumSum", "Range"), makers([operand(site, 0)], among(*ARITHMETIC))))
-
-
-def _gives_data(site: Site) -> bool:
-    return bool((output := site.output()) and output.from_data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ import numpy as np
 from converter.change import Change
 from converter.graph.builder import Array
 from converter.graph.editor import Editor
-from converter.graph.folding import FOLDS
+from converter.graph.folding import FOLDS, folded
 from converter.passes.unpin.factors import Axis, AxisFlow, fixed, is_free, new_length, old_length
 from converter.passes.unpin.readings import CONSTANT, Answers, Doubt, Question, Reading, Topic, as_constant, numbered
 from converter.passes.unpin.targets import Targets
@@ -23,7 +23,7 @@ from shapeinf.graph.nodes import Node
 from shapeinf.inference import Inference
 from shapeinf.replay import SizeReplay
 from shapeinf.sites import Body, Site, SiteError, sizes_of
-from shapeinf.values import NumpyArray, formula_of
+from shapeinf.values import NumpyArray, formula_of, is_from_data
 
 T = TypeVar("T")
 NewAxes = Mapping[tuple[Site, int], str | None]
@@ -33,8 +33,7 @@ _MAX_DEPTH, _MOST_ELEMENTS = 50, 2**22
 
 
 def is_data(site: Site, position: int) -> bool:
-    tensor = site.input(position)
-    return bool(tensor and tensor.from_data)
+    return is_from_data(site.input(position))
 
 
 def written_sizes(site: Site, position: int) -> list[Any]:
@@ -179,10 +178,9 @@ class Flows:
         if tensor.known_shape is None or not tensor.shape.holds_at_most(_MOST_ELEMENTS):
             return None
         given = [self.value(read, depth - 1) for read in site.node.inputs]
-        if all(array is not None for array in given):
-            with np.errstate(all="ignore"), suppress(TypeError):  # an attribute of an old opset
-                return np.asarray(FOLDS[site.operator](*given, **site.attributes)).astype(self.of(name).array.dtype)
-        return None
+        value = folded(site.operator, given, site.attributes) if all(array is not None for array in given) else None
+        with np.errstate(all="ignore"):
+            return None if value is None else value.astype(self.of(name).array.dtype)
 
     def new_axis(self, site: Site, axis: int, alike: Sequence[tuple[str, Axis]], changes_shapes: bool = True) -> Axis:
         """What an axis that the node adds stands for; nothing if it is fixed. The first walk waits for a later node."""
@@ -202,7 +200,7 @@ class Flows:
         """A later node has shown what a new axis is. If it is one of data, its other readers must get that too."""
         if (site, axis) in self.new_axes:
             del self.new_axes[site, axis]
-            for text, option in self._options[site, axis] if (y := site.output()) and y.from_data else ():
+            for text, option in self._options[site, axis] if is_from_data(site.output()) else ():
                 if new_length(option) == new_length(lengths):
                     self.new_axes[site, axis] = text
 

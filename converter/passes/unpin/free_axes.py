@@ -176,8 +176,9 @@ class _Walk:
             flows.feed_sizes(site, 0, lengths)
             return
         for position in range(len(site.node.inputs)):
-            if any(formula is not None for formula in flows.computed(site, position)):
-                flows.feed_sizes(site, position, flows.computed(site, position))
+            formulas = flows.computed(site, position)
+            if any(formula is not None for formula in formulas):
+                flows.feed_sizes(site, position, formulas)
 
     def _step(self, site: Site) -> _Step:
         key = self._likeness.key(site), *map(self.flows.axes.get, site.node.inputs)
@@ -237,8 +238,10 @@ class _Walk:
             return _Step([flows.replacements[site].axes], is_routine=False)
         operands = {position: flows.of(site.input_name(position)) for position in table.inputs}
         free = _free_labels(table, operands)
-        if needs_joining := may_add_axes(site) or _needs_joining(site, table, operands, free):
-            free = self._joined(site, table, operands, free)
+        adds_axes = may_add_axes(site)
+        if needs_joining := adds_axes or _needs_joining(site, table, operands, free):
+            added = added_axes(flows, site, table, operands) if adds_axes else {}
+            free = self._joined(site, table, operands, free | added, table.broadcasts and not added)
         grown = [axis for axis, size in enumerate(sizes.get(1, ())) if site.op_type in _MAKES_AXES and symbols_of(size)]
         mixed = {*table.mixed, *(table.outputs[0][axis] for axis in grown if site.op_type != "AffineGrid")}
         needs_rule = mixed and (sizes or any(map(flows.is_free, site.node.inputs)))
@@ -254,12 +257,10 @@ class _Walk:
         return _Step(outputs, is_routine, _reduced(site, table, operands), _clashes(table, operands))
 
     def _joined(
-        self, site: Site, table: Axes, operands: dict[int, AxisFlow], free: dict[Label, Axis]
+        self, site: Site, table: Axes, operands: dict[int, AxisFlow], free: dict[Label, Axis], may_broadcast: bool
     ) -> dict[Label, Axis]:
         """Gives each of the operands all the free axes, and returns those by label."""
         flows = self.flows
-        added = added_axes(flows, site, table, operands) if may_add_axes(site) else {}
-        free |= added
         if site.op_type.startswith(("Gather", "Scatter")):
             free |= indexed_axes(flows, site, table, free)
         if site.op_type == "Concat":
@@ -272,7 +273,7 @@ class _Walk:
                     x = self._weights(site, position, wanted, labels.index("inner"))
                 else:
                     x = flat_offsets(flows, site, position, operands[position], wanted) or self._widener.widened(
-                        site, position, wanted, table.broadcasts and not added
+                        site, position, wanted, may_broadcast
                     )
                 operands[position] = x
                 if x.array.value is not None or x.array.name != site.input_name(position):
