@@ -60,7 +60,8 @@ def _computed(site: Site, output: Tensor, values: dict[Tensor, NumpyArray]) -> N
         return None
     if any(values.get(tensor, tensor.numbers) is None for tensor in given):
         return None
-    return folded(site.operator, (tensor and values.get(tensor, tensor.numbers) for tensor in tensors), site.attributes)
+    arrays = (None if tensor is None else values.get(tensor, tensor.numbers) for tensor in tensors)
+    return folded(site.operator, arrays, site.attributes)
 
 
 def _store(
